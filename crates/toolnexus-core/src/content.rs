@@ -1,0 +1,172 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Metadata;
+
+/// One part of a result. Serializes as an MCP content block.
+///
+/// Binary data stays in base64, as MCP and the providers all want it. Each `extra` holds the other
+/// fields of the block, such as `annotations` and `_meta`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are MCP's, and are explained above")]
+pub enum Content {
+    /// Text.
+    #[non_exhaustive]
+    Text {
+        text: String,
+        #[serde(flatten)]
+        extra: Metadata,
+    },
+    /// An image.
+    #[non_exhaustive]
+    Image {
+        data: String,
+        mime_type: String,
+        #[serde(flatten)]
+        extra: Metadata,
+    },
+    /// A sound.
+    #[non_exhaustive]
+    Audio {
+        data: String,
+        mime_type: String,
+        #[serde(flatten)]
+        extra: Metadata,
+    },
+    /// A resource, with its contents.
+    #[non_exhaustive]
+    Resource {
+        resource: ResourceContents,
+        #[serde(flatten)]
+        extra: Metadata,
+    },
+    /// A resource that can be fetched by its URI.
+    #[non_exhaustive]
+    ResourceLink {
+        uri: String,
+        name: String,
+        #[serde(flatten)]
+        extra: Metadata,
+    },
+    /// A block of a kind that this version does not know, as it came.
+    #[serde(untagged)]
+    Other(Value),
+}
+
+impl Content {
+    /// A text part.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text {
+            text: text.into(),
+            extra: Metadata::new(),
+        }
+    }
+
+    /// An image part, from base64.
+    pub fn image(data: impl Into<String>, mime_type: impl Into<String>) -> Self {
+        Self::Image {
+            data: data.into(),
+            mime_type: mime_type.into(),
+            extra: Metadata::new(),
+        }
+    }
+
+    /// An audio part, from base64.
+    pub fn audio(data: impl Into<String>, mime_type: impl Into<String>) -> Self {
+        Self::Audio {
+            data: data.into(),
+            mime_type: mime_type.into(),
+            extra: Metadata::new(),
+        }
+    }
+
+    /// A part that holds a resource.
+    pub fn resource(resource: ResourceContents) -> Self {
+        let extra = Metadata::new();
+        Self::Resource { resource, extra }
+    }
+
+    /// A part that points to a resource.
+    pub fn resource_link(uri: impl Into<String>, name: impl Into<String>) -> Self {
+        Self::ResourceLink {
+            uri: uri.into(),
+            name: name.into(),
+            extra: Metadata::new(),
+        }
+    }
+
+    /// The text, if this is a text part.
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// The text or the bytes behind a URI. Serializes as MCP's resource contents.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceContents {
+    uri: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mime_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blob: Option<String>,
+    #[serde(flatten)]
+    extra: Metadata,
+}
+
+impl ResourceContents {
+    /// A resource that holds text.
+    pub fn from_text(uri: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            uri: uri.into(),
+            text: Some(text.into()),
+            ..Self::default()
+        }
+    }
+
+    /// A resource that holds bytes, given in base64.
+    pub fn from_blob(uri: impl Into<String>, blob: impl Into<String>) -> Self {
+        Self {
+            uri: uri.into(),
+            blob: Some(blob.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Sets the media type.
+    pub fn with_mime_type(mut self, mime_type: impl Into<String>) -> Self {
+        self.mime_type = Some(mime_type.into());
+        self
+    }
+
+    /// The URI.
+    pub fn uri(&self) -> &str {
+        &self.uri
+    }
+
+    /// The media type.
+    pub fn mime_type(&self) -> Option<&str> {
+        self.mime_type.as_deref()
+    }
+
+    /// The text, if it holds text.
+    pub fn text(&self) -> Option<&str> {
+        self.text.as_deref()
+    }
+
+    /// The bytes in base64, if it holds bytes.
+    pub fn blob(&self) -> Option<&str> {
+        self.blob.as_deref()
+    }
+}

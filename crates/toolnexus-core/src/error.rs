@@ -1,0 +1,124 @@
+use std::borrow::Cow;
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Tool, name};
+
+/// Why something could not run. A tool that ran and failed gives a
+/// [`ToolResult`](crate::ToolResult) instead.
+///
+/// `{}` shows the message, and `{:#}` adds the chain of causes.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No tool has this name.
+    UnknownTool,
+    /// The tool or its source is switched off.
+    Disabled,
+    /// The arguments do not fit the tool's schema.
+    InvalidArguments,
+    /// A hook or a person refused the call.
+    Denied,
+    /// The time ran out.
+    TimedOut,
+    /// The caller gave up.
+    Cancelled,
+    /// The server behind the tool did not start, died, or cannot be reached.
+    Unreachable,
+    /// The source has been closed.
+    Closed,
+    /// The call has a question, and nobody is there to answer it.
+    CannotAsk,
+    /// A [`Handler`](crate::Handler) got a step that does not fit its state.
+    InvalidStep,
+    /// A configuration is missing or wrong.
+    InvalidConfig,
+    /// Something is larger than its stated limit.
+    LimitExceeded,
+    /// None of the above.
+    Other,
+}
+
+impl Error {
+    /// An error whose message says what failed, on what, and what to do next.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            source: None,
+        }
+    }
+
+    /// Adds the cause.
+    pub fn with_source(mut self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        self.source = Some(Arc::from(source.into()));
+        self
+    }
+
+    /// The error for a name that is none of `tools`. It suggests the nearest names.
+    pub fn unknown_tool(name: &str, tools: &[Arc<dyn Tool>]) -> Self {
+        let known = tools.iter().map(|tool| tool.spec().name());
+        let advice = name::did_you_mean(name, known)
+            .unwrap_or_else(|| "Use a name from the list of tools.".to_owned());
+        let message = format!("unknown tool `{}`. {advice}", shorten(name, 100));
+        Self::new(ErrorKind::UnknownTool, message)
+    }
+
+    /// The error for a call whose caller gave up.
+    pub fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "the call was cancelled")
+    }
+
+    pub(crate) fn invalid_arguments(tool: &str, problem: impl fmt::Display) -> Self {
+        let message = format!("invalid arguments for `{tool}`: {problem}");
+        Self::new(ErrorKind::InvalidArguments, message)
+    }
+
+    /// The kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if f.alternate() {
+            for cause in anyhow::Chain::new(self).skip(1) {
+                write!(f, ": {cause}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Lets `?` work on `anyhow` results inside a source. An [`Error`] inside keeps its kind.
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        let kind = error.downcast_ref().map_or(ErrorKind::Other, Self::kind);
+        Self::new(kind, format!("{error:#}"))
+    }
+}
+
+/// Keeps a huge input from coming back whole in a message.
+pub(crate) fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}

@@ -1,0 +1,62 @@
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::Chain;
+use crate::{Arguments, Context, Error, ToolResult, ToolSpec};
+
+pub(super) type Hook =
+    Arc<dyn Fn(Call) -> BoxFuture<'static, Result<ToolResult, Error>> + Send + Sync>;
+
+/// A call on its way to the tool, as an [`around`](crate::Guards::around) hook sees it.
+///
+/// Clone it to proceed more than once.
+#[derive(Clone, Debug)]
+pub struct Call {
+    chain: Arc<Chain>,
+    next_hook: usize,
+    arguments: Arguments,
+    context: Context,
+}
+
+impl Call {
+    pub(super) fn new(chain: Arc<Chain>, arguments: Arguments, context: Context) -> Self {
+        Self {
+            chain,
+            next_hook: 0,
+            arguments,
+            context,
+        }
+    }
+
+    /// The tool that is being called.
+    pub fn spec(&self) -> &ToolSpec {
+        self.chain.tool.spec()
+    }
+
+    /// The arguments, which have not been validated yet.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+
+    /// The arguments, to change them.
+    pub fn arguments_mut(&mut self) -> &mut Arguments {
+        &mut self.arguments
+    }
+
+    /// The call's context.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Hands the call to the next hook or, after the last, validates it and runs the tool.
+    pub async fn proceed(mut self) -> Result<ToolResult, Error> {
+        match self.chain.guards.hooks.get(self.next_hook).cloned() {
+            Some(hook) => {
+                self.next_hook += 1;
+                hook(self).await
+            }
+            None => self.chain.run(self.arguments, &self.context).await,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+
+use crate::{Error, ToolResult, ToolSpec};
+
+/// A call that panics has run and failed.
+pub(super) async fn catch(
+    spec: &ToolSpec,
+    call: impl Future<Output = Result<ToolResult, Error>>,
+) -> Result<ToolResult, Error> {
+    let outcome = AssertUnwindSafe(call).catch_unwind().await;
+    outcome.unwrap_or_else(|panic| {
+        let owned = panic.downcast_ref::<String>().map(String::as_str);
+        let message = owned.or(panic.downcast_ref::<&str>().copied());
+        let message = message.unwrap_or("no message");
+        let text = format!("`{}` panicked: {message}", spec.name());
+        Ok(ToolResult::error(text))
+    })
+}

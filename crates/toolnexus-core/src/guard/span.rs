@@ -1,0 +1,27 @@
+use tracing::Instrument;
+use tracing::field::{Empty, debug};
+
+use crate::{Error, ToolResult, ToolSpec};
+
+/// Covers a call with OpenTelemetry's `execute_tool` span. Arguments and results stay out of it,
+/// since they may hold secrets.
+pub(super) async fn record(
+    spec: &ToolSpec,
+    call: impl Future<Output = Result<ToolResult, Error>>,
+) -> Result<ToolResult, Error> {
+    let span = tracing::info_span!(
+        "execute_tool",
+        otel.name = %format_args!("execute_tool {}", spec.name()),
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = spec.name(),
+        toolnexus.source = spec.origin().map(|origin| origin.source().as_str()),
+        error.type = Empty,
+    );
+    let outcome = call.instrument(span.clone()).await;
+    match &outcome {
+        Ok(result) if result.is_error() => span.record("error.type", "tool_error"),
+        Ok(_) => &span,
+        Err(error) => span.record("error.type", debug(error.kind())),
+    };
+    outcome
+}

@@ -1,0 +1,307 @@
+//! One call as a state machine, and the doors that open onto it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::DropGuard;
+
+use crate::ask::WaitFor;
+use crate::{
+    Answer, Arguments, Context, Error, ErrorKind, Guards, Request, Tool, ToolResult, ToolSource,
+};
+
+/// Calls the tools of any [`ToolSource`] by name, through the [`Guards`].
+pub trait ToolSourceExt: ToolSource {
+    /// Calls a tool and waits for its result.
+    fn execute(
+        &self,
+        name: &str,
+        args: impl Into<Value> + Send,
+    ) -> impl Future<Output = Result<ToolResult, Error>> + Send {
+        self.execute_with(name, args, Context::new())
+    }
+
+    /// [`execute`](Self::execute), with a caller, cancellation, progress or a way to answer.
+    fn execute_with(
+        &self,
+        name: &str,
+        args: impl Into<Value> + Send,
+        cx: Context,
+    ) -> impl Future<Output = Result<ToolResult, Error>> + Send {
+        async move { self.handler_with(name, cx).await?.run(args.into()).await }
+    }
+
+    /// Prepares a call whose questions you answer step by step.
+    fn handler(&self, name: &str) -> impl Future<Output = Result<Handler, Error>> + Send {
+        self.handler_with(name, Context::new())
+    }
+
+    /// [`handler`](Self::handler), with a caller, cancellation or progress.
+    fn handler_with(
+        &self,
+        name: &str,
+        cx: Context,
+    ) -> impl Future<Output = Result<Handler, Error>> + Send {
+        async move {
+            let tool = tokio::select! {
+                biased;
+                tool = self.resolve(name) => tool?,
+                () = cx.cancelled() => return Err(Error::cancelled()),
+            };
+            Ok(Handler::new(tool, cx))
+        }
+    }
+}
+
+impl<S: ToolSource + ?Sized> ToolSourceExt for S {}
+
+/// One call, as a state machine. Each step ends in the result, or in a request that the next
+/// step answers.
+///
+/// The call only runs during a step. Dropping the handler cancels it.
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::*;
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let deploy = FnTool::new("deploy", "Deploys.", |_: Arguments, cx: Context| async move {
+///     let answer = cx.ask(Request::new(RequestKind::Approval, "Deploy now?")).await?;
+///     Ok(if answer.is_ok() { "deployed" } else { "left alone" })
+/// });
+/// let mut handler = ToolList::new("ops", [deploy]).handler("deploy").await?;
+///
+/// let mut step = handler.start(json!({})).await?;
+/// let result = loop {
+///     match step {
+///         Step::Ask(request) => step = handler.answer(Answer::accept(request.id())).await?,
+///         Step::Done(result) => break result,
+///     }
+/// };
+/// assert_eq!(result.output(), "deployed");
+/// # Ok(()) }
+/// ```
+pub struct Handler {
+    state: State,
+}
+
+/// How a step of a [`Handler`] ends.
+///
+/// It is exhaustive: a host could do nothing sensible with a third way.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// The call waits for [`Handler::answer`].
+    Ask(Request),
+    /// The call is over.
+    Done(ToolResult),
+}
+
+enum State {
+    New(Arc<dyn Tool>, Context),
+    Running(Running),
+    Ended,
+}
+
+struct Running {
+    // First, so that the call is cancelled before its future is dropped.
+    cancel_if_dropped: DropGuard,
+    call: BoxFuture<'static, Result<ToolResult, Error>>,
+    questions: Option<mpsc::UnboundedReceiver<Question>>,
+    open: Option<Question>,
+}
+
+struct Question {
+    request: Request,
+    reply: oneshot::Sender<Answer>,
+}
+
+impl Handler {
+    fn new(tool: Arc<dyn Tool>, cx: Context) -> Self {
+        let tool = match tool.guards() {
+            Some(_) => tool,
+            None => Guards::new().wrap(tool),
+        };
+        let state = State::New(tool, cx);
+        Self { state }
+    }
+
+    /// The first step: runs the call with these arguments.
+    ///
+    /// # Errors
+    ///
+    /// The call's own error, which ends it, or [`InvalidStep`](ErrorKind::InvalidStep) if it has
+    /// started already.
+    pub async fn start(&mut self, args: impl Into<Value>) -> Result<Step, Error> {
+        self.begin(args.into(), true)?;
+        self.advance().await
+    }
+
+    /// A later step: answers the open request and runs on.
+    ///
+    /// # Errors
+    ///
+    /// The call's own error, which ends it, or [`InvalidStep`](ErrorKind::InvalidStep) if no
+    /// request is open or the answer has another id. The request then stays open.
+    pub async fn answer(&mut self, answer: Answer) -> Result<Step, Error> {
+        let running = self.running()?;
+        match running
+            .open
+            .take_if(|open| open.request.id() == answer.id())
+        {
+            // The tool may have stopped waiting, and that is its own affair.
+            Some(open) => drop(open.reply.send(answer)),
+            None => return Err(wrong_answer(&answer, self.request())),
+        }
+        self.advance().await
+    }
+
+    /// The request that waits for an answer.
+    pub fn request(&self) -> Option<&Request> {
+        match &self.state {
+            State::Running(running) => running.open.as_ref().map(|open| &open.request),
+            _ => None,
+        }
+    }
+
+    /// Takes every step, with `wait_for` as the one who answers.
+    async fn run(mut self, args: Value) -> Result<ToolResult, Error> {
+        let wait_for = self.wait_for();
+        self.begin(args, wait_for.is_some())?;
+        let mut step = self.advance().await?;
+        loop {
+            let reply = match (step, &wait_for) {
+                (Step::Done(result), _) => return Ok(result),
+                (Step::Ask(request), Some(wait_for)) => wait_for(request),
+                (Step::Ask(_), None) => return Err(invalid_step("nobody can answer the call")),
+            };
+            // The call runs on while the person thinks, so it can end or withdraw its question.
+            step = tokio::select! {
+                answer = reply => self.answer(answer).await?,
+                step = self.advance() => step?,
+            };
+        }
+    }
+
+    fn wait_for(&self) -> Option<WaitFor> {
+        let State::New(tool, cx) = &self.state else {
+            return None;
+        };
+        cx.wait_for
+            .clone()
+            .or_else(|| tool.guards()?.wait_for.clone())
+    }
+
+    fn begin(&mut self, args: Value, can_ask: bool) -> Result<(), Error> {
+        let State::New(tool, cx) = &self.state else {
+            return self
+                .running()
+                .and(Err(invalid_step("the call has started already")));
+        };
+        let (tool, (mut cx, token)) = (Arc::clone(tool), cx.child());
+        let mut questions = None;
+        if can_ask {
+            let (sender, receiver) = mpsc::unbounded_channel();
+            cx = cx.with_wait_for(move |request| relay(sender.clone(), request));
+            questions = Some(receiver);
+        }
+        self.state = State::Running(Running {
+            cancel_if_dropped: token.drop_guard(),
+            call: Box::pin(
+                async move { tool.call(as_object(tool.spec().name(), args)?, &cx).await },
+            ),
+            questions,
+            open: None,
+        });
+        Ok(())
+    }
+
+    /// Runs the call until it ends or has a new question.
+    async fn advance(&mut self) -> Result<Step, Error> {
+        let running = self.running()?;
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut running.call => outcome,
+            Some(request) = next_question(&mut running.questions, &mut running.open) => {
+                return Ok(Step::Ask(request));
+            }
+        };
+        if let State::Running(ended) = std::mem::replace(&mut self.state, State::Ended) {
+            ended.cancel_if_dropped.disarm();
+        }
+        outcome.map(Step::Done)
+    }
+
+    fn running(&mut self) -> Result<&mut Running, Error> {
+        match &mut self.state {
+            State::New(..) => Err(invalid_step("the call has not started: call `start` first")),
+            State::Running(running) => Ok(running),
+            State::Ended => Err(invalid_step("the call has ended: take a new handler")),
+        }
+    }
+}
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut handler = f.debug_struct("Handler");
+        handler
+            .field("request", &self.request())
+            .finish_non_exhaustive()
+    }
+}
+
+async fn relay(questions: mpsc::UnboundedSender<Question>, request: Request) -> Answer {
+    let id = request.id().to_owned();
+    let (reply, answer) = oneshot::channel();
+    // A failed send drops `reply`, and so ends the wait below.
+    drop(questions.send(Question { request, reply }));
+    answer
+        .await
+        .unwrap_or_else(|_| Answer::cancel(id, "the call has ended"))
+}
+
+/// Opens the next question, once the tool no longer waits for the open one.
+async fn next_question(
+    questions: &mut Option<mpsc::UnboundedReceiver<Question>>,
+    open: &mut Option<Question>,
+) -> Option<Request> {
+    if let Some(open) = open {
+        open.reply.closed().await;
+    }
+    loop {
+        let next = questions.as_mut()?.recv().await?;
+        if !next.reply.is_closed() {
+            return Some(open.insert(next).request.clone());
+        }
+    }
+}
+
+/// Takes no arguments as `{}`, and an object inside a string as that object.
+fn as_object(tool: &str, args: Value) -> Result<Arguments, Error> {
+    match args {
+        Value::Object(args) => Ok(args),
+        Value::Null => Ok(Arguments::new()),
+        Value::String(text) if text.trim().is_empty() => Ok(Arguments::new()),
+        Value::String(text) => serde_json::from_str(&text).map_err(|error| {
+            Error::invalid_arguments(tool, format_args!("expected a JSON object: {error}"))
+        }),
+        _ => Err(Error::invalid_arguments(tool, "expected a JSON object")),
+    }
+}
+
+fn wrong_answer(answer: &Answer, open: Option<&Request>) -> Error {
+    invalid_step(match open {
+        Some(open) => format!(
+            "the answer is for `{}`, but `{}` is open",
+            answer.id(),
+            open.id()
+        ),
+        None => "no request is open".to_owned(),
+    })
+}
+
+fn invalid_step(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidStep, message)
+}

@@ -1,0 +1,55 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Where to start
+//!
+//! - A [`Tool`] has a [`ToolSpec`], takes [`Arguments`] and a [`Context`], and gives a
+//!   [`ToolResult`]. [`FnTool`] makes one from a function.
+//! - A [`ToolSource`] offers a list of tools. [`ToolSourceExt`] calls them by name, in one go or
+//!   step by step through a [`Handler`].
+//! - [`Guards`] stand around every such call.
+
+mod ask;
+mod changes;
+mod clock;
+mod content;
+mod context;
+mod error;
+mod filter;
+mod function;
+mod guard;
+mod handler;
+mod hints;
+mod list;
+pub mod name;
+mod output;
+mod overrides;
+mod report;
+mod result;
+mod schema;
+mod source;
+mod spec;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod tool;
+
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
+
+pub use crate::ask::{Answer, Request, RequestKind};
+pub use crate::changes::{ChangeNotifier, Changes};
+pub use crate::content::{Content, ResourceContents};
+pub use crate::context::{Context, Progress};
+pub use crate::error::{Error, ErrorKind};
+pub use crate::filter::NameFilter;
+pub use crate::function::{FnTool, ToolFn};
+pub use crate::guard::{Call, Guards};
+pub use crate::handler::{Handler, Step, ToolSourceExt};
+pub use crate::hints::Hints;
+pub use crate::list::ToolList;
+pub use crate::output::IntoToolResult;
+pub use crate::overrides::Override;
+pub use crate::report::{Notice, NoticeKind, Report, Status};
+pub use crate::result::ToolResult;
+pub use crate::source::{SourceId, ToolSource};
+pub use crate::spec::{Origin, ToolSpec};
+pub use crate::tool::{Arguments, Metadata, Tool};

@@ -1,0 +1,215 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::SourceId;
+
+/// How a source is doing, and what it skipped and why.
+///
+/// The report of a toolkit holds one report for each of its [`sources`](Self::sources).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    id: SourceId,
+    #[serde(flatten)]
+    status: Status,
+    #[serde(serialize_with = "as_map", skip_serializing_if = "Vec::is_empty")]
+    details: Vec<(String, String)>,
+    notices: Vec<Notice>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<Report>,
+}
+
+impl Report {
+    /// A report with a status and nothing else.
+    pub fn new(id: SourceId, status: Status) -> Self {
+        Self {
+            id,
+            status,
+            details: Vec::new(),
+            notices: Vec::new(),
+            sources: Vec::new(),
+        }
+    }
+
+    /// Replaces the status.
+    pub fn with_status(mut self, status: Status) -> Self {
+        self.status = status;
+        self
+    }
+
+    /// Adds a fact that helps to diagnose the source, such as its command.
+    pub fn with_detail(mut self, label: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.details.push((label.into(), value.to_string()));
+        self
+    }
+
+    /// Adds notices.
+    pub fn with_notices(mut self, notices: impl IntoIterator<Item = Notice>) -> Self {
+        self.notices.extend(notices);
+        self
+    }
+
+    /// Adds the reports of the sources inside this one.
+    pub fn with_sources(mut self, sources: impl IntoIterator<Item = Report>) -> Self {
+        self.sources.extend(sources);
+        self
+    }
+
+    /// The source that this report is about.
+    pub fn id(&self) -> &SourceId {
+        &self.id
+    }
+
+    /// Its status.
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    /// Labelled facts that help to diagnose it.
+    pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.details
+            .iter()
+            .map(|(label, value)| (&**label, &**value))
+    }
+
+    /// What it skipped or warns about.
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
+    }
+
+    /// The reports of the sources inside it, in order of precedence.
+    pub fn sources(&self) -> &[Report] {
+        &self.sources
+    }
+
+    /// The report of the inner source with this id.
+    pub fn source(&self, id: &str) -> Option<&Report> {
+        self.sources.iter().find(|source| source.id.as_str() == id)
+    }
+}
+
+fn as_map<S: serde::Serializer>(pairs: &[(String, String)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(pairs.iter().map(|(label, value)| (label, value)))
+}
+
+/// The state of a source. It displays as one word, such as `connected`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "status", content = "cause", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Its tools can be called, and it holds no connection.
+    Ready,
+    /// It is still loading.
+    Connecting,
+    /// Its tools can be called over a live connection.
+    Connected,
+    /// Its configuration switches it off.
+    Disabled,
+    /// It did not load, or has died, for this reason.
+    Failed(String),
+    /// It has been closed.
+    Closed,
+}
+
+impl Status {
+    /// What keeps the source from working, if anything does.
+    pub fn cause(&self) -> Option<&str> {
+        match self {
+            Self::Failed(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Connecting => "connecting",
+            Self::Connected => "connected",
+            Self::Disabled => "disabled",
+            Self::Failed(_) => "failed",
+            Self::Closed => "closed",
+        })
+    }
+}
+
+/// One thing that went wrong in a load that otherwise worked. Displays as `file:line: message`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Notice {
+    kind: NoticeKind,
+    message: String,
+    #[serde(serialize_with = "lossy", skip_serializing_if = "Option::is_none")]
+    file: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+}
+
+/// What became of the thing that a [`Notice`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// It is in use, and something about it is off.
+    Warning,
+    /// It was left out.
+    Skipped,
+    /// It was left out, because an earlier one has its name.
+    Shadowed,
+}
+
+impl Notice {
+    /// A notice that is about no file.
+    pub fn new(kind: NoticeKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            file: None,
+            line: None,
+        }
+    }
+
+    /// Sets the file, and the line (from 1) if one is to blame.
+    pub fn at(mut self, file: impl Into<PathBuf>, line: Option<usize>) -> Self {
+        self.file = Some(file.into());
+        self.line = line;
+        self
+    }
+
+    /// The kind.
+    pub fn kind(&self) -> NoticeKind {
+        self.kind
+    }
+
+    /// The message, without the location.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The file.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The line, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}:{line}: ", file.display())?,
+            (Some(file), None) => write!(f, "{}: ", file.display())?,
+            (None, _) => {}
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// A path need not be UTF-8, and that must not fail the whole report.
+fn lossy<S: serde::Serializer>(file: &Option<PathBuf>, out: S) -> Result<S::Ok, S::Error> {
+    file.as_deref().map(Path::to_string_lossy).serialize(out)
+}
