@@ -1,0 +1,47 @@
+//! Text files as people save them.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Text from UTF-8, or from UTF-16 with a BOM.
+#[derive(Debug)]
+pub struct Decoded<'a> {
+    /// The text without its BOM. Each invalid byte has become U+FFFD.
+    pub text: Cow<'a, str>,
+    /// The first line, from 1, that has an invalid byte.
+    pub invalid_line: Option<usize>,
+}
+
+/// Turns bytes into text.
+pub fn decode(bytes: &[u8]) -> Decoded<'_> {
+    let (text, _, is_invalid) = encoding_rs::UTF_8.decode(bytes);
+    let first_invalid = || text.lines().position(|line| line.contains('\u{FFFD}'));
+    let invalid_line = is_invalid.then(first_invalid).flatten().map(|at| at + 1);
+    Decoded { text, invalid_line }
+}
+
+/// All of `reader`, or [`FileTooLarge`](io::ErrorKind::FileTooLarge) once it passes `limit` bytes.
+pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        let message = format!("it is larger than the limit of {} MiB", limit >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}
+
+/// The text of a file that must be exact, such as a config. An invalid byte is an error.
+pub fn read_exact(path: &Path, limit: u64) -> io::Result<String> {
+    let bytes = read_limited(File::open(path)?, limit)?;
+    let Decoded { text, invalid_line } = decode(&bytes);
+    match invalid_line {
+        None => Ok(text.into_owned()),
+        Some(line) => {
+            let message = format!("line {line} is not UTF-8; save the file as UTF-8");
+            Err(io::Error::new(io::ErrorKind::InvalidData, message))
+        }
+    }
+}

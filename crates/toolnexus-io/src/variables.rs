@@ -1,0 +1,192 @@
+//! Variables in the strings of a config, in the spelling of every client.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::{home, text};
+
+const MAX_FILE: u64 = 1 << 20;
+
+/// Shorter values, such as `1` or `dev`, would hide words all over a message, and protect nothing.
+const MIN_SECRET_LEN: usize = 4;
+
+/// What the variables of one config stand for.
+#[derive(Clone, Default)]
+pub struct Variables {
+    /// The folder of the config, from which `${file:path}` starts.
+    pub folder: PathBuf,
+    /// The value of `${workspaceFolder}`.
+    pub workspace: PathBuf,
+    /// Values that come before the process's environment, and that also serve `${input:id}`.
+    pub given: BTreeMap<String, String>,
+    /// The default of each `${input:id}`.
+    pub inputs: BTreeMap<String, String>,
+}
+
+impl Variables {
+    /// Replaces each variable in `text`, and notes its value in `secrets`.
+    ///
+    /// Values are not expanded again. The error names a variable that has no value.
+    pub fn expand(&self, text: &str, secrets: &mut Secrets) -> Result<String, String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        // Without this, each of many unclosed braces would search the rest of the text.
+        let tail = text
+            .rfind('}')
+            .map_or(text.len(), |last| text.len() - last - 1);
+        while let Some(start) = rest.find(['$', '{']) {
+            let (before, from) = rest.split_at(start);
+            expanded.push_str(before);
+            let (length, value) = self.first(from, from.len() > tail, secrets)?;
+            expanded.push_str(value.as_deref().unwrap_or(&from[..length]));
+            rest = &from[length..];
+        }
+        Ok(expanded + rest)
+    }
+
+    /// The value of an environment variable, noted in `secrets`.
+    pub fn env(&self, name: &str, secrets: &mut Secrets) -> Option<String> {
+        let value = self.given.get(name).cloned();
+        let value = value.or_else(|| std::env::var(name).ok())?;
+        // These make up paths, which a diagnosis needs to show.
+        if !["HOME", "USERPROFILE", "PATH", "PWD", "TMPDIR", "USER"].contains(&name) {
+            secrets.add(name, &value);
+        }
+        Some(value)
+    }
+
+    /// The length and the value of the variable that `text` starts with. No value: plain text.
+    fn first(
+        &self,
+        text: &str,
+        may_close: bool,
+        secrets: &mut Secrets,
+    ) -> Result<(usize, Option<String>), String> {
+        let is_braced = ["${", "{env:", "{file:"]
+            .iter()
+            .any(|open| text.starts_with(open));
+        if is_braced
+            && may_close
+            && let Some((open, _)) = text.split_once('}')
+        {
+            let inner = open
+                .trim_start_matches('$')
+                .strip_prefix('{')
+                .unwrap_or(open);
+            return Ok((open.len() + 1, self.braced(inner, secrets)?));
+        }
+        // A bare `$` is common in passwords and scripts, so only `$UPPER_CASE` must have a value.
+        let after = text.strip_prefix('$').unwrap_or_default();
+        let name = after.split(|c| !is_name_char(c)).next().unwrap_or_default();
+        if !is_name(name) {
+            return Ok((1, None));
+        }
+        match self.env(name, secrets) {
+            None if !name.contains(char::is_lowercase) => Err(unset(name)),
+            value => Ok((name.len() + 1, value)),
+        }
+    }
+
+    fn braced(&self, inner: &str, secrets: &mut Secrets) -> Result<Option<String>, String> {
+        let (name, default) = match inner.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (inner, None),
+        };
+        let shown = |path: &Path| path.to_string_lossy().into_owned();
+        let value = match name.split_once(':').unwrap_or(("", name)) {
+            ("", "workspaceFolder" | "workspaceRoot") => shown(&self.workspace),
+            ("", "workspaceFolderBasename") => {
+                shown(self.workspace.file_name().unwrap_or_default().as_ref())
+            }
+            ("", "userHome") => shown(&home::expand("~")),
+            ("", "pathSeparator" | "/") => std::path::MAIN_SEPARATOR.to_string(),
+            ("" | "env", name) if is_name(name) => match (self.env(name, secrets), default) {
+                (Some(value), Some(default)) if value.is_empty() => default.to_owned(),
+                (Some(value), _) => value,
+                (None, default) => default.ok_or_else(|| unset(name))?.to_owned(),
+            },
+            ("input", id) => self.input(id, secrets)?,
+            ("file", path) => self.file(path, secrets)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(value))
+    }
+
+    /// VS Code prompts for an input. Here it comes from a variable: `api-key` from `API_KEY`.
+    fn input(&self, id: &str, secrets: &mut Secrets) -> Result<String, String> {
+        let name = id.to_uppercase().replace(|c| !is_name_char(c), "_");
+        let value = self.env(id, secrets).or_else(|| self.env(&name, secrets));
+        let value = value.or_else(|| self.inputs.get(id).cloned());
+        value.ok_or_else(|| format!("the input `{id}` has no value; set the variable `{name}`"))
+    }
+
+    fn file(&self, path: &str, secrets: &mut Secrets) -> Result<String, String> {
+        let file = self.folder.join(home::expand(path));
+        let value = text::read_exact(&file, MAX_FILE)
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        secrets.add(&format!("file:{path}"), value.trim());
+        Ok(value.trim().to_owned())
+    }
+}
+
+impl fmt::Debug for Variables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.given.keys()).finish()
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_name_char)
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn unset(name: &str) -> String {
+    format!("the variable `{name}` is not set")
+}
+
+/// Values that must not be shown, each with the name to show in its place.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Longest first, so that a secret which contains another is hidden whole.
+    names: BTreeMap<(Reverse<usize>, String), String>,
+}
+
+impl Secrets {
+    /// Hides `value` from now on. The first name that it gets stays.
+    pub fn add(&mut self, name: &str, value: &str) {
+        // A key that spans lines may be logged one line at a time.
+        for part in value
+            .lines()
+            .map(str::trim)
+            .filter(|part| part.len() >= MIN_SECRET_LEN)
+        {
+            let key = (Reverse(part.len()), part.to_owned());
+            self.names
+                .entry(key)
+                .or_insert_with(|| format!("${{{name}}}"));
+        }
+    }
+
+    /// `text`, with `${NAME}` in place of each secret.
+    pub fn hide(&self, text: impl Into<String>) -> String {
+        let hide = |text: String, ((_, secret), name): (&(_, String), &String)| {
+            if text.contains(secret) {
+                text.replace(secret, name)
+            } else {
+                text
+            }
+        };
+        self.names.iter().fold(text.into(), hide)
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names.values()).finish()
+    }
+}

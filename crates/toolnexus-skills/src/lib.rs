@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+
+mod config;
+mod discovery;
+mod files;
+mod front_matter;
+mod inventory;
+mod markup;
+mod skill;
+mod skill_file;
+mod source;
+mod tool;
+
+pub use crate::config::SkillsConfig;
+pub use crate::inventory::{Inventory, SkipReason, Skipped};
+pub use crate::skill::Skill;
+pub use crate::source::SkillsSource;

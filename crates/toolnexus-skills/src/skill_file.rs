@@ -1,0 +1,89 @@
+//! Reads one `SKILL.md`: its front matter when it is found, and its body when it is used.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use toolnexus_core::{Notice, NoticeKind};
+use toolnexus_io::text;
+
+use crate::front_matter::{self, Flaw, Problem};
+use crate::skill::Home;
+use crate::{Skill, SkipReason, Skipped};
+
+/// The largest `SKILL.md`, and the largest file of a skill that the model can read.
+pub(crate) const MAX_FILE: u64 = 4 << 20;
+/// Nearly all front matter ends within this many bytes, so the body need not be read.
+const HEAD: usize = 4096;
+
+/// A skill with the warning that its file earned, or why the file is not a skill.
+pub(crate) type Found = Result<(Skill, Option<Notice>), Skipped>;
+
+pub(crate) fn read(path: &Path) -> Found {
+    let mut head = [0; HEAD];
+    let length = File::open(path).and_then(|mut file| file.read(&mut head));
+    let length = length.map_err(|error| Skipped::unreadable(path, &error))?;
+    // Only a clean head is trusted. Any doubt may come from the cut, so the whole file decides.
+    match from_bytes(path, &head[..length]) {
+        Ok((skill, None)) => Ok((skill, None)),
+        _ => from_bytes(
+            path,
+            &read_whole(path).map_err(|error| Skipped::unreadable(path, &error))?,
+        ),
+    }
+}
+
+pub(crate) fn body(path: &Path) -> io::Result<String> {
+    match front_matter::parse(&text::decode(&read_whole(path)?).text) {
+        Ok(document) => Ok(document.body),
+        Err(_) => Err(io::Error::other("its front matter is no longer valid")),
+    }
+}
+
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for a writer.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    text::read_limited(File::open(path)?, MAX_FILE)
+}
+
+fn from_bytes(path: &Path, bytes: &[u8]) -> Found {
+    let decoded = text::decode(bytes);
+    let skip = |reason, line, message: String| Skipped::new(reason, message).at(path, line);
+    let document = front_matter::parse(&decoded.text).map_err(|problem| match problem {
+        Problem::Absent => {
+            let message = "the file does not start with front matter between `---` lines";
+            skip(SkipReason::MissingName, Some(1), message.to_owned())
+        }
+        Problem::Unclosed { line } => {
+            let message = "the `---` that opens it is never closed".to_owned();
+            skip(SkipReason::MalformedFrontMatter, Some(line), message)
+        }
+        Problem::Malformed(Flaw { line, message }) => {
+            skip(SkipReason::MalformedFrontMatter, Some(line), message)
+        }
+    })?;
+
+    let name = document.fields.name.unwrap_or_default();
+    let description = document.fields.description.unwrap_or_default();
+    let warn =
+        |line, message: String| Notice::new(NoticeKind::Warning, message).at(path, Some(line));
+    let warning = match (document.flaw, decoded.invalid_line) {
+        (Some(Flaw { line, message }), _) => Some(warn(
+            line,
+            format!("the front matter is not valid YAML, and was read as text: {message}"),
+        )),
+        (None, Some(line)) if name.contains('\u{FFFD}') || description.contains('\u{FFFD}') => {
+            Some(warn(
+                line,
+                "a character was lost; save the file as UTF-8".to_owned(),
+            ))
+        }
+        _ => None,
+    };
+    Ok((
+        Skill::at(Home::File(path.to_owned()), &name, &description),
+        warning,
+    ))
+}
