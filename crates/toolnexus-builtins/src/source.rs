@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use toolnexus_core::{Error, Report, SourceId, Status, Tool, ToolSource, async_trait};
+
+use crate::BuiltinsConfig;
+use crate::tools::{self, Jobs};
+
+/// All ten built-in tools, with the default configuration.
+pub fn create_builtin_tools() -> Vec<Arc<dyn Tool>> {
+    select_builtins(true)
+}
+
+/// The built-in tools that `config` keeps.
+///
+/// Processes that `bash` left in the background are killed when the last of its clones is dropped.
+pub fn select_builtins(config: impl Into<BuiltinsConfig>) -> Vec<Arc<dyn Tool>> {
+    tools::select(&config.into(), &Arc::default())
+}
+
+/// The source `builtin`. Closing or dropping it kills every process that `bash` started.
+#[derive(Debug)]
+pub struct BuiltinsSource {
+    tools: Vec<Arc<dyn Tool>>,
+    status: Status,
+    jobs: Arc<Jobs>,
+}
+
+impl BuiltinsSource {
+    /// The built-in tools that `config` keeps.
+    pub fn new(config: impl Into<BuiltinsConfig>) -> Self {
+        let (config, jobs) = (config.into(), Arc::default());
+        Self {
+            tools: tools::select(&config, &jobs),
+            status: if config.is_enabled() {
+                Status::Ready
+            } else {
+                Status::Disabled
+            },
+            jobs,
+        }
+    }
+}
+
+#[async_trait]
+impl ToolSource for BuiltinsSource {
+    fn id(&self) -> &SourceId {
+        const { &SourceId::from_static("builtin") }
+    }
+
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        Ok(self.tools.clone())
+    }
+
+    fn report(&self) -> Report {
+        Report::new(self.id().clone(), self.status.clone())
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.jobs.close();
+        Ok(())
+    }
+}
+
+impl Drop for BuiltinsSource {
+    fn drop(&mut self) {
+        self.jobs.close();
+    }
+}

@@ -1,0 +1,44 @@
+//! On a miss, shows the lines that the model probably meant.
+
+use std::fmt::Write;
+
+use super::lines::Line;
+use super::shown;
+
+/// Comparing is slow, so only the start of a line, and of a huge file, is compared.
+const MAX_WIDTH: usize = 200;
+const MAX_COMPARED: usize = 50_000;
+const MAX_SHOWN: usize = 20;
+
+/// A sentence and numbered lines, or nothing if no line is close.
+pub(super) fn nearest(file: &[Line<'_>], wanted: &[&str]) -> String {
+    let start = |line: &[u8]| {
+        let line = line.trim_ascii();
+        String::from_utf8_lossy(&line[..line.len().min(MAX_WIDTH)]).into_owned()
+    };
+    let candidates = wanted.iter().take(MAX_SHOWN).enumerate();
+    let Some((above, anchor)) = candidates.max_by_key(|(_, line)| line.trim().len()) else {
+        return String::new();
+    };
+    let anchor = start(anchor.as_bytes());
+    let likeness = |line: &Line<'_>| strsim::sorensen_dice(&anchor, &start(&line.text));
+    let scored = file
+        .iter()
+        .take(MAX_COMPARED)
+        .map(likeness)
+        .enumerate()
+        .rev();
+    let best = scored
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .filter(|(_, likeness)| *likeness > 0.4);
+    let Some((best, _)) = best else {
+        return String::new();
+    };
+
+    let mut text = " The nearest lines are:".to_owned();
+    let around = file.iter().enumerate().skip(best.saturating_sub(above));
+    for (index, line) in around.take(wanted.len().min(MAX_SHOWN)) {
+        let _ = write!(text, "\n{}: {}", index + 1, shown(&line.text));
+    }
+    text
+}

@@ -1,0 +1,57 @@
+//! One module for each tool: its arguments, its description, its hints and its work.
+
+mod apply_patch;
+mod bash;
+mod edit;
+mod glob;
+mod grep;
+mod question;
+mod read;
+mod todowrite;
+mod webfetch;
+mod write;
+
+use std::sync::Arc;
+
+use toolnexus_core::{FnTool, Hints, Tool};
+
+pub(crate) use self::bash::Jobs;
+use crate::BuiltinsConfig;
+use crate::workspace::Workspace;
+
+pub(crate) fn select(config: &BuiltinsConfig, jobs: &Arc<Jobs>) -> Vec<Arc<dyn Tool>> {
+    let workspace = Arc::new(Workspace::new(config));
+    let workspace = || Arc::clone(&workspace);
+    let all: [FnTool; 10] = [
+        bash::tool(workspace(), Arc::clone(jobs)),
+        read::tool(workspace()),
+        write::tool(workspace()),
+        edit::tool(workspace()),
+        grep::tool(workspace()),
+        glob::tool(workspace()),
+        webfetch::tool(config.allow_private_network),
+        question::tool(),
+        apply_patch::tool(workspace()),
+        todowrite::tool(),
+    ];
+    let kept = all
+        .into_iter()
+        .filter(|tool| config.keeps(tool.spec().name()));
+    kept.map(|tool| Arc::new(tool) as _).collect()
+}
+
+fn reads() -> Hints {
+    Hints::new()
+        .read_only(true)
+        .destructive(false)
+        .idempotent(true)
+        .open_world(false)
+}
+
+fn overwrites() -> Hints {
+    Hints::new()
+        .read_only(false)
+        .destructive(true)
+        .idempotent(false)
+        .open_world(false)
+}

@@ -1,0 +1,168 @@
+mod address;
+mod html;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use encoding_rs::Encoding;
+use mime::Mime;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Client, Response, redirect};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+use toolnexus_core::{Context, Error, FnTool};
+use url::Url;
+
+const DESCRIPTION: &str = "Fetches a web page or another text over HTTP.";
+
+const DEFAULT_TIMEOUT: u64 = 30;
+const MAX_TIMEOUT: u64 = 120;
+const MAX_BODY: usize = 5 << 20;
+const MAX_REDIRECTS: usize = 10;
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    /// An `http` or `https` URL.
+    url: String,
+    /// How to give an HTML page. The default is `markdown`.
+    format: Option<Format>,
+    /// Seconds until it gives up. The default is 30, and the most is 120.
+    #[schemars(range(min = 1))]
+    timeout: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Markdown,
+    Text,
+    Html,
+}
+
+pub(super) fn tool(allow_private: bool) -> FnTool {
+    let fetcher = Arc::new(Fetcher {
+        allow_private,
+        client: OnceCell::new(),
+    });
+    let run = move |args: Args, cx: Context| {
+        let fetcher = Arc::clone(&fetcher);
+        async move {
+            let seconds = args.timeout.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
+            tokio::select! {
+                page = fetcher.fetch(&args) => page.with_context(|| format!("cannot fetch {}", args.url)),
+                () = tokio::time::sleep(Duration::from_secs(seconds)) => bail!("{} timed out after {seconds} s", args.url),
+                () = cx.cancelled() => bail!(Error::cancelled()),
+            }
+        }
+    };
+    FnTool::new("webfetch", DESCRIPTION, run).with_hints(super::reads().open_world(true))
+}
+
+struct Fetcher {
+    allow_private: bool,
+    client: OnceCell<Client>,
+}
+
+impl Fetcher {
+    async fn fetch(&self, args: &Args) -> Result<String> {
+        let url = Url::parse(&args.url).context("it is not a full URL")?;
+        ensure!(
+            ["http", "https"].contains(&url.scheme()),
+            "only `http` and `https` are fetched"
+        );
+        if !self.allow_private {
+            address::check_literal(&url)?;
+        }
+        let format = args.format.unwrap_or_default();
+        let accept = match format {
+            Format::Html => "text/html, */*;q=0.5",
+            _ => "text/markdown, text/html;q=0.9, */*;q=0.5",
+        };
+        let request = self.client().await?.get(url).header(ACCEPT, accept);
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(response.status().is_success(), "HTTP {}", response.status());
+
+        let mime = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        let (body, is_cut) = body(&mut response).await?;
+        let url = response.url().clone();
+        let page = tokio::task::spawn_blocking(move || render(&body, mime.as_ref(), format, &url))
+            .await??;
+        Ok(if is_cut {
+            format!("{page}\n[Cut at {} MiB.]", MAX_BODY >> 20)
+        } else {
+            page
+        })
+    }
+
+    /// Built on first use, and off the runtime, since it reads the system's certificates.
+    async fn client(&self) -> Result<&Client> {
+        let allow_private = self.allow_private;
+        let build = || async move {
+            Ok(tokio::task::spawn_blocking(move || client(allow_private)).await??)
+        };
+        self.client.get_or_try_init(build).await
+    }
+}
+
+fn client(allow_private: bool) -> reqwest::Result<Client> {
+    let each_hop = redirect::Policy::custom(move |hop| match address::check_literal(hop.url()) {
+        _ if hop.previous().len() > MAX_REDIRECTS => {
+            hop.error(format!("more than {MAX_REDIRECTS} redirects"))
+        }
+        Err(refusal) if !allow_private => hop.error(refusal),
+        _ => hop.follow(),
+    });
+    let client = Client::builder().user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")));
+    match allow_private {
+        true => client.redirect(each_hop).build(),
+        // A proxy would resolve the name where we cannot judge the address.
+        false => client
+            .redirect(each_hop)
+            .no_proxy()
+            .dns_resolver(address::PublicOnly)
+            .build(),
+    }
+}
+
+async fn body(response: &mut Response) -> Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(reqwest::Error::without_url)?
+    {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_BODY {
+            body.truncate(MAX_BODY);
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
+}
+
+fn render(body: &[u8], mime: Option<&Mime>, format: Format, url: &Url) -> Result<String> {
+    let is_html = match mime {
+        Some(mime) => ["html", "xhtml"].contains(&mime.subtype().as_str()),
+        None => body.trim_ascii_start().starts_with(b"<"),
+    };
+    let in_header = mime
+        .and_then(|mime| Encoding::for_label(mime.get_param(mime::CHARSET)?.as_str().as_bytes()));
+    let encoding = in_header.or_else(|| is_html.then(|| html::declared_encoding(body))?);
+    let (text, ..) = encoding.unwrap_or(encoding_rs::UTF_8).decode(body);
+    ensure!(
+        !text.contains('\0'),
+        "it is not text but {}",
+        mime.map_or("binary data", Mime::essence_str)
+    );
+    match format {
+        Format::Markdown if is_html => html::to_markdown(&text, url),
+        Format::Text if is_html => html::to_text(&text),
+        _ => Ok(text.into_owned()),
+    }
+}

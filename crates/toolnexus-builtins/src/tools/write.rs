@@ -1,0 +1,33 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolnexus_core::{Context, FnTool};
+
+use crate::transaction::Transaction;
+use crate::workspace::Workspace;
+
+const DESCRIPTION: &str = "Creates a file, or replaces all of it. Missing folders are created. \
+    To change part of a file, use `edit`.";
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    /// The file, as an absolute path or from the working folder.
+    path: String,
+    /// All of the file's new text.
+    content: String,
+}
+
+pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
+    let run = move |args: Args, cx: Context| write(&workspace, &args, &cx);
+    FnTool::new("write", DESCRIPTION, run).with_hints(super::overwrites().idempotent(true))
+}
+
+fn write(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
+    let place = workspace.place(&args.path)?;
+    let mut transaction = Transaction::begin([&place], cx)?;
+    transaction.write(&place, args.content.as_bytes(), None)?;
+    transaction.commit()?;
+    Ok(format!("Wrote {} bytes to {place}.", args.content.len()))
+}
