@@ -1,0 +1,139 @@
+use serde_json::{Value, json};
+use toolnexus_core::{ErrorKind, ToolList, ToolSourceExt};
+use toolnexus_llm::{Style, ToolSchemas};
+
+use crate::{sent, tool};
+
+#[track_caller]
+fn assert_all_get(schema: Value, expected: Value) {
+    for &style in Style::ALL {
+        assert_eq!(sent(style, &schema), expected, "{style}");
+    }
+}
+
+#[test]
+fn an_empty_schema_becomes_an_object_with_properties() {
+    for schema in [
+        json!({}),
+        json!({"type": "object"}),
+        json!(true),
+        json!({"type": ["object", "null"]}),
+    ] {
+        assert_all_get(schema, json!({"type": "object", "properties": {}}));
+    }
+}
+
+#[test]
+fn references_recursion_and_properties_named_like_keywords_pass_unchanged() {
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "type": {"const": "array"},
+            "default": {"default": {"type": "array"}},
+            "anyOf": {"enum": [{"type": "array"}]},
+            "tree": {"$ref": "#/$defs/node"},
+        },
+        "$defs": {"node": {"properties": {"children": {"type": "array", "items": {"$ref": "#/$defs/node"}}}}},
+    });
+    assert_all_get(schema.clone(), schema);
+}
+
+#[test]
+fn an_array_gets_items_at_any_depth() {
+    let with = |array: Value| {
+        let nested = json!({"anyOf": [{"additionalProperties": array}]});
+        json!({"type": "object", "properties": {"a": array, "b": nested}, "$defs": {"c": array}})
+    };
+    for (given, expected) in [
+        (
+            json!({"type": "array"}),
+            json!({"type": "array", "items": {}}),
+        ),
+        (
+            json!({"type": ["array", "null"]}),
+            json!({"type": ["array", "null"], "items": {}}),
+        ),
+        (
+            json!({"type": "array", "items": true}),
+            json!({"type": "array", "items": {}}),
+        ),
+        (
+            json!({"type": "array", "items": [{"type": "array"}]}),
+            json!({"type": "array", "items": {}, "prefixItems": [{"type": "array", "items": {}}]}),
+        ),
+    ] {
+        assert_all_get(with(given), with(expected));
+    }
+}
+
+fn union(keyword: &str) -> Value {
+    json!({
+        "description": "Finds a user.",
+        keyword: [
+            {"properties": {"by": {"const": "id"}, "id": {"type": "integer"}}, "required": ["by", "id"]},
+            {"$ref": "#/$defs/mail"},
+        ],
+        "$defs": {"mail": {"properties": {"by": {"const": "mail"}, "mail": {}}, "required": ["by", "mail"]}},
+    })
+}
+
+#[test]
+fn a_union_at_the_root_becomes_one_object() {
+    for (keyword, required) in [
+        ("anyOf", json!(["by"])),
+        ("oneOf", json!(["by"])),
+        ("allOf", json!(["by", "id", "mail"])),
+    ] {
+        let expected = json!({
+            "type": "object",
+            "description": "Finds a user.",
+            "properties": {"by": {"anyOf": [{"const": "id"}, {"const": "mail"}]}, "id": {"type": "integer"}, "mail": {}},
+            "required": required,
+            "$defs": union(keyword)["$defs"],
+        });
+        assert_all_get(union(keyword), expected);
+    }
+}
+
+#[tokio::test]
+async fn arguments_are_still_validated_against_the_original() {
+    let (schema, args) = (union("anyOf"), json!({"by": "id", "mail": "a@b"}));
+    assert!(jsonschema::is_valid(&sent(Style::OpenAi, &schema), &args));
+    let outcome = ToolList::new("test", [tool(schema)])
+        .execute("t", args)
+        .await;
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::InvalidArguments);
+}
+
+#[test]
+fn a_reference_at_the_root_is_followed_and_a_cycle_of_them_ends() {
+    let defs = json!({"a": {"properties": {"x": {}}, "required": ["x"], "allOf": [{"$ref": "#/$defs/a"}, {"$ref": "#/$defs/a"}]}});
+    let expected =
+        json!({"type": "object", "properties": {"x": {}}, "required": ["x"], "$defs": defs});
+    assert_all_get(json!({"$ref": "#/$defs/a", "$defs": defs}), expected);
+}
+
+#[test]
+fn a_reference_into_a_dissolved_union_keeps_its_meaning() {
+    let schema = json!({"anyOf": [
+        {"properties": {"a": {"type": "integer"}}},
+        {"properties": {"b": {"$ref": "#/anyOf/0/properties/a"}}},
+    ]});
+    for &style in Style::ALL {
+        let sent = sent(style, &schema);
+        assert!(jsonschema::is_valid(&sent, &json!({"b": 1})));
+        assert!(!jsonschema::is_valid(&sent, &json!({"b": "one"})));
+    }
+}
+
+#[test]
+fn too_many_tools_is_an_error_that_points_to_discovery() {
+    let of = |style, count| ToolSchemas::new(style, &vec![tool(json!({})); count]);
+    for (style, limit) in [(Style::OpenAi, 128), (Style::Gemini, 512)] {
+        assert!(of(style, limit).is_ok());
+        let error = of(style, limit + 1).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+        assert!(error.to_string().contains("discover"), "{error}");
+    }
+    assert!(of(Style::Anthropic, 513).is_ok() && of(Style::OpenAiResponses, 513).is_ok());
+}
