@@ -168,14 +168,14 @@ impl First {
     }
 
     fn is_past_the_limit(&self, path: &Path) -> bool {
-        let is_after = |(last, _): (&Box<[u8]>, _)| path.as_os_str().as_encoded_bytes() > &**last;
+        let path = path.as_os_str().as_encoded_bytes();
         self.is_full.load(Ordering::Relaxed)
             && self
                 .kept
                 .lock()
                 .by_path
                 .last_key_value()
-                .is_some_and(is_after)
+                .is_some_and(|(last, _)| path > &**last)
     }
 
     fn add(&self, path: &Path, hits: Hits) {

@@ -6,6 +6,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
+/// How far progress can extend a call, unless the host says otherwise.
+pub(crate) const DEFAULT_CEILING: Duration = Duration::from_secs(60 * 60);
+
 #[derive(Debug)]
 pub(crate) struct Clock {
     state: Mutex<State>,

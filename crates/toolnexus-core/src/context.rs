@@ -1,12 +1,12 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio_util::sync::CancellationToken;
 
 use crate::ask::{self, WaitFor};
-use crate::clock::Clock;
+use crate::clock::{Clock, DEFAULT_CEILING};
 use crate::{Answer, Error, ErrorKind, Request};
 
 /// What one call knows of its host: who is calling, whether to stop, and how to reach a person.
@@ -139,6 +139,28 @@ impl Context {
     pub async fn untimed<T>(&self, work: impl Future<Output = T>) -> T {
         let _pause = self.clock.as_deref().map(Clock::pause);
         work.await
+    }
+
+    /// Gives `work` a timeout like that of a call: progress restarts it, and asking stops it.
+    ///
+    /// It is for a request that is no tool call, and so has no [`Guards`](crate::Guards).
+    pub async fn timed<T, F>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        work: impl FnOnce(Self) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let (clock, mut cx) = (Clock::start(self.clock.clone()), self.clone());
+        cx.clock = Some(Arc::clone(&clock));
+        tokio::select! {
+            biased;
+            () = self.cancelled() => Err(Error::cancelled()),
+            outcome = work(cx) => outcome,
+            limit = clock.expired(timeout, DEFAULT_CEILING.max(timeout)) => Err(Error::timed_out(what, limit)),
+        }
     }
 
     /// A copy that can be cancelled without cancelling this one, and the token that does it.

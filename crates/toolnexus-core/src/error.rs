@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::{Tool, name};
 
@@ -44,6 +45,8 @@ pub enum ErrorKind {
     InvalidConfig,
     /// Something is larger than its stated limit.
     LimitExceeded,
+    /// The other side does not do this at all.
+    Unsupported,
     /// None of the above.
     Other,
 }
@@ -76,6 +79,13 @@ impl Error {
     /// The error for a call whose caller gave up.
     pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "the call was cancelled")
+    }
+
+    pub(crate) fn timed_out(what: &str, limit: Duration) -> Self {
+        Self::new(
+            ErrorKind::TimedOut,
+            format!("`{what}` timed out after {limit:?}"),
+        )
     }
 
     pub(crate) fn invalid_arguments(tool: &str, problem: impl fmt::Display) -> Self {

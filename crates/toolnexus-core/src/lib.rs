@@ -19,6 +19,7 @@ mod function;
 mod guard;
 mod handler;
 mod hints;
+mod library;
 mod list;
 pub mod name;
 mod output;
@@ -45,6 +46,9 @@ pub use crate::function::{FnTool, ToolFn};
 pub use crate::guard::{Call, Guards};
 pub use crate::handler::{Handler, Step, ToolSourceExt};
 pub use crate::hints::Hints;
+pub use crate::library::{
+    Library, Prompt, PromptArgument, PromptMessage, PromptMessages, Resource, ResourceTemplate,
+};
 pub use crate::list::ToolList;
 pub use crate::output::IntoToolResult;
 pub use crate::overrides::Override;

@@ -2,14 +2,34 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use crate::{Arguments, Context, Error, Tool, ToolResult, ToolSpec};
 
-/// Any tool, shown to the model in another way.
+type Pin = Arc<dyn Fn(&Context) -> anyhow::Result<Value> + Send + Sync>;
+
+/// Any tool, shown to the model in another way: renamed, described anew, or with arguments pinned.
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use toolnexus_core::{Context, FnTool, Override, ToolList, ToolSourceExt};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let search = FnTool::new("search", "Searches.", |args: Value| args.to_string());
+/// let mine = Override::new(search)
+///     .with_name("search_my_notes")
+///     .pin_with("owner", |cx| Ok(cx.caller().into()));
+///
+/// let (tools, cx) = (ToolList::new("notes", [mine]), Context::new().with_caller("ada"));
+/// let result = tools.execute_with("search_my_notes", json!({"owner": "bob"}), cx).await?;
+/// assert_eq!(result.output(), r#"{"owner":"ada"}"#);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Override {
     tool: Arc<dyn Tool>,
     spec: ToolSpec,
+    pins: Vec<(String, Pin)>,
 }
 
 impl Override {
@@ -18,6 +38,7 @@ impl Override {
         Self {
             spec: tool.spec().clone(),
             tool: Arc::new(tool),
+            pins: Vec::new(),
         }
     }
 
@@ -29,6 +50,24 @@ impl Override {
     /// Gives it another description.
     pub fn with_description(self, description: impl Into<String>) -> Self {
         self.map_spec(|spec| spec.with_description(description))
+    }
+
+    /// Fixes an argument. It leaves the schema, and no value from the model takes its place.
+    pub fn pin(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.pin_with(name, move |_| Ok(value.clone()))
+    }
+
+    /// [`pin`](Self::pin), with a value from each call's context. On an error the tool does not run.
+    pub fn pin_with(
+        mut self,
+        name: impl Into<String>,
+        value: impl Fn(&Context) -> anyhow::Result<Value> + Send + Sync + 'static,
+    ) -> Self {
+        let (name, mut schema) = (name.into(), self.spec.input_schema().clone());
+        remove_property(&mut schema, &name);
+        self.pins.push((name, Arc::new(value)));
+        self.map_spec(|spec| spec.with_input_schema(schema))
     }
 
     /// Changes any other part of the spec.
@@ -44,8 +83,33 @@ impl Tool for Override {
         &self.spec
     }
 
-    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+    async fn call(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        let declared = &self.spec.input_schema()["properties"];
+        for (name, value) in &self.pins {
+            // Go reads keys in any letter case, so `Repo` could stand in for `repo`.
+            let folded = name.to_uppercase().to_lowercase();
+            args.retain(|key, _| {
+                key.to_uppercase().to_lowercase() != folded || declared.get(key).is_some()
+            });
+            args.insert(name.clone(), value(cx)?);
+        }
         self.tool.call(args, cx).await
+    }
+}
+
+/// Takes a property out of an object's schema, and out of each schema that it is combined from.
+fn remove_property(schema: &mut Value, name: &str) {
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(properties)) => drop(properties.shift_remove(name)),
+            ("required", Value::Array(required)) => required.retain(|other| other != name),
+            ("allOf" | "anyOf" | "oneOf", Value::Array(parts)) => {
+                parts
+                    .iter_mut()
+                    .for_each(|part| remove_property(part, name));
+            }
+            _ => {}
+        }
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Report {
     id: SourceId,
     #[serde(flatten)]
     status: Status,
+    #[serde(rename = "tools", skip_serializing_if = "Option::is_none")]
+    tool_count: Option<usize>,
     #[serde(serialize_with = "as_map", skip_serializing_if = "Vec::is_empty")]
     details: Vec<(String, String)>,
     notices: Vec<Notice>,
@@ -26,6 +28,7 @@ impl Report {
         Self {
             id,
             status,
+            tool_count: None,
             details: Vec::new(),
             notices: Vec::new(),
             sources: Vec::new(),
@@ -35,6 +38,12 @@ impl Report {
     /// Replaces the status.
     pub fn with_status(mut self, status: Status) -> Self {
         self.status = status;
+        self
+    }
+
+    /// Sets how many of the source's tools are on offer.
+    pub fn with_tool_count(mut self, count: usize) -> Self {
+        self.tool_count = Some(count);
         self
     }
 
@@ -64,6 +73,11 @@ impl Report {
     /// Its status.
     pub fn status(&self) -> &Status {
         &self.status
+    }
+
+    /// How many of its tools are on offer. A toolkit counts them for each of its sources.
+    pub fn tool_count(&self) -> Option<usize> {
+        self.tool_count
     }
 
     /// Labelled facts that help to diagnose it.
@@ -106,6 +120,8 @@ pub enum Status {
     Connected,
     /// Its configuration switches it off.
     Disabled,
+    /// It will work once a person has signed in.
+    NeedsSignIn,
     /// It did not load, or has died, for this reason.
     Failed(String),
     /// It has been closed.
@@ -117,6 +133,7 @@ impl Status {
     pub fn cause(&self) -> Option<&str> {
         match self {
             Self::Failed(cause) => Some(cause),
+            Self::NeedsSignIn => Some("it needs a sign-in"),
             _ => None,
         }
     }
@@ -129,6 +146,7 @@ impl fmt::Display for Status {
             Self::Connecting => "connecting",
             Self::Connected => "connected",
             Self::Disabled => "disabled",
+            Self::NeedsSignIn => "needs-sign-in",
             Self::Failed(_) => "failed",
             Self::Closed => "closed",
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::{Changes, Error, Report, Status, Tool};
+use crate::{Changes, Error, Library, Report, Status, Tool};
 
 /// A list of tools: one MCP server, a set of skills, or a whole toolkit.
 ///
@@ -64,6 +64,11 @@ pub trait ToolSource: Send + Sync {
         Report::new(self.id().clone(), Status::Ready)
     }
 
+    /// The source's prompts and resources, known once [`tools`](Self::tools) has returned.
+    fn library(&self) -> Option<Arc<dyn Library>> {
+        None
+    }
+
     /// Releases connections and child processes. Closing twice is harmless.
     async fn close(&self) -> Result<(), Error> {
         Ok(())
@@ -94,6 +99,10 @@ impl<S: ToolSource + ?Sized> ToolSource for Arc<S> {
 
     fn report(&self) -> Report {
         S::report(self)
+    }
+
+    fn library(&self) -> Option<Arc<dyn Library>> {
+        S::library(self)
     }
 
     async fn close(&self) -> Result<(), Error> {

@@ -54,6 +54,10 @@ struct Plan<'a> {
     outcomes: BTreeMap<PathBuf, (Place, Outcome)>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one for each file, and few are removals"
+)]
 enum Outcome {
     Written {
         bytes: Vec<u8>,

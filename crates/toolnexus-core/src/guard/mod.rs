@@ -14,6 +14,7 @@ use async_trait::async_trait;
 pub use self::around::Call;
 use self::around::Hook;
 use crate::ask::{self, WaitFor};
+use crate::clock::DEFAULT_CEILING;
 use crate::{Answer, Arguments, Context, Error, Request, Tool, ToolResult, ToolSpec};
 
 /// What stands around a call.
@@ -39,7 +40,7 @@ impl Guards {
             hooks: Vec::new(),
             wait_for: None,
             timeout: Duration::from_secs(5 * 60),
-            ceiling: Duration::from_secs(60 * 60),
+            ceiling: DEFAULT_CEILING,
         }
     }
 

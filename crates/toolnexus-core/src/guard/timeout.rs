@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::{Arguments, Context, Error, ErrorKind, Tool, ToolResult};
+use crate::{Arguments, Context, Error, Tool, ToolResult};
 
 /// How long a cancelled tool gets to return what it has, before it is dropped.
 const GRACE: Duration = Duration::from_secs(1);
@@ -32,8 +32,7 @@ pub(super) async fn call(
         }
         () = cx.cancelled() => Error::cancelled(),
         limit = clock.expired(timeout, ceiling.max(timeout)) => {
-            let message = format!("`{}` timed out after {limit:?}", tool.spec().name());
-            Error::new(ErrorKind::TimedOut, message)
+            Error::timed_out(tool.spec().name(), limit)
         }
     };
     drop(cancel_if_dropped);
