@@ -1,8 +1,9 @@
 //! The text of a config, as JSON.
 
+use std::collections::HashSet;
 use std::fmt;
 
-use jsonc_parser::ParseOptions;
+use jsonc_parser::{ParseOptions, ast};
 use serde_json::Value;
 
 /// Where and why a text does not parse. It never quotes the text, which may hold secrets.
@@ -44,4 +45,35 @@ pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
             message: error.message().to_owned(),
         }
     })
+}
+
+/// Each key that a JSON object has a second time, with the line of that second time.
+pub fn repeated_keys(text: &str) -> Vec<(String, usize)> {
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+    let root = parsed.ok().and_then(|parsed| parsed.value);
+    let mut pending: Vec<&ast::Value<'_>> = root.iter().collect();
+    let mut repeated = Vec::new();
+    while let Some(value) = pending.pop() {
+        let mut seen = HashSet::new();
+        for property in value
+            .as_object()
+            .iter()
+            .flat_map(|object| &object.properties)
+        {
+            let key = property.name.as_str();
+            // `"//": "…"` is a comment, and may come any number of times.
+            if !seen.insert(key) && !key.starts_with("//") {
+                repeated.push((property.range.start, key));
+            }
+            pending.push(&property.value);
+        }
+    }
+    repeated.sort_unstable();
+    let (mut counted, mut line) = (0, 1);
+    let locate = |(offset, key): (usize, &str)| {
+        line += text[counted..offset].matches('\n').count();
+        counted = offset;
+        (key.to_owned(), line)
+    };
+    repeated.into_iter().map(locate).collect()
 }

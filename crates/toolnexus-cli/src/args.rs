@@ -1,0 +1,106 @@
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use toolnexus::llm::Style;
+
+const AFTER_HELP: &str = "\
+Results go to stdout, and all else to stderr. TOOLNEXUS_LOG=debug shows a log.
+
+Exit status:
+  0  Done
+  1  The tool or a source reported a failure
+  2  It could not run";
+
+/// One list of tools from your MCP servers, agent skills and the built-ins.
+#[derive(Debug, Parser)]
+#[command(name = "toolnexus", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) sources: Sources,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// List the tools
+    Tools {
+        /// A table, MCP tool objects, or what a provider takes
+        #[arg(long, default_value = "table", value_parser = format_parser())]
+        format: Format,
+    },
+    /// Call one tool
+    Call {
+        /// The tool, as `tools` lists it
+        name: String,
+        /// A JSON object, or `-` to read one from stdin
+        #[arg(default_value = "{}")]
+        arguments: String,
+        /// Print the whole MCP result
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show how each source is doing, or all that is known of one
+    Status {
+        /// A server's name, or an id such as `mcp:github` or `skills`
+        source: Option<String>,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the skills, and each file that was skipped
+    Skills {
+        /// Print names and descriptions as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Sign in to a remote MCP server
+    Login {
+        /// Its name in the config
+        server: String,
+    },
+    /// Forget the tokens of a remote MCP server
+    Logout {
+        /// Its name in the config
+        server: String,
+    },
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Sources")]
+pub(crate) struct Sources {
+    /// An MCP config, as any client writes it. May repeat; the first server of a name wins
+    #[arg(long = "config", value_name = "FILE", global = true)]
+    pub(crate) configs: Vec<PathBuf>,
+    /// A folder of skills. May repeat
+    #[arg(long = "skills", value_name = "DIR", global = true)]
+    pub(crate) skill_dirs: Vec<PathBuf>,
+    /// Leave out the built-in tools
+    #[arg(long, global = true)]
+    pub(crate) no_builtins: bool,
+    /// Cache each server's tool list, and start a server only for a call
+    #[arg(long, global = true)]
+    pub(crate) lazy: bool,
+    /// Pass the whole environment to local servers
+    #[arg(long, global = true)]
+    pub(crate) inherit_env: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Format {
+    Table,
+    Json,
+    Provider(Style),
+}
+
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let styles = Style::ALL.iter().map(|style| style.as_str());
+    PossibleValuesParser::new(["table", "json"].into_iter().chain(styles)).try_map(
+        |name| match name.as_str() {
+            "table" => Ok(Format::Table),
+            "json" => Ok(Format::Json),
+            style => style.parse().map(Format::Provider),
+        },
+    )
+}

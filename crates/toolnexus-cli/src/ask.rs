@@ -1,0 +1,120 @@
+//! A call's questions, answered at the terminal.
+
+use std::io::{self, Write};
+
+use serde_json::{Map, Value, json};
+use toolnexus::{Answer, Request, RequestKind};
+
+use crate::output::{note, printable};
+
+pub(crate) async fn at_terminal(request: Request) -> Answer {
+    let id = request.id().to_owned();
+    match tokio::task::spawn_blocking(move || converse(&request)).await {
+        Ok(Ok(answer)) => answer,
+        _ => Answer::cancel(id, "the input ended"),
+    }
+}
+
+fn converse(request: &Request) -> io::Result<Answer> {
+    let (accept, decline) = (Answer::accept(request.id()), Answer::decline(request.id()));
+    let data = request.data().unwrap_or(&Value::Null);
+    if request.kind() == RequestKind::Question {
+        let questions = data["questions"].as_array().into_iter().flatten();
+        let answers: Vec<Value> = questions.map(question).collect::<io::Result<_>>()?;
+        return Ok(accept.with_data(json!({"answers": answers})));
+    }
+    match data["server"].as_str() {
+        Some(server) => note(format_args!("{server}: {}", request.prompt())),
+        None => note(request.prompt()),
+    }
+    if let Some(url) = request.url() {
+        note(format_args!("\n  {url}\n"));
+        let reply = line(
+            "Open the link, then press Enter (or paste the address that it leads to; `no` declines)",
+        )?;
+        return Ok(match reply.to_lowercase().as_str() {
+            "n" | "no" => decline,
+            link if link.starts_with("http") => accept.with_data(json!({"url": reply})),
+            _ => accept,
+        });
+    }
+    Ok(match request.kind() {
+        _ if !is_yes(&line("Go on? [y/N]")?) => decline,
+        RequestKind::Input => accept.with_data(form(&data["schema"])?),
+        _ => accept,
+    })
+}
+
+/// A number picks an option, and any other text stands for itself.
+fn question(question: &Value) -> io::Result<Value> {
+    note(question["question"].as_str().unwrap_or_default());
+    let options = question["options"].as_array().into_iter().flatten();
+    let options: Vec<&str> = options.filter_map(Value::as_str).collect();
+    for (index, option) in options.iter().enumerate() {
+        note(format_args!("  {}. {option}", index + 1));
+    }
+    let pick = |word: &str| {
+        let picked = word
+            .trim()
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| options.get(number.checked_sub(1)?));
+        json!(picked.copied().unwrap_or(word.trim()))
+    };
+    Ok(match question["multiple"] == true {
+        true => line("Answers, with commas between")?
+            .split(',')
+            .map(pick)
+            .collect(),
+        false => pick(&line("Answer")?),
+    })
+}
+
+fn form(schema: &Value) -> io::Result<Value> {
+    let mut filled = Map::new();
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let is_required = schema["required"]
+            .as_array()
+            .is_some_and(|required| required.contains(&json!(name)));
+        let hints = ["description", "enum", "oneOf", "default"]
+            .map(|key| field.get(key).map(|hint| format!(" ({key}: {hint})")));
+        let label = name.clone() + &hints.into_iter().flatten().collect::<String>();
+        loop {
+            let text = line(&label)?;
+            if text.is_empty() && (!is_required || field.get("default").is_some()) {
+                break;
+            }
+            match typed(&text, field).filter(|_| !text.is_empty()) {
+                Some(value) => drop(filled.insert(name.clone(), value)),
+                None => note(format_args!("Expected a value of type {}.", field["type"])),
+            }
+            if filled.contains_key(name) {
+                break;
+            }
+        }
+    }
+    Ok(filled.into())
+}
+
+fn typed(text: &str, field: &Value) -> Option<Value> {
+    match field["type"].as_str() {
+        Some("integer") => text.parse::<i64>().ok().map(Value::from),
+        Some("number") => text.parse().ok().map(Value::Number),
+        Some("boolean") => Some(is_yes(text).into()),
+        Some("array") => Some(text.split(',').map(str::trim).collect()),
+        _ => Some(text.into()),
+    }
+}
+
+fn is_yes(text: &str) -> bool {
+    ["y", "yes", "true"].contains(&text.to_lowercase().as_str())
+}
+
+fn line(label: &str) -> io::Result<String> {
+    write!(io::stderr(), "{}: ", printable(label))?;
+    let line = io::stdin()
+        .lines()
+        .next()
+        .ok_or(io::ErrorKind::UnexpectedEof)??;
+    Ok(line.trim().to_owned())
+}

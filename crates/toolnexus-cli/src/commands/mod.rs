@@ -1,0 +1,72 @@
+mod call;
+mod login;
+mod skills;
+mod status;
+mod tools;
+
+use toolnexus::{Toolkit, ToolkitBuilder, name};
+
+use crate::args::{Cli, Command};
+use crate::signals;
+
+/// How a command that could run has ended.
+pub(crate) enum Outcome {
+    Done,
+    Failed,
+    Interrupted,
+}
+
+pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Tools { format } => {
+            with_toolkit(sources.builder(), async |toolkit| {
+                tools::run(toolkit, format).await
+            })
+            .await
+        }
+        Command::Call {
+            name,
+            arguments,
+            json,
+        } => {
+            let arguments = call::read_arguments(&arguments)?;
+            with_toolkit(sources.builder(), async |toolkit| {
+                call::run(toolkit, &name, arguments, json).await
+            })
+            .await
+        }
+        Command::Status { source, json } => {
+            with_toolkit(sources.builder(), async |toolkit| {
+                status::run(toolkit, source.as_deref(), json).await
+            })
+            .await
+        }
+        Command::Skills { json } => skills::run(&sources, json).await,
+        Command::Login { server } => login::login(&sources, &server).await,
+        Command::Logout { server } => login::logout(&sources, &server).await,
+    }
+}
+
+/// Runs a command, and closes the toolkit however that ends.
+async fn with_toolkit(
+    builder: ToolkitBuilder,
+    command: impl AsyncFnOnce(&Toolkit) -> anyhow::Result<Outcome>,
+) -> anyhow::Result<Outcome> {
+    let toolkit = builder.build().await?;
+    // No source has started yet: the runtime has one thread, and this task has not yielded.
+    let stop = signals::listen()?;
+    let outcome = tokio::select! {
+        outcome = command(&toolkit) => outcome,
+        () = stop => Ok(Outcome::Interrupted),
+    };
+    toolkit.close().await?;
+    outcome
+}
+
+fn unknown(kind: &str, wanted: &str, known: &[&str]) -> String {
+    let advice = name::did_you_mean(wanted, known.iter().copied()).unwrap_or_else(|| match known {
+        [] => "Name its config with --config FILE.".to_owned(),
+        _ => format!("There are: {}.", known.join(", ")),
+    });
+    format!("unknown {kind} `{wanted}`. {advice}")
+}

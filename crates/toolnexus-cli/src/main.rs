@@ -1,0 +1,65 @@
+//! The `toolnexus` command: arguments and printing.
+
+mod args;
+mod ask;
+mod commands;
+mod load;
+mod output;
+mod signals;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::args::Cli;
+use crate::commands::Outcome;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    ExitCode::from(match run(cli) {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Failed) => 1,
+        Ok(Outcome::Interrupted) => 130,
+        // The reader has seen enough, as `head` has.
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            2
+        }
+    })
+}
+
+fn run(cli: Cli) -> anyhow::Result<Outcome> {
+    if let Ok(filter) = std::env::var("TOOLNEXUS_LOG") {
+        let mut filter: Targets = filter
+            .parse()
+            .map_err(|error| anyhow::anyhow!("TOOLNEXUS_LOG: {error}"))?;
+        if filter.default_level() == Some(LevelFilter::TRACE) {
+            // At this level rmcp prints whole messages, with any secret that is pinned into one.
+            filter = filter.with_target("rmcp", LevelFilter::DEBUG);
+        }
+        let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+        tracing_subscriber::registry()
+            .with(log.with_filter(filter))
+            .init();
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(commands::run(cli));
+    // A read of stdin cannot be cancelled, and would keep the runtime from ending.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Whether a person is there to be asked.
+fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}

@@ -1,0 +1,75 @@
+//! Results for stdout, and all else for stderr.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use comfy_table::presets::NOTHING;
+use comfy_table::{Attribute, Cell, ColumnConstraint, ContentArrangement, Table};
+use serde::Serialize;
+
+const MAX_SUMMARY: usize = 100;
+
+/// Writes a result as it is, and ends the line.
+pub(crate) fn result(text: &str) -> io::Result<()> {
+    let end = if text.is_empty() || text.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
+    write!(io::stdout().lock(), "{text}{end}")
+}
+
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    result(&serde_json::to_string_pretty(value)?)
+}
+
+pub(crate) fn note(text: impl Display) {
+    // With stderr gone, there is nobody left to tell.
+    drop(writeln!(
+        io::stderr().lock(),
+        "{}",
+        printable(&text.to_string())
+    ));
+}
+
+pub(crate) fn table<const N: usize>(
+    header: Option<[&str; N]>,
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(NOTHING);
+    if let Some(header) = header {
+        table.set_header(header.map(|title| Cell::new(title).add_attribute(Attribute::Bold)));
+    }
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    // Only the last column wraps, so that a name can always be copied whole.
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, if index + 1 < N { 2 } else { 0 }));
+        if index + 1 < N {
+            column.set_constraint(ColumnConstraint::ContentWidth);
+        }
+    }
+    if table.width().is_some_and(|width| width > 0) {
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+    }
+    result(&table.trim_fmt())
+}
+
+/// The first sentence or line, short enough for a table.
+pub(crate) fn summary(text: &str) -> String {
+    let line = text.trim().lines().next().unwrap_or_default();
+    let sentence = line
+        .split_inclusive(". ")
+        .next()
+        .unwrap_or_default()
+        .trim_end();
+    match sentence.char_indices().nth(MAX_SUMMARY) {
+        Some((end, _)) => format!("{}…", sentence[..end].trim_end()),
+        None => sentence.to_owned(),
+    }
+}
+
+/// Text from a server or a skill must not steer the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}

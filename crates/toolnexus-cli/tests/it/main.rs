@@ -1,0 +1,90 @@
+//! The command, run as a user runs it.
+#![cfg(test)]
+
+mod call;
+mod listing;
+mod status;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use fixture_servers::demo_server;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const SKILLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/skills");
+
+/// A folder with an `mcp.json`, which is also the user's home.
+struct Project(TempDir);
+
+#[derive(Debug)]
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Project {
+    fn new(servers: Value) -> Self {
+        let folder = TempDir::new().unwrap();
+        std::fs::write(
+            folder.path().join("mcp.json"),
+            json!({"mcpServers": servers}).to_string(),
+        )
+        .unwrap();
+        Self(folder)
+    }
+
+    /// One server that works, and one that does not.
+    fn mixed() -> Self {
+        Self::new(
+            json!({"demo": {"command": demo_server()}, "broken": {"command": "no-such-program"}}),
+        )
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_toolnexus"));
+        command
+            .args(args)
+            .current_dir(self.0.path())
+            .env("HOME", self.0.path());
+        command
+            .env_remove("XDG_CACHE_HOME")
+            .env_remove("XDG_DATA_HOME");
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    /// Runs the command with the config.
+    fn run(&self, args: &[&str]) -> Run {
+        self.run_with(&[args, &["--config", "mcp.json"]].concat(), b"")
+    }
+
+    fn run_with(&self, args: &[&str], stdin: &[u8]) -> Run {
+        let mut child = self.command(args).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(stdin).unwrap();
+        let output = child.wait_with_output().unwrap();
+        Run {
+            code: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Run {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, why: &str) {
+        assert!(
+            self.code == 2 && self.stdout.is_empty() && self.stderr.contains(why),
+            "{self:?}"
+        );
+    }
+}

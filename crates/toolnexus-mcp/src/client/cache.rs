@@ -1,0 +1,48 @@
+//! Catalogs on disk, so that a server need not run just to be listed.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::catalog::Catalog;
+use super::launch::Launch;
+use super::private_file;
+
+/// A server that is never called would otherwise keep an old list for good.
+const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Blocks. A file that is missing, old or broken is no list, and the next connection replaces it.
+pub(super) fn load(launch: &Launch) -> Option<Catalog> {
+    let path = path(launch)?;
+    let age = path
+        .metadata()
+        .ok()?
+        .modified()
+        .ok()?
+        .elapsed()
+        .unwrap_or_default();
+    let bytes = (age < MAX_AGE).then(|| std::fs::read(path).ok())??;
+    serde_json::from_slice(&bytes).ok()
+}
+
+/// Blocks.
+pub(super) fn save(launch: &Launch, catalog: &Catalog) -> io::Result<()> {
+    let Some(path) = path(launch) else {
+        return Ok(());
+    };
+    let text = serde_json::to_string(catalog)?;
+    if launch.secrets.hide(text.as_str()) != text {
+        return Err(io::Error::other("it quotes a secret"));
+    }
+    private_file::write(&path, text.as_bytes())
+}
+
+/// Blocks.
+pub(super) fn forget(launch: &Launch) {
+    drop(path(launch).map(std::fs::remove_file));
+}
+
+fn path(launch: &Launch) -> Option<PathBuf> {
+    let folder = toolnexus_io::home::expand(launch.options.cache_dir.as_ref()?);
+    Some(folder.join(format!("tools-v1-{}.json", launch.fingerprint())))
+}

@@ -1,0 +1,91 @@
+//! The requests in flight on one connection, so that progress and questions find their caller.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rmcp::model::{NumberOrString, ProgressToken, RequestId};
+use tokio_util::sync::CancellationToken;
+use toolnexus_core::Context;
+
+#[derive(Default)]
+pub(super) struct Calls {
+    next: AtomicI64,
+    by_token: Mutex<BTreeMap<i64, Arc<Call>>>,
+}
+
+pub(super) struct Call {
+    token: i64,
+    id: OnceLock<RequestId>,
+    pub(super) cx: Context,
+    /// The caller has its answer, or has stopped waiting.
+    pub(super) over: CancellationToken,
+}
+
+/// Keeps a call in the list.
+pub(super) struct Registration {
+    calls: Arc<Calls>,
+    pub(super) call: Arc<Call>,
+}
+
+impl Calls {
+    pub(super) fn register(self: &Arc<Self>, cx: &Context) -> Registration {
+        let call = Arc::new(Call {
+            token: self.next.fetch_add(1, Ordering::Relaxed),
+            id: OnceLock::new(),
+            cx: cx.clone(),
+            over: CancellationToken::new(),
+        });
+        self.by_token.lock().insert(call.token, Arc::clone(&call));
+        let calls = Arc::clone(self);
+        Registration { calls, call }
+    }
+
+    pub(super) fn by_progress_token(&self, token: &ProgressToken) -> Option<Arc<Call>> {
+        let token = match &token.0 {
+            NumberOrString::Number(number) => *number,
+            NumberOrString::String(text) => text.parse().ok()?,
+        };
+        let call = self.by_token.lock().get(&token).cloned();
+        call.filter(|call| !call.over.is_cancelled())
+    }
+
+    /// The calls that a question may belong to, oldest first. None if they have different callers,
+    /// since the question might then reach the wrong person.
+    pub(super) fn askers(&self, id: Option<&RequestId>) -> Vec<Arc<Call>> {
+        let is_possible = |call: &&Arc<Call>| id.is_none_or(|id| call.id.get() == Some(id));
+        let mut calls: Vec<_> = self
+            .by_token
+            .lock()
+            .values()
+            .filter(is_possible)
+            .cloned()
+            .collect();
+        let has_one_caller = calls
+            .windows(2)
+            .all(|pair| pair[0].cx.caller() == pair[1].cx.caller());
+        calls.retain(|call| has_one_caller && !call.over.is_cancelled());
+        calls
+    }
+}
+
+impl Call {
+    pub(super) fn progress_token(&self) -> ProgressToken {
+        ProgressToken(NumberOrString::Number(self.token))
+    }
+
+    pub(super) fn mark_sent(&self, id: RequestId) {
+        self.id.get_or_init(|| id);
+    }
+
+    pub(super) fn was_sent(&self) -> bool {
+        self.id.get().is_some()
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.calls.by_token.lock().remove(&self.call.token);
+    }
+}

@@ -1,0 +1,217 @@
+//! One live connection, from after its handshake until it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rmcp::model::{
+    ClientRequest, CustomRequest, ErrorData, GetExtensions, ServerPeerInfo, ServerResult,
+    SubscriptionFilter,
+};
+use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::Value;
+use tokio::sync::SetOnce;
+use tokio::time::{sleep, timeout};
+use toolnexus_core::Context;
+
+use super::calls::Registration;
+use super::failure::{Failure, Phase};
+use super::host::Host;
+use super::launch::Launch;
+use super::transport::{Child, Fault, FaultKind};
+
+/// How long a question may still come from a call that was cancelled.
+const AFTERLIFE: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
+
+pub(super) struct Connection {
+    service: Mutex<Option<RunningService<RoleClient, Arc<Host>>>>,
+    peer: Peer<RoleClient>,
+    pub(super) host: Arc<Host>,
+    pub(super) child: Option<Arc<Child>>,
+    pub(super) info: Option<Arc<ServerPeerInfo>>,
+    /// Set once the supervisor knows that the connection has ended, and why.
+    pub(super) ended: SetOnce<Failure>,
+}
+
+/// Why a request has no result.
+pub(super) enum Miss {
+    /// The server answered with an error.
+    Rejected(ErrorData),
+    Fault(Fault),
+}
+
+impl Connection {
+    pub(super) fn new(
+        service: RunningService<RoleClient, Arc<Host>>,
+        host: Arc<Host>,
+        child: Option<Arc<Child>>,
+    ) -> Self {
+        Self {
+            peer: service.peer().clone(),
+            info: service.peer().peer_info(),
+            service: Mutex::new(Some(service)),
+            host,
+            child,
+            ended: SetOnce::new(),
+        }
+    }
+
+    pub(super) fn launch(&self) -> &Arc<Launch> {
+        &self.host.launch
+    }
+
+    /// Whether it speaks a revision without a handshake, 2026-07-28 or later.
+    fn is_stateless(&self) -> bool {
+        self.info
+            .as_ref()
+            .is_some_and(|info| !info.protocol_version.has_initialize())
+    }
+
+    /// Sends one request. Dropping the future cancels it on the server too.
+    ///
+    /// Progress and questions go to `cx`. Without one, the request counts as nobody's.
+    pub(super) async fn request(
+        &self,
+        method: &str,
+        params: Value,
+        cx: Option<&Context>,
+    ) -> Result<ServerResult, Miss> {
+        let mut request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        let mut options = PeerRequestOptions::no_options();
+        let registration = cx.map(|cx| self.host.calls.register(cx));
+        if let Some(Registration { call, .. }) = &registration {
+            request.extensions_mut().insert(Arc::clone(call));
+            options.meta = self
+                .is_stateless()
+                .then(|| self.host.request_meta(&call.cx));
+        }
+        let undelivered = || Miss::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
+        let sent = self.peer.send_request_with_option(request, options).await;
+        let mut pending = Pending {
+            handle: None,
+            registration,
+        };
+        let handle = pending.handle.insert(sent.map_err(|_| undelivered())?);
+        let reply = tokio::select! {
+            biased;
+            reply = &mut handle.rx => reply.ok(),
+            _ = self.ended.wait() => None,
+        };
+        pending.handle = None;
+        let was_sent = pending
+            .registration
+            .as_ref()
+            .is_none_or(|it| it.call.was_sent());
+        match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
+            Ok(result) => Ok(result),
+            Err(ServiceError::McpError(refusal)) => Err(Miss::Rejected(refusal)),
+            Err(ServiceError::TransportClosed) if !was_sent && self.host.hung_up.is_cancelled() => {
+                Err(undelivered())
+            }
+            Err(error) => Err(Miss::Fault(Fault::of_request(&error))),
+        }
+    }
+
+    /// A server without a session tells of changes only while it is asked to. Never returns.
+    pub(super) async fn listen(&self) {
+        let tools = self
+            .info
+            .as_ref()
+            .and_then(|info| info.capabilities.tools.as_ref());
+        if !self.is_stateless() || tools.is_none_or(|tools| tools.list_changed != Some(true)) {
+            return std::future::pending().await;
+        }
+        let mut filter = SubscriptionFilter::default();
+        filter.tools_list_changed = Some(true);
+        loop {
+            match self.peer.listen(filter.clone()).await {
+                Ok(mut subscription) => {
+                    // The list may have changed while nobody listened. The tap hears the rest.
+                    self.host.tools_changed.notify_one();
+                    while let Ok(Some(_)) = subscription.next().await {}
+                }
+                Err(ServiceError::McpError(_)) => return std::future::pending().await,
+                Err(_) => {}
+            }
+            sleep(RELISTEN_PAUSE).await;
+        }
+    }
+
+    /// Waits until the server hangs up or exits.
+    pub(super) async fn lost(&self) {
+        let Some(child) = &self.child else {
+            return self.host.hung_up.cancelled().await;
+        };
+        if self
+            .host
+            .hung_up
+            .run_until_cancelled(child.exited())
+            .await
+            .is_some()
+        {
+            // Its children may hold the pipe open. Replies that are in the pipe still arrive.
+            child.kill();
+            let _ = timeout(CLOSE_TIMEOUT, self.host.hung_up.cancelled()).await;
+        }
+    }
+
+    /// Why a connection that is [`lost`](Self::lost) ended.
+    pub(super) async fn cause_of_loss(&self, phase: Phase) -> Failure {
+        match &self.child {
+            Some(child) => child.death(phase).await,
+            None => Failure::new(phase, "it closed the connection"),
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        let service = self.service.lock().take();
+        let goodbye = async {
+            if let Some(mut service) = service {
+                drop(service.close().await);
+            }
+        };
+        match &self.child {
+            Some(child) => child.stop(goodbye).await,
+            None => drop(timeout(CLOSE_TIMEOUT, goodbye).await),
+        }
+    }
+}
+
+/// A request on the wire. If it is dropped with its handle, the server is told to stop.
+struct Pending {
+    handle: Option<RequestHandle<RoleClient>>,
+    registration: Option<Registration>,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let registration = self.registration.take();
+        if let Some(registration) = &registration {
+            registration.call.over.cancel();
+        }
+        if let Some(handle) = self.handle.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move {
+                drop(
+                    handle
+                        .cancel(Some("the caller stopped waiting".to_owned()))
+                        .await,
+                );
+                // Still listed, it keeps a late question from going to another caller.
+                sleep(AFTERLIFE).await;
+                drop(registration);
+            });
+        }
+    }
+}
+
+/// A result of rmcp's as a type of ours. It goes by way of text, in which an `f32` keeps its digits.
+pub(super) fn decode<T: serde::de::DeserializeOwned>(
+    result: &ServerResult,
+) -> serde_json::Result<T> {
+    serde_json::from_slice(&serde_json::to_vec(result)?)
+}

@@ -1,0 +1,255 @@
+//! One request, from the caller's side: it connects, signs in, answers questions, and decides
+//! whether the request may be sent again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{
+    ElicitRequestParams, ElicitationAction, ErrorCode, ErrorData, InputRequest,
+    InputRequiredResult, ServerResult,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use tokio::time::{sleep, timeout};
+use toolnexus_core::{Context, Error, ErrorKind};
+
+use super::connection::{Connection, Miss, decode};
+use super::failure::{Failure, Phase};
+use super::session::Lease;
+use super::supervisor::{Supervisor, Unavailable};
+use super::transport::{Fault, FaultKind};
+use super::{elicitation, oauth};
+
+/// How often a server may send one request back for more input.
+const MAX_ROUNDS: usize = 32;
+/// A first sign-in, and one more for a wider scope.
+const MAX_SIGN_INS: usize = 2;
+/// How long the supervisor may take to learn why a process hung up.
+const INQUEST: Duration = Duration::from_secs(1);
+const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
+
+pub(super) struct Exchange<'a> {
+    supervisor: &'a Arc<Supervisor>,
+    cx: &'a Context,
+    /// Whether running it twice does no more than running it once.
+    is_repeatable: bool,
+    /// The failure that the one retry was spent on.
+    retried_after: Option<Failure>,
+    sign_ins: usize,
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn new(
+        supervisor: &'a Arc<Supervisor>,
+        cx: &'a Context,
+        is_repeatable: bool,
+    ) -> Self {
+        Self {
+            supervisor,
+            cx,
+            is_repeatable,
+            retried_after: None,
+            sign_ins: 0,
+        }
+    }
+
+    pub(super) async fn run<T: DeserializeOwned>(
+        mut self,
+        method: &str,
+        mut params: Value,
+    ) -> Result<T, Error> {
+        for _ in 0..MAX_ROUNDS {
+            let lease = self.connect().await?;
+            let connection = &lease.connection;
+            match connection
+                .request(method, params.clone(), Some(self.cx))
+                .await
+            {
+                Ok(ServerResult::InputRequiredResult(wanted)) => {
+                    self.answer(wanted, &mut params, connection).await?
+                }
+                Ok(result) => {
+                    self.supervisor.note_success();
+                    let malformed = |error| format!("sent a malformed result: {error}");
+                    return decode(&result).map_err(|error| {
+                        self.error(ErrorKind::Other, connection, malformed(error))
+                    });
+                }
+                Err(Miss::Rejected(refusal)) => self.visit_links(refusal, connection).await?,
+                Err(Miss::Fault(fault)) => self.recover(fault, lease).await?,
+            }
+        }
+        let message = format!(
+            "the MCP server `{}` still wants input after {MAX_ROUNDS} rounds",
+            self.supervisor.name()
+        );
+        Err(Error::new(ErrorKind::LimitExceeded, message))
+    }
+
+    pub(super) async fn connect(&mut self) -> Result<Lease, Error> {
+        if let Some(lease) = self.supervisor.lease() {
+            return Ok(lease);
+        }
+        loop {
+            // A start has its own timeout.
+            match self.cx.untimed(self.supervisor.connect()).await {
+                Ok(lease) => return Ok(lease),
+                Err(Unavailable::Down(failure)) if failure.challenge.is_some() => {
+                    self.sign_in(failure).await?
+                }
+                Err(Unavailable::Down(failure)) => {
+                    // What befell the call says more than why the server is still away.
+                    let failure = self.retried_after.take().unwrap_or(failure);
+                    return Err(failure.error(self.supervisor.name()));
+                }
+                Err(unavailable) => return Err(self.supervisor.error(unavailable)),
+            }
+        }
+    }
+
+    /// `Ok` if the request may be sent again.
+    async fn recover(&mut self, fault: Fault, lease: Lease) -> Result<(), Error> {
+        let (supervisor, connection) = (self.supervisor, &lease.connection);
+        let mut failure = fault.failure(Phase::Running, connection.launch());
+        let go_down =
+            |failure: &Failure| lease.leave(supervisor, || supervisor.down(failure.clone()));
+        match fault.kind {
+            FaultKind::Undelivered | FaultKind::Broken => {}
+            FaultKind::TooLarge => {
+                return Err(self.error(
+                    ErrorKind::LimitExceeded,
+                    connection,
+                    format!("was refused: {failure}"),
+                ));
+            }
+            FaultKind::Unauthorized(_) | FaultKind::Forbidden(_) => {
+                if failure.challenge.is_none() {
+                    return Err(self.error(
+                        ErrorKind::Denied,
+                        connection,
+                        format!("refused the credentials: {failure}"),
+                    ));
+                }
+                if matches!(fault.kind, FaultKind::Unauthorized(_)) {
+                    go_down(&failure);
+                }
+                drop(lease);
+                return self.sign_in(failure).await;
+            }
+            FaultKind::Refused => {
+                return Err(self.error(
+                    ErrorKind::Unreachable,
+                    connection,
+                    format!("did not take the request: {failure}"),
+                ));
+            }
+        }
+        if connection.child.is_some()
+            && let Ok(cause) = timeout(INQUEST, connection.ended.wait()).await
+        {
+            failure = cause.clone();
+        }
+        if supervisor.closed.is_cancelled() {
+            return Err(supervisor.error(Unavailable::Closed));
+        }
+        go_down(&failure);
+        let is_safe = self.is_repeatable || fault.kind == FaultKind::Undelivered;
+        match self.retried_after.replace(failure.clone()) {
+            None if is_safe => Ok(()),
+            _ => Err(failure.error(supervisor.name())),
+        }
+    }
+
+    async fn sign_in(&mut self, failure: Failure) -> Result<(), Error> {
+        self.sign_ins += 1;
+        if !self.cx.can_ask() || self.sign_ins > MAX_SIGN_INS {
+            return Err(failure.error(self.supervisor.name()));
+        }
+        let sign_in = oauth::sign_in(self.supervisor, failure.challenge.as_deref(), self.cx);
+        self.cx.untimed(sign_in).await
+    }
+
+    /// From revision 2026-07-28, a question is a result, and its answer goes with the next try.
+    async fn answer(
+        &self,
+        wanted: InputRequiredResult,
+        params: &mut Value,
+        connection: &Connection,
+    ) -> Result<(), Error> {
+        let mut answers = Map::new();
+        for (key, request) in wanted.input_requests.into_iter().flatten() {
+            let answer = match request {
+                InputRequest::Elicitation(question) => {
+                    json!(elicitation::ask(question.params, self.supervisor.name(), self.cx).await?)
+                }
+                InputRequest::ListRoots(_) => json!(connection.host.roots()),
+                _ => {
+                    return Err(self.error(
+                        ErrorKind::CannotAsk,
+                        connection,
+                        "asks for sampling, which is not offered".into(),
+                    ));
+                }
+            };
+            answers.insert(key, answer);
+        }
+        if answers.is_empty() {
+            // It only wants to be called again.
+            sleep(Duration::from_millis(250)).await;
+        }
+        if let Value::Object(params) = params {
+            params.retain(|key, _| key != "inputResponses" && key != "requestState");
+            params.extend((!answers.is_empty()).then(|| ("inputResponses".into(), answers.into())));
+            params.extend(
+                wanted
+                    .request_state
+                    .map(|state| ("requestState".into(), state.into())),
+            );
+        }
+        Ok(())
+    }
+
+    /// In revision 2025-11-25, an error may list pages to visit before the next try.
+    async fn visit_links(&self, refusal: ErrorData, connection: &Connection) -> Result<(), Error> {
+        self.supervisor.note_success();
+        let links = refusal
+            .data
+            .as_ref()
+            .filter(|_| refusal.code == URL_ELICITATION_REQUIRED);
+        let links =
+            links.and_then(|data| serde_json::from_value(data["elicitations"].clone()).ok());
+        let links: Vec<ElicitRequestParams> = links.unwrap_or_default();
+        let refused = |kind| {
+            self.error(
+                kind,
+                connection,
+                format!(
+                    "answered with error {}: {}",
+                    refusal.code.0, refusal.message
+                ),
+            )
+        };
+        if links.is_empty() {
+            return Err(refused(match refusal.code {
+                ErrorCode::INVALID_PARAMS => ErrorKind::InvalidArguments,
+                ErrorCode::METHOD_NOT_FOUND => ErrorKind::Unsupported,
+                _ => ErrorKind::Other,
+            }));
+        }
+        for link in links {
+            if elicitation::ask(link, self.supervisor.name(), self.cx)
+                .await?
+                .action
+                != ElicitationAction::Accept
+            {
+                return Err(refused(ErrorKind::Denied));
+            }
+        }
+        Ok(())
+    }
+
+    fn error(&self, kind: ErrorKind, connection: &Connection, what: String) -> Error {
+        let message = format!("the MCP server `{}` {what}", self.supervisor.name());
+        Error::new(kind, connection.launch().secrets.hide(message))
+    }
+}

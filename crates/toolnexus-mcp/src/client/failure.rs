@@ -1,0 +1,85 @@
+//! Why a server is down.
+
+use std::fmt;
+use std::process::ExitStatus;
+
+use toolnexus_core::{Error, ErrorKind, Report, Status};
+
+/// None of its text holds a secret.
+#[derive(Clone, Debug)]
+pub(super) struct Failure {
+    pub(super) phase: Phase,
+    pub(super) cause: String,
+    pub(super) exit: Option<ExitStatus>,
+    pub(super) stderr: String,
+    /// What the server sent with its demand for a sign-in. It may be empty.
+    pub(super) challenge: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Config,
+    Spawn,
+    Handshake,
+    Listing,
+    Running,
+}
+
+impl Failure {
+    pub(super) fn new(phase: Phase, cause: impl Into<String>) -> Self {
+        Self {
+            phase,
+            cause: cause.into(),
+            exit: None,
+            stderr: String::new(),
+            challenge: None,
+        }
+    }
+
+    pub(super) fn error(&self, server: &str) -> Error {
+        let (kind, happened) = match self.phase {
+            _ if self.challenge.is_some() => (ErrorKind::Denied, "needs a sign-in"),
+            Phase::Config => (ErrorKind::InvalidConfig, "has a bad entry"),
+            Phase::Running => (ErrorKind::Unreachable, "was lost"),
+            _ => (ErrorKind::Unreachable, "did not start"),
+        };
+        Error::new(
+            kind,
+            format!("the MCP server `{server}` {happened}: {self}"),
+        )
+    }
+
+    pub(super) fn describe(&self, report: Report) -> Report {
+        let status = match self.challenge {
+            Some(_) => Status::NeedsSignIn,
+            None => Status::Failed(self.to_string()),
+        };
+        let report = report.with_status(status).with_detail("phase", self.phase);
+        match self.exit.and_then(|exit| exit.code()) {
+            Some(code) => report.with_detail("exit code", code),
+            None => report,
+        }
+    }
+}
+
+/// The cause on the first line, and then the tail of stderr.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        self.stderr
+            .lines()
+            .try_for_each(|line| write!(f, "\n  stderr: {line}"))
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Config => "config",
+            Self::Spawn => "spawn",
+            Self::Handshake => "handshake",
+            Self::Listing => "listing",
+            Self::Running => "running",
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Opens a connection: finds the wire and the revision that a server speaks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::RoleClient;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
+use rmcp::transport::streamable_http_client::StreamableHttpClient;
+use rmcp::transport::{AuthClient, Transport};
+use tokio::time::timeout;
+
+use super::connection::Connection;
+use super::failure::{Failure, Phase};
+use super::host::Host;
+use super::launch::{Address, Launch, Program, Target};
+use super::oauth::Account;
+use super::transport::{Child, Fault, FaultKind, HttpClient, SseTransport, Tap, streamable};
+
+/// A legacy server names its endpoint at once. Any other may keep the stream open and silent.
+const SSE_PROBE: Duration = Duration::from_secs(5);
+
+/// Hands each process to `adopt` as soon as it runs.
+pub(super) async fn open(
+    launch: &Arc<Launch>,
+    adopt: impl Fn(&Arc<Child>),
+) -> Result<Connection, Failure> {
+    match &launch.target {
+        Target::Local(program) => local(program, launch, adopt).await,
+        Target::Remote(address) => remote(address, launch).await,
+    }
+}
+
+/// The old handshake goes first: an old server may crash on the new one, or stay silent.
+async fn local(
+    program: &Program,
+    launch: &Arc<Launch>,
+    adopt: impl Fn(&Arc<Child>),
+) -> Result<Connection, Failure> {
+    let (mut mode, mut fallback) = match pinned(launch) {
+        Some(mode) => (mode, None),
+        None => (
+            ClientLifecycleMode::Initialize,
+            Some(discover(ProtocolVersion::LATEST)),
+        ),
+    };
+    let mut first_failure = None;
+    loop {
+        let spawned = Child::spawn(program, launch);
+        let (child, wire) =
+            spawned.map_err(|cause| Failure::new(Phase::Spawn, launch.secrets.hide(cause)))?;
+        let child = Arc::new(child);
+        adopt(&child);
+        let fault = tokio::select! {
+            biased;
+            outcome = shake(wire, mode, launch, Some(Arc::clone(&child))) => match outcome {
+                Ok(connection) => return Ok(connection),
+                Err(fault) => fault,
+            },
+            () = child.exited() => Fault::new(FaultKind::Broken, ""),
+        };
+        if matches!(fault.kind, FaultKind::Broken | FaultKind::Undelivered) {
+            return Err(first_failure.unwrap_or(child.death(Phase::Handshake).await));
+        }
+        let failure = child.autopsy(fault.failure(Phase::Handshake, launch)).await;
+        let failure = first_failure.get_or_insert(Failure {
+            exit: None,
+            ..failure
+        });
+        mode = fallback.take().ok_or_else(|| failure.clone())?;
+    }
+}
+
+async fn remote(address: &Address, launch: &Arc<Launch>) -> Result<Connection, Failure> {
+    let failed = |cause| Failure::new(Phase::Handshake, launch.secrets.hide(cause));
+    let url = address.url.clone();
+    let client = tokio::task::spawn_blocking(move || HttpClient::new(&url)).await;
+    let client = client.map_err(|error| failed(error.to_string()))?;
+    let client = client.map_err(|error| failed(format!("cannot set up HTTP: {error}")))?;
+    let signed_in = match Account::of(launch) {
+        Some(account) => account
+            .resume()
+            .await
+            .map_err(|error| failed(format!("{error:#}")))?,
+        None => None,
+    };
+    let outcome = match signed_in {
+        Some(manager) => over_http(AuthClient::new(client, manager), address, launch).await,
+        None => over_http(client, address, launch).await,
+    };
+    outcome.map_err(|fault| fault.failure(Phase::Handshake, launch))
+}
+
+async fn over_http<C>(
+    client: C,
+    address: &Address,
+    launch: &Arc<Launch>,
+) -> Result<Connection, Fault>
+where
+    C: StreamableHttpClient<Error = reqwest::Error> + Sync,
+{
+    let limit = launch.options.max_message_size;
+    let legacy = || SseTransport::open(client.clone(), address, limit);
+    if address.is_sse {
+        let wire = legacy().await.map_err(|error| Fault::of_send(&error))?;
+        return shake(wire, ClientLifecycleMode::Initialize, launch, None).await;
+    }
+    let mode = pinned(launch).unwrap_or(ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: None,
+    });
+    match shake(
+        streamable(client.clone(), address, limit),
+        mode,
+        launch,
+        None,
+    )
+    .await
+    {
+        Err(fault) if fault.kind == FaultKind::Refused => {
+            match timeout(SSE_PROBE, legacy()).await {
+                Ok(Ok(wire)) => shake(wire, ClientLifecycleMode::Initialize, launch, None).await,
+                Ok(Err(error)) if error.auth_challenge().is_some() => Err(Fault::of_send(&error)),
+                _ => Err(fault),
+            }
+        }
+        outcome => outcome,
+    }
+}
+
+async fn shake(
+    wire: impl Transport<RoleClient> + 'static,
+    mode: ClientLifecycleMode,
+    launch: &Arc<Launch>,
+    child: Option<Arc<Child>>,
+) -> Result<Connection, Fault> {
+    let host = Host::new(launch);
+    let tap = Tap {
+        wire,
+        host: Arc::clone(&host),
+    };
+    match Arc::clone(&host).serve_with_lifecycle(tap, mode).await {
+        Ok(service) => Ok(Connection::new(service, host, child)),
+        Err(error) => Err(Fault::of_handshake(&error)),
+    }
+}
+
+fn pinned(launch: &Launch) -> Option<ClientLifecycleMode> {
+    launch
+        .protocol
+        .clone()
+        .map(|version| match version.has_initialize() {
+            true => ClientLifecycleMode::Initialize,
+            false => discover(version),
+        })
+}
+
+fn discover(version: ProtocolVersion) -> ClientLifecycleMode {
+    let preferred_versions = vec![version];
+    ClientLifecycleMode::Discover { preferred_versions }
+}

@@ -1,0 +1,153 @@
+//! Our side of a connection: what a server may ask of us, and tell us.
+#![expect(
+    deprecated,
+    reason = "roots and logging are deprecated, and servers use them"
+)]
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use rmcp::model::{
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction,
+    ErrorData, Implementation, ListRootsResult, LoggingLevel, LoggingMessageNotificationParam,
+    ProtocolVersion, RequestMetaObject, Root, ServerNotification,
+};
+use rmcp::service::{InboundStreamOrigin, RequestContext};
+use rmcp::{ClientHandler, RoleClient};
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use toolnexus_core::{Context, Progress};
+
+use super::calls::Calls;
+use super::elicitation;
+use super::launch::Launch;
+
+pub(super) struct Host {
+    pub(super) launch: Arc<Launch>,
+    pub(super) calls: Arc<Calls>,
+    pub(super) tools_changed: Notify,
+    pub(super) hung_up: CancellationToken,
+}
+
+impl Host {
+    pub(super) fn new(launch: &Arc<Launch>) -> Arc<Self> {
+        Arc::new(Self {
+            launch: Arc::clone(launch),
+            calls: Arc::default(),
+            tools_changed: Notify::new(),
+            hung_up: CancellationToken::new(),
+        })
+    }
+
+    /// From revision 2026-07-28, each request says for itself what we can do and want to hear.
+    pub(super) fn request_meta(&self, cx: &Context) -> RequestMetaObject {
+        let mut meta = RequestMetaObject::default();
+        meta.set_client_capabilities(self.capabilities(cx.can_ask()));
+        meta.set_log_level(LoggingLevel::Info);
+        meta
+    }
+
+    fn capabilities(&self, can_ask: bool) -> ClientCapabilities {
+        let offered = json!({
+            "elicitation": can_ask.then(|| json!({"form": {}, "url": {}})),
+            "roots": (!self.launch.roots.is_empty()).then(|| json!({})),
+        });
+        serde_json::from_value(offered).unwrap_or_default()
+    }
+
+    pub(super) fn roots(&self) -> ListRootsResult {
+        ListRootsResult::new(
+            self.launch
+                .roots
+                .iter()
+                .map(|root| Root::new(root.as_str()))
+                .collect(),
+        )
+    }
+
+    pub(super) fn notice(&self, notification: &ServerNotification) {
+        match notification {
+            ServerNotification::ToolListChangedNotification(_) => self.tools_changed.notify_one(),
+            ServerNotification::LoggingMessageNotification(log) => self.log(&log.params),
+            ServerNotification::ProgressNotification(notification) => {
+                let report = &notification.params;
+                let mut progress = Progress::new(report.progress);
+                if let Some(total) = report.total {
+                    progress = progress.with_total(total);
+                }
+                if let Some(message) = &report.message {
+                    progress = progress.with_message(message);
+                }
+                if let Some(call) = self.calls.by_progress_token(&report.progress_token) {
+                    call.cx.progress(progress);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn log(&self, log: &LoggingMessageNotificationParam) {
+        const TARGET: &str = "toolnexus_mcp::log";
+        let (server, logger) = (&self.launch.server, &log.logger);
+        let text = log
+            .data
+            .as_str()
+            .map_or_else(|| log.data.to_string(), str::to_owned);
+        let text = self.launch.secrets.hide(text);
+        match log.level {
+            LoggingLevel::Debug => tracing::debug!(target: TARGET, server, logger, "{text}"),
+            LoggingLevel::Info | LoggingLevel::Notice => {
+                tracing::info!(target: TARGET, server, logger, "{text}")
+            }
+            LoggingLevel::Warning => tracing::warn!(target: TARGET, server, logger, "{text}"),
+            _ => tracing::error!(target: TARGET, server, logger, "{text}"),
+        }
+    }
+}
+
+impl ClientHandler for Host {
+    fn get_info(&self) -> ClientConfig {
+        let us = Implementation::new("toolnexus", env!("CARGO_PKG_VERSION"));
+        let pinned = self.launch.protocol.clone();
+        ClientConfig::new(self.capabilities(self.launch.options.elicitation), us)
+            .with_protocol_version(pinned.unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE))
+    }
+
+    async fn list_roots(
+        &self,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ListRootsResult, ErrorData> {
+        Ok(self.roots())
+    }
+
+    async fn create_elicitation(
+        &self,
+        question: ElicitRequestParams,
+        request: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        // Only streamable HTTP says which call a question belongs to.
+        let id = match request.extensions.get() {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
+            _ => None,
+        };
+        let calls = self.calls.askers(id);
+        let Some(asker) = calls.iter().find(|call| call.cx.can_ask()) else {
+            return Ok(ElicitResult::new(ElicitationAction::Decline));
+        };
+        // Any of the calls may be the one that waits, so none of them may time out.
+        let all_over = join_all(
+            calls
+                .iter()
+                .map(|call| call.cx.untimed(call.over.cancelled())),
+        );
+        let withdrawn = || ElicitResult::new(ElicitationAction::Cancel);
+        Ok(tokio::select! {
+            answer = elicitation::ask(question, &self.launch.server, &asker.cx) => {
+                answer.unwrap_or_else(|_| withdrawn())
+            }
+            _ = all_over => withdrawn(),
+            () = request.ct.cancelled() => withdrawn(),
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! An entry with its variables expanded and its program found: all that it takes to connect.
+
+mod expander;
+mod local;
+mod remote;
+
+use std::path::Path;
+use std::time::Duration;
+
+use rmcp::model::ProtocolVersion;
+use serde_json::json;
+use toolnexus_io::variables::Secrets;
+use url::Url;
+
+use self::expander::Expander;
+pub(super) use self::local::Program;
+pub(super) use self::remote::Address;
+use super::{McpOptions, private_file};
+use crate::config::{Endpoint, Entry, Presentation, Problem, ServerConfig};
+
+pub(super) struct Launch {
+    pub(super) server: String,
+    pub(super) target: Target,
+    pub(super) secrets: Secrets,
+    pub(super) protocol: Option<ProtocolVersion>,
+    pub(super) roots: Vec<Url>,
+    pub(super) start_timeout: Duration,
+    pub(super) call_timeout: Duration,
+    pub(super) presentation: Presentation,
+    pub(super) options: McpOptions,
+}
+
+pub(super) enum Target {
+    Local(Program),
+    Remote(Box<Address>),
+}
+
+impl Launch {
+    /// Blocks on files. It runs before each connection, so a changed secret is picked up.
+    pub(super) fn new(
+        config: &ServerConfig,
+        entry: &Entry,
+        options: &McpOptions,
+    ) -> Result<Self, Problem> {
+        let mut expander = Expander::new(&config.variables, &options.variables);
+        let launch = Self::expand(&mut expander, &config.name, entry, options);
+        launch.map_err(|problem| expander.secrets.hide(problem))
+    }
+
+    fn expand(
+        expander: &mut Expander,
+        server: &str,
+        entry: &Entry,
+        options: &McpOptions,
+    ) -> Result<Self, Problem> {
+        let env = expander.environment(entry)?;
+        let target = match &entry.endpoint {
+            Endpoint::Local(local) => Target::Local(Program::new(local, env, options, expander)?),
+            Endpoint::Remote(remote) => Target::Remote(Box::new(Address::new(remote, expander)?)),
+        };
+        let roots = match &entry.roots {
+            Some(roots) => roots
+                .iter()
+                .map(|root| file_url(&expander.path("roots", root)?))
+                .collect(),
+            None => options
+                .roots
+                .iter()
+                .map(|root| file_url(root))
+                .collect::<Result<_, _>>(),
+        };
+        let mut presentation = entry.presentation.clone();
+        let overridden = presentation
+            .overrides
+            .values_mut()
+            .map(|changes| &mut changes.pins);
+        for pin in overridden
+            .chain([&mut presentation.pins])
+            .flat_map(|pins| pins.values_mut())
+        {
+            expander.value("pin", pin)?;
+        }
+        Ok(Self {
+            server: server.to_owned(),
+            target,
+            secrets: expander.secrets.clone(),
+            protocol: entry.protocol.clone(),
+            roots: roots?,
+            start_timeout: entry.start_timeout,
+            call_timeout: entry.call_timeout,
+            presentation,
+            options: options.clone(),
+        })
+    }
+
+    /// What a person needs to see why it does not connect, without secrets.
+    pub(super) fn details(&self) -> Vec<(&'static str, String)> {
+        let details = match &self.target {
+            Target::Local(program) => program.details(&self.secrets),
+            Target::Remote(address) => address.details(),
+        };
+        let given = details.into_iter().filter(|(_, value)| !value.is_empty());
+        given
+            .map(|(label, value)| (label, self.secrets.hide(value)))
+            .collect()
+    }
+
+    /// A digest of everything that can change which tools the server lists.
+    pub(super) fn fingerprint(&self) -> String {
+        let target = match &self.target {
+            Target::Local(program) => program.identity(),
+            Target::Remote(address) => address.identity(),
+        };
+        let roots: Vec<&str> = self.roots.iter().map(Url::as_str).collect();
+        private_file::digest(&json!([
+            target,
+            self.protocol,
+            roots,
+            self.options.elicitation
+        ]))
+    }
+}
+
+fn file_url(folder: &Path) -> Result<Url, Problem> {
+    let absolute = std::path::absolute(toolnexus_io::home::expand(folder)).ok();
+    let url = absolute.and_then(|folder| Url::from_file_path(folder).ok());
+    url.ok_or_else(|| format!("the root `{}` is not a path", folder.display()))
+}

@@ -1,0 +1,98 @@
+use std::collections::{BTreeMap, HashMap};
+
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use serde_json::{Value, json};
+use url::{Position, Url};
+
+use super::Expander;
+use crate::config::{OAuthClient, Problem, Remote};
+
+/// The transport writes these itself, and rmcp refuses a request that brings its own.
+const OWN_HEADERS: [&str; 3] = ["accept", "content-type", "mcp-session-id"];
+
+/// Where a remote server is, and what to show it.
+pub(in crate::client) struct Address {
+    pub(in crate::client) url: Url,
+    pub(in crate::client) is_sse: bool,
+    pub(in crate::client) headers: HashMap<HeaderName, HeaderValue>,
+    /// `None` if the entry switches OAuth off, or brings its own `Authorization`.
+    pub(in crate::client) oauth: Option<OAuthClient>,
+}
+
+impl Address {
+    pub(super) fn new(remote: &Remote, expander: &mut Expander) -> Result<Self, Problem> {
+        let url = Url::parse(expander.text("url", &remote.url)?.trim()).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("`url` must be a URL that starts with http:// or https://")?;
+        expander.note("password", url.password().unwrap_or_default());
+        url.query_pairs()
+            .for_each(|(name, value)| expander.note(&name, &value));
+
+        let mut headers = HashMap::new();
+        for (name, value) in &remote.headers {
+            let value = expander.text(&format!("headers.{name}"), value)?;
+            expander.note(name, &value);
+            headers.extend([header(name, &value)?]);
+        }
+        for (name, variable) in &remote.env_headers {
+            headers.extend(
+                expander
+                    .variable(variable)
+                    .map(|value| header(name, &value))
+                    .transpose()?,
+            );
+        }
+        headers.retain(|name, _| !OWN_HEADERS.contains(&name.as_str()));
+
+        let mut oauth = remote
+            .oauth
+            .clone()
+            .filter(|_| !headers.contains_key(&AUTHORIZATION));
+        if let Some(OAuthClient {
+            id,
+            secret,
+            metadata_url,
+            ..
+        }) = &mut oauth
+        {
+            for field in [id, &mut *secret, metadata_url].into_iter().flatten() {
+                *field = expander.text("oauth", field)?;
+            }
+            expander.note("clientSecret", secret.as_deref().unwrap_or_default());
+        }
+        let is_sse = remote.is_sse;
+        Ok(Self {
+            url,
+            is_sse,
+            headers,
+            oauth,
+        })
+    }
+
+    pub(super) fn details(&self) -> Vec<(&'static str, String)> {
+        // The user's name and the query are left out: either may be a credential.
+        let url = format!(
+            "{}://{}",
+            self.url.scheme(),
+            &self.url[Position::BeforeHost..Position::AfterPath]
+        );
+        let mut names: Vec<&str> = self.headers.keys().map(HeaderName::as_str).collect();
+        names.sort_unstable();
+        vec![("url", url), ("headers", names.join(", "))]
+    }
+
+    pub(super) fn identity(&self) -> Value {
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_bytes()));
+        json!([self.url.as_str(), headers.collect::<BTreeMap<_, _>>()])
+    }
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Problem> {
+    let invalid = |what| format!("`headers.{name}` is not a valid header {what}");
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid("value"))?;
+    value.set_sensitive(true);
+    Ok((name.parse().map_err(|_| invalid("name"))?, value))
+}

@@ -1,0 +1,132 @@
+//! A user's standing with one remote server. The protocol is rmcp's.
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use rmcp::transport::auth::{
+    AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
+};
+use serde_json::json;
+use url::{Position, Url};
+
+use super::slot::Slot;
+use crate::client::launch::{Launch, Target};
+use crate::client::private_file;
+use crate::config::OAuthClient;
+
+pub(in crate::client) struct Account<'a> {
+    /// Without the query, which rmcp would log and send to the authorization server.
+    url: Url,
+    pub(super) client: &'a OAuthClient,
+    pub(super) slot: Slot,
+}
+
+impl<'a> Account<'a> {
+    /// `None` for a server that OAuth does not apply to.
+    pub(in crate::client) fn of(launch: &'a Launch) -> Option<Self> {
+        let Target::Remote(address) = &launch.target else {
+            return None;
+        };
+        let url = &address.url[..Position::AfterPath];
+        Some(Self {
+            client: address.oauth.as_ref()?,
+            slot: Slot {
+                store: Arc::clone(&launch.options.token_store),
+                key: private_file::digest(&json!([launch.server, url])),
+                client_secret: None,
+            },
+            url: url.parse().ok()?,
+        })
+    }
+
+    /// What attaches and refreshes the stored tokens, if there are any.
+    pub(in crate::client) async fn resume(
+        mut self,
+    ) -> anyhow::Result<Option<AuthorizationManager>> {
+        let Some(saved) = self.slot.store.load(&self.slot.key).await? else {
+            return Ok(None);
+        };
+        self.slot.client_secret = saved.client_secret;
+        let mut manager = self.manager().await?;
+        manager.set_credential_store(self.slot.clone());
+        if !manager.initialize_from_store().await? {
+            return Ok(None);
+        }
+        // A refresh is sent to no redirect URI, so any will do.
+        let mut config = OAuthClientConfig::new(saved.client_id, self.url);
+        config.client_secret = self.client.secret.clone().or(self.slot.client_secret);
+        manager.configure_client(config)?;
+        Ok(Some(manager))
+    }
+
+    /// Finds the authorization server and registers with it, as far as the link to visit.
+    pub(super) async fn begin(
+        &mut self,
+        challenge: Option<&str>,
+        redirect: &str,
+    ) -> anyhow::Result<AuthorizationSession> {
+        let mut manager = self.manager().await?;
+        let challenge = challenge.filter(|challenge| !challenge.is_empty());
+        let metadata = manager
+            .resolve_metadata_from_challenge(challenge)
+            .await?
+            .metadata;
+        let takes_url_as_id = metadata
+            .additional_fields
+            .get("client_id_metadata_document_supported")
+            == Some(&json!(true));
+        manager.set_metadata(metadata);
+
+        // A sign-in for a wider scope must not lose the scopes that were granted before.
+        let saved = self.slot.store.load(&self.slot.key).await.ok().flatten();
+        let mut scopes = match self.client.scopes.as_slice() {
+            [] => manager.select_initial_scopes(&[]).await,
+            chosen => chosen.to_vec(),
+        };
+        if let Some(saved) = saved {
+            let demanded = challenge.map(|challenge| {
+                rmcp::transport::auth::WWWAuthenticateParams::parse(challenge, &self.url)
+            });
+            let demanded = demanded.and_then(|params| params.scope).unwrap_or_default();
+            scopes.extend(
+                saved
+                    .scopes
+                    .into_iter()
+                    .chain(demanded.split_whitespace().map(Into::into)),
+            );
+            scopes.sort_unstable();
+            scopes.dedup();
+        }
+
+        let mut request = AuthorizationRequest::new(redirect).with_scopes(&scopes);
+        match (&self.client.id, &self.client.metadata_url) {
+            (Some(id), _) => {
+                (request.client_id, request.client_secret) =
+                    (Some(id.clone()), self.client.secret.clone())
+            }
+            (None, Some(url)) if takes_url_as_id => request.client_metadata_url = Some(url.clone()),
+            (None, _) => {
+                let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+                let registered = manager
+                    .register_client("toolnexus", redirect, &scopes)
+                    .await;
+                let registered =
+                    registered.context("cannot register; give the entry an `oauth.clientId`")?;
+                self.slot
+                    .client_secret
+                    .clone_from(&registered.client_secret);
+                (request.client_id, request.client_secret) =
+                    (Some(registered.client_id), registered.client_secret);
+            }
+        }
+        manager.set_credential_store(self.slot.clone());
+        AuthorizationSession::new(manager, request)
+            .await
+            .map_err(|(_, error)| error.into())
+    }
+
+    /// A company's authorization server is often on its own network.
+    async fn manager(&self) -> anyhow::Result<AuthorizationManager> {
+        Ok(AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?)
+    }
+}

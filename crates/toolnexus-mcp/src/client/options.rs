@@ -1,0 +1,105 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::oauth::{MemoryTokenStore, TokenStore};
+
+/// What the host decides for all of its MCP servers.
+#[derive(Clone)]
+pub struct McpOptions {
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) inherit_env: bool,
+    pub(super) elicitation: bool,
+    pub(super) roots: Vec<PathBuf>,
+    pub(super) cache_dir: Option<PathBuf>,
+    pub(super) idle_timeout: Duration,
+    pub(super) max_message_size: usize,
+    pub(super) token_store: Arc<dyn TokenStore>,
+}
+
+impl McpOptions {
+    /// The defaults, which each method states.
+    pub fn new() -> Self {
+        Self {
+            variables: BTreeMap::new(),
+            inherit_env: false,
+            elicitation: false,
+            roots: Vec::new(),
+            cache_dir: None,
+            idle_timeout: Duration::from_secs(5 * 60),
+            max_message_size: 64 << 20,
+            token_store: Arc::new(MemoryTokenStore::default()),
+        }
+    }
+
+    /// Gives `${name}` and `${input:name}` a value, ahead of the process's environment.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// Passes the whole environment to local servers. By default they get `PATH`, `HOME` and the
+    /// like, and what their entry lists. An entry's `inheritEnv` comes first.
+    pub fn inherit_env(mut self, inherit: bool) -> Self {
+        self.inherit_env = inherit;
+        self
+    }
+
+    /// Tells servers that they may ask a person. Off by default, and on in a toolkit that has
+    /// `wait_for`. Switch it on if you answer through a handler or a call's context.
+    pub fn elicitation(mut self, offer: bool) -> Self {
+        self.elicitation = offer;
+        self
+    }
+
+    /// Tells servers which folders to work in. By default none is sent, because a server may put
+    /// them in place of the folders that the user allowed it. An entry's `roots` come first.
+    pub fn roots(mut self, roots: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        self.roots = roots.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Caches each server's tool list in this folder. A server with a cached list starts on its
+    /// first call, and every server stops when it is idle. Off by default.
+    pub fn lazy(mut self, cache_dir: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(cache_dir.into());
+        self
+    }
+
+    /// Sets how long a [`lazy`](Self::lazy) server runs on without a call. The default is five
+    /// minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// Sets the size in bytes past which a server's message is refused. The default is 64 MiB.
+    pub fn max_message_size(mut self, bytes: usize) -> Self {
+        self.max_message_size = bytes.max(1);
+        self
+    }
+
+    /// Keeps OAuth tokens here. By default they are in memory, and end with the process.
+    pub fn token_store(mut self, store: impl TokenStore + 'static) -> Self {
+        self.token_store = Arc::new(store);
+        self
+    }
+}
+
+impl Default for McpOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for McpOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpOptions")
+            .field("variables", &self.variables.keys())
+            .field("roots", &self.roots)
+            .field("cache_dir", &self.cache_dir)
+            .finish_non_exhaustive()
+    }
+}

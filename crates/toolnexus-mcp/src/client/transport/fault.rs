@@ -1,0 +1,139 @@
+//! What an error of rmcp's means for us. Above all: can the server have got the message?
+
+use std::error::Error;
+
+use rmcp::ServiceError;
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::AuthError;
+
+use super::http::HttpError;
+use crate::client::failure::{Failure, Phase};
+use crate::client::launch::Launch;
+use crate::client::oauth::Account;
+
+/// The start of an error page is enough to tell what it is.
+const MAX_CAUSE: usize = 500;
+
+pub(in crate::client) struct Fault {
+    pub(in crate::client) kind: FaultKind,
+    /// It may hold secrets.
+    cause: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub(in crate::client) enum FaultKind {
+    /// The connection is no good, and the server did not get the message.
+    Undelivered,
+    /// The connection ended, and the server may have got the message.
+    Broken,
+    /// The server wants a sign-in, with this challenge.
+    Unauthorized(String),
+    /// The server wants more scopes for this request, with this challenge.
+    Forbidden(String),
+    /// The reply passed the limit.
+    TooLarge,
+    /// The server is there, and did not take the message.
+    Refused,
+}
+
+impl Fault {
+    pub(in crate::client) fn new(kind: FaultKind, cause: impl Into<String>) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+        }
+    }
+
+    pub(in crate::client) fn of_handshake(error: &ClientInitializeError) -> Self {
+        match error {
+            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+                Self::of_handshake(fallback)
+            }
+            ClientInitializeError::TransportError { error, .. } => Self::of_send(&*error.error),
+            ClientInitializeError::ConnectionClosed(_) => {
+                Self::new(FaultKind::Broken, "it hung up")
+            }
+            ClientInitializeError::JsonRpcError(refusal) => Self::new(
+                FaultKind::Refused,
+                format!("it refused the handshake: {}", refusal.message),
+            ),
+            other => Self::new(FaultKind::Refused, other.to_string()),
+        }
+    }
+
+    pub(in crate::client) fn of_request(error: &ServiceError) -> Self {
+        match error {
+            ServiceError::TransportSend(error) => Self::of_send(&*error.error),
+            ServiceError::TransportClosed => {
+                Self::new(FaultKind::Broken, "it hung up before it answered")
+            }
+            ServiceError::ResponseTooLarge { .. } => Self::new(FaultKind::TooLarge, ""),
+            other => Self::new(FaultKind::Refused, other.to_string()),
+        }
+    }
+
+    pub(in crate::client) fn of_send(error: &(dyn Error + 'static)) -> Self {
+        use FaultKind::{Broken, Forbidden, Refused, TooLarge, Unauthorized, Undelivered};
+
+        let Some(error) = error.downcast_ref::<HttpError>() else {
+            // A pipe. A message counts from its last byte, so a failed write delivered nothing.
+            return Self::new(Undelivered, format!("it does not read its stdin: {error}"));
+        };
+        let unauthorized =
+            |challenge: &str| Self::new(Unauthorized(challenge.into()), "HTTP 401 Unauthorized");
+        match error {
+            HttpError::AuthRequired(demand) => unauthorized(&demand.www_authenticate_header),
+            HttpError::InsufficientScope(demand) => Self::new(
+                Forbidden(demand.www_authenticate_header.clone()),
+                "HTTP 403 Forbidden",
+            ),
+            HttpError::Auth(AuthError::AuthorizationRequired) => unauthorized(""),
+            HttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => {
+                unauthorized("")
+            }
+            HttpError::UnexpectedServerResponse(text) => Self::new(Refused, text.as_ref()),
+            HttpError::SessionExpired => Self::new(Undelivered, "it has forgotten the session"),
+            HttpError::ResponseBodyTooLarge { .. } => Self::new(TooLarge, ""),
+            HttpError::Client(error) => match error.status() {
+                Some(reqwest::StatusCode::UNAUTHORIZED) => unauthorized(""),
+                Some(status) => Self::new(Refused, format!("HTTP {status}")),
+                None if error.is_connect() => {
+                    Self::new(Undelivered, format!("cannot connect: {}", root(error)))
+                }
+                None => Self::new(Broken, format!("the connection broke: {}", root(error))),
+            },
+            HttpError::TransportChannelClosed => Self::new(Broken, "it hung up"),
+            other => Self::new(Refused, other.to_string()),
+        }
+    }
+
+    /// The fault in one line, without secrets.
+    pub(in crate::client) fn failure(&self, phase: Phase, launch: &Launch) -> Failure {
+        let cause = match self.kind {
+            FaultKind::TooLarge => {
+                let limit = launch.options.max_message_size;
+                format!("its reply is larger than the limit of {limit} bytes")
+            }
+            _ => launch.secrets.hide(self.cause.as_str()),
+        };
+        let line = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        let line: String = line.trim_end_matches(':').chars().take(MAX_CAUSE).collect();
+        let challenge = match &self.kind {
+            FaultKind::Unauthorized(challenge) | FaultKind::Forbidden(challenge) => {
+                Account::of(launch).map(|_| challenge.clone())
+            }
+            _ => None,
+        };
+        Failure {
+            challenge,
+            ..Failure::new(phase, line)
+        }
+    }
+}
+
+fn root(error: &reqwest::Error) -> String {
+    anyhow::Chain::new(error)
+        .last()
+        .unwrap_or(error)
+        .to_string()
+}

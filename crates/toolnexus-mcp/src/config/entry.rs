@@ -1,0 +1,191 @@
+//! One server's entry, field by field, since people mix dialects. Variables are still unexpanded.
+
+use std::time::Duration;
+
+use rmcp::model::ProtocolVersion;
+use serde_json::Value;
+
+use super::Presentation;
+use super::fields::{Fields, Problem, as_flag, as_list, as_text, is_same};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) const ENDPOINT_FIELDS: [&str; 4] = ["command", "httpUrl", "url", "serverUrl"];
+
+pub(crate) struct Entry {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) env_file: Option<String>,
+    pub(crate) start_timeout: Duration,
+    pub(crate) call_timeout: Duration,
+    pub(crate) protocol: Option<ProtocolVersion>,
+    pub(crate) roots: Option<Vec<String>>,
+    pub(crate) presentation: Presentation,
+}
+
+pub(crate) enum Endpoint {
+    Local(Local),
+    Remote(Remote),
+}
+
+pub(crate) struct Local {
+    /// A program, or a whole command line.
+    pub(crate) command: String,
+    pub(crate) args: Vec<String>,
+    pub(crate) cwd: Option<String>,
+    /// Variables of ours that the child gets too.
+    pub(crate) passed_env: Vec<String>,
+    pub(crate) inherit_env: Option<bool>,
+}
+
+pub(crate) struct Remote {
+    pub(crate) url: String,
+    pub(crate) is_sse: bool,
+    pub(crate) headers: Vec<(String, String)>,
+    /// Headers whose values are in the named variables, and which are left out if those are unset.
+    pub(crate) env_headers: Vec<(String, String)>,
+    /// `None` if the entry switches OAuth off.
+    pub(crate) oauth: Option<OAuthClient>,
+}
+
+/// What a user knows of an OAuth client. The rest is discovered.
+#[derive(Clone, Default)]
+pub(crate) struct OAuthClient {
+    pub(crate) id: Option<String>,
+    pub(crate) secret: Option<String>,
+    pub(crate) metadata_url: Option<String>,
+    pub(crate) scopes: Vec<String>,
+    pub(crate) callback_port: u16,
+}
+
+impl Entry {
+    /// `None` for a server that is switched off, whatever else is wrong with it.
+    pub(super) fn read(name: &str, value: &Value) -> Result<Option<Self>, Problem> {
+        let fields = Fields(value.as_object().ok_or("the entry must be an object")?);
+        let (disabled, enabled) = (fields.flag(&["disabled"]), fields.flag(&["enabled"]));
+        if disabled == Ok(Some(true)) || enabled == Ok(Some(false)) {
+            return Ok(None);
+        }
+        disabled.and(enabled)?;
+
+        let timeout = fields.time(&["timeout"])?.unwrap_or(DEFAULT_TIMEOUT);
+        let start = [
+            "startupTimeout",
+            "startup_timeout_sec",
+            "startup_timeout_ms",
+        ];
+        let mut env = fields.pairs(&["environment", "env"])?;
+        if let Ok(Some(command)) = fields.object(&["command"]) {
+            env.extend(command.pairs(&["env"])?);
+        }
+        Ok(Some(Self {
+            endpoint: endpoint(fields)?,
+            env,
+            env_file: fields.text(&["envFile"])?,
+            start_timeout: fields.time(&start)?.unwrap_or(timeout),
+            call_timeout: fields
+                .time(&["toolTimeout", "tool_timeout_sec"])?
+                .unwrap_or(timeout),
+            protocol: protocol(fields)?,
+            roots: fields.list(&["roots"])?,
+            presentation: Presentation::read(name, fields)?,
+        }))
+    }
+}
+
+fn endpoint(fields: Fields<'_>) -> Result<Endpoint, Problem> {
+    let kind = fields.get(
+        &["type", "transportType", "transport"],
+        "`stdio`, `http` or `sse`",
+        |kind| {
+            let kinds = ["stdio", "local", "http", "streamableHttp", "remote", "sse"];
+            let kind = kind.get("type").unwrap_or(kind).as_str()?;
+            kinds.into_iter().find(|known| is_same(kind, known))
+        },
+    )?;
+    let url = fields
+        .text(&ENDPOINT_FIELDS[1..])?
+        .filter(|url| !url.is_empty());
+    let has_command = fields
+        .find(&["command"])
+        .is_some_and(|(_, command)| command != "");
+    match (kind, has_command, url) {
+        (None, true, Some(_)) => Err("it has a `command` and a `url`; set `type` to choose".into()),
+        (None | Some("stdio" | "local"), true, _) => local(fields).map(Endpoint::Local),
+        (Some("stdio" | "local"), false, _) => Err("a local server needs a `command`".into()),
+        (_, _, Some(url)) => remote(fields, url, kind == Some("sse")).map(Endpoint::Remote),
+        (Some(_), _, None) => Err("a remote server needs a `url`".into()),
+        (None, false, None) => Err("it needs a `command` or a `url`".into()),
+    }
+}
+
+fn local(fields: Fields<'_>) -> Result<Local, Problem> {
+    let expected = "text, a list of texts, or an object with `path` and `args`";
+    let words = fields.get(&["command"], expected, |command| match command {
+        Value::String(command) => Some(vec![command.clone()]),
+        Value::Object(_) => {
+            let args = command.get("args").map_or(Some(Vec::new()), as_list)?;
+            Some([vec![as_text(command.get("path")?)?], args].concat())
+        }
+        _ => as_list(command),
+    })?;
+    let mut words = words.into_iter().flatten();
+    Ok(Local {
+        command: words.next().ok_or("`command` is empty")?,
+        args: words
+            .chain(fields.list(&["args"])?.into_iter().flatten())
+            .collect(),
+        cwd: fields.text(&["cwd"])?,
+        passed_env: fields.list(&["env_vars"])?.unwrap_or_default(),
+        inherit_env: fields.flag(&["inheritEnv"])?,
+    })
+}
+
+fn remote(fields: Fields<'_>, url: String, is_sse: bool) -> Result<Remote, Problem> {
+    let mut headers = fields.pairs(&["headers", "http_headers"])?;
+    if let Some(name) = fields.text(&["bearer_token_env_var"])? {
+        headers.push(("Authorization".into(), format!("Bearer ${{env:{name}}}")));
+    }
+    let oauth = match fields.find(&["oauth", "auth"]) {
+        Some((key, Value::Object(client))) => {
+            oauth_client(Fields(client)).map_err(|problem| format!("in `{key}`, {problem}"))?
+        }
+        Some((_, flag)) if as_flag(flag) == Some(false) => None,
+        _ => Some(OAuthClient::default()),
+    };
+    Ok(Remote {
+        url,
+        is_sse,
+        headers,
+        env_headers: fields.pairs(&["env_http_headers"])?,
+        oauth,
+    })
+}
+
+fn oauth_client(fields: Fields<'_>) -> Result<Option<OAuthClient>, Problem> {
+    let scopes = fields.get(&["scopes", "scope"], "text or a list of texts", |scopes| {
+        let words = |text: &str| text.split_whitespace().map(str::to_owned).collect();
+        scopes.as_str().map(words).or_else(|| as_list(scopes))
+    })?;
+    let port = fields.get(&["callbackPort"], "a port", |port| {
+        as_text(port)?.parse().ok()
+    })?;
+    let client = OAuthClient {
+        id: fields.text(&["clientId"])?,
+        secret: fields.text(&["clientSecret"])?,
+        metadata_url: fields.text(&["clientMetadataUrl"])?,
+        scopes: scopes.unwrap_or_default(),
+        callback_port: port.unwrap_or_default(),
+    };
+    Ok(fields.flag(&["enabled"])?.unwrap_or(true).then_some(client))
+}
+
+fn protocol(fields: Fields<'_>) -> Result<Option<ProtocolVersion>, Problem> {
+    let known = || ProtocolVersion::KNOWN_VERSIONS.iter();
+    let names: Vec<&str> = known().map(ProtocolVersion::as_str).collect();
+    fields.get(
+        &["protocolVersion"],
+        &format!("one of {}", names.join(", ")),
+        |version| known().find(|known| version == known.as_str()).cloned(),
+    )
+}

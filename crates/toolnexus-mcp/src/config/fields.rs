@@ -1,0 +1,112 @@
+//! The fields of a JSON object, read the way people write them.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+/// What is wrong with a field. It names the field and never quotes its value.
+pub(crate) type Problem = String;
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Each getter takes the names that clients have for one field, and reads the first that is there.
+///
+/// Letter case, `_` and `-` do not count, so `disabledTools` also finds `disabled_tools`.
+/// A `null` is the same as no field.
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a>(pub(super) &'a Map<String, Value>);
+
+impl<'a> Fields<'a> {
+    /// The field as the user spelled it, and its value.
+    pub(super) fn find(self, names: &[&str]) -> Option<(&'a str, &'a Value)> {
+        let mut found = names.iter().flat_map(|name| {
+            let is_it =
+                move |(key, value): &(&String, &Value)| is_same(key, name) && !value.is_null();
+            self.0.iter().filter(is_it)
+        });
+        found.next().map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// Reads a field with `read`, which gives `None` for a value that is not what is `expected`.
+    pub(super) fn get<T>(
+        self,
+        names: &[&str],
+        expected: &str,
+        read: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>, Problem> {
+        let read = |(key, value)| read(value).ok_or_else(|| format!("`{key}` must be {expected}"));
+        self.find(names).map(read).transpose()
+    }
+
+    pub(super) fn text(self, names: &[&str]) -> Result<Option<String>, Problem> {
+        self.get(names, "text", as_text)
+    }
+
+    pub(super) fn flag(self, names: &[&str]) -> Result<Option<bool>, Problem> {
+        self.get(names, "true or false", as_flag)
+    }
+
+    pub(super) fn list(self, names: &[&str]) -> Result<Option<Vec<String>>, Problem> {
+        self.get(names, "a list of texts", as_list)
+    }
+
+    pub(super) fn object(self, names: &[&str]) -> Result<Option<Fields<'a>>, Problem> {
+        self.get(names, "an object", |value| value.as_object().map(Fields))
+    }
+
+    /// The pairs of every one of `names`. A pair whose value is `null` is left out.
+    pub(super) fn pairs(self, names: &[&str]) -> Result<Vec<(String, String)>, Problem> {
+        let mut pairs = Vec::new();
+        for (field, value) in names.iter().filter_map(|name| self.find(&[name])) {
+            let expected = || format!("`{field}` must be an object of names and values");
+            for (key, value) in value.as_object().ok_or_else(expected)? {
+                match as_text(value) {
+                    Some(text) => pairs.push((key.clone(), text)),
+                    None if value.is_null() => {}
+                    None => return Err(format!("`{field}.{key}` must be text")),
+                }
+            }
+        }
+        Ok(pairs)
+    }
+
+    /// A time in the unit that ends its name. With none: seconds below 1,000, else milliseconds.
+    pub(super) fn time(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
+        let key = self.find(names).map(|(key, _)| key.to_ascii_lowercase());
+        let key = key.unwrap_or_default();
+        self.get(names, "a number above zero", |value| {
+            let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+            let number = number.filter(|&number| number > 0.0)?;
+            let is_millis = key.ends_with("ms") || !key.ends_with("sec") && number >= 1000.0;
+            let seconds = if is_millis { number / 1000.0 } else { number };
+            Some(
+                Duration::try_from_secs_f64(seconds)
+                    .map_or(MAX_TIMEOUT, |time| time.min(MAX_TIMEOUT)),
+            )
+        })
+    }
+}
+
+pub(super) fn is_same(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        let kept = name.bytes().filter(|byte| !b"_-".contains(byte));
+        kept.map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+pub(super) fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub(super) fn as_flag(value: &Value) -> Option<bool> {
+    as_text(value)?.to_ascii_lowercase().parse().ok()
+}
+
+pub(super) fn as_list(value: &Value) -> Option<Vec<String>> {
+    value.as_array()?.iter().map(as_text).collect()
+}

@@ -1,0 +1,121 @@
+//! Where in its file each client keeps the servers.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::entry::ENDPOINT_FIELDS;
+use super::fields::{Fields, Problem, as_list, as_text, is_same};
+
+const WRAPPERS: [&str; 5] = [
+    "mcpServers",
+    "servers",
+    "mcp",
+    "mcp.servers",
+    "context_servers",
+];
+
+/// Top-level keys that are never servers. The last two belong to other toolkits.
+pub(super) const RESERVED: [&str; 5] = ["builtins", "agents", "openapi", "a2a", "mcpServer"];
+
+#[derive(Default)]
+pub(super) struct Layout<'a> {
+    pub(super) servers: Vec<(&'a String, &'a Value)>,
+    /// The default of each of VS Code's `inputs`.
+    pub(super) inputs: BTreeMap<String, String>,
+    allowed: Option<Vec<String>>,
+    excluded: Vec<String>,
+}
+
+impl<'a> Layout<'a> {
+    pub(super) fn of(root: &'a Map<String, Value>) -> Result<Self, Problem> {
+        let mut layout = Self::default();
+        layout.read_inputs(Fields(root));
+        let is_wrapper = |(key, value): &(&String, &Value)| {
+            WRAPPERS.iter().any(|name| is_same(key, name)) && !has_endpoint(value)
+        };
+        let wrappers: Vec<_> = root.iter().filter(is_wrapper).collect();
+        if wrappers.is_empty() {
+            layout.servers = bare(root)?;
+        }
+        for (key, value) in wrappers {
+            match value {
+                Value::Object(servers) if is_same(key, "mcp") => layout.read_mcp(servers),
+                Value::Object(servers) => layout.servers.extend(servers),
+                Value::Null => {}
+                _ => return Err(format!("`{key}` must be an object of names and servers")),
+            }
+        }
+        // JSON has no comments, so people write `"//": "…"` or `"_comment": "…"`.
+        let is_comment =
+            |name: &str, value: &Value| name.starts_with(['/', '_', '$']) && !value.is_object();
+        layout
+            .servers
+            .retain(|(name, value)| !is_comment(name, value));
+        Ok(layout)
+    }
+
+    /// Whether Gemini CLI's `mcp.allowed` or `mcp.excluded` switches a server off.
+    pub(super) fn excludes(&self, name: &String) -> bool {
+        let is_allowed = self
+            .allowed
+            .as_ref()
+            .is_none_or(|names| names.contains(name));
+        !is_allowed || self.excluded.contains(name)
+    }
+
+    /// `mcp` holds servers for opencode, `servers` for VS Code, and settings for Gemini CLI.
+    fn read_mcp(&mut self, mcp: &'a Map<String, Value>) {
+        self.read_inputs(Fields(mcp));
+        for (key, value) in mcp {
+            match (key.as_str(), value) {
+                ("servers", Value::Object(servers)) if !has_endpoint(value) => {
+                    self.servers.extend(servers);
+                }
+                ("allowed", Value::Array(_)) => self.allowed = as_list(value),
+                ("excluded", Value::Array(_)) => self.excluded = as_list(value).unwrap_or_default(),
+                ("discovery" | "gallery", _) if !has_endpoint(value) => {}
+                (_, Value::Object(_)) => self.servers.push((key, value)),
+                _ => {}
+            }
+        }
+    }
+
+    fn read_inputs(&mut self, fields: Fields<'_>) {
+        let inputs = fields
+            .find(&["inputs"])
+            .and_then(|(_, inputs)| inputs.as_array());
+        let default = |input: &Value| Some((as_text(&input["id"])?, as_text(&input["default"])?));
+        self.inputs
+            .extend(inputs.into_iter().flatten().filter_map(default));
+    }
+}
+
+/// With no wrapper, only the look of the values tells a config from any other JSON.
+fn bare(root: &Map<String, Value>) -> Result<Vec<(&String, &Value)>, Problem> {
+    let is_reserved = |key: &str| RESERVED.iter().any(|name| is_same(key, name));
+    let is_candidate = |(key, value): &(&String, &Value)| value.is_object() && !is_reserved(key);
+    let servers: Vec<_> = root.iter().filter(is_candidate).collect();
+    let looks_like_server = |server: &Map<String, Value>| {
+        let find = |names| Fields(server).find(names);
+        find(&ENDPOINT_FIELDS)
+            .or(find(&["args", "enabled", "disabled"]))
+            .is_some()
+    };
+    let mut objects = servers.iter().filter_map(|(_, value)| value.as_object());
+    if objects.any(looks_like_server) {
+        return Ok(servers);
+    }
+    if root.keys().all(|key| key.starts_with('$')) || root.keys().any(|key| is_reserved(key)) {
+        return Ok(servers);
+    }
+    Err(r#"it names no server; write {"mcpServers": {"NAME": {"command": "…"}}}"#.to_owned())
+}
+
+/// Tells a server that is called `mcp` or `servers` from the wrapper of that name.
+fn has_endpoint(value: &Value) -> bool {
+    let endpoint = value
+        .as_object()
+        .and_then(|object| Fields(object).find(&ENDPOINT_FIELDS));
+    endpoint.is_some_and(|(_, value)| !value.is_object())
+}

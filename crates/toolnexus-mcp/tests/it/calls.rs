@@ -1,0 +1,196 @@
+use std::sync::{Arc, Mutex};
+
+use fixture_servers::FaultServer;
+use futures_util::future::join_all;
+use serde_json::json;
+use toolnexus_core::{
+    CancellationToken, Context, ErrorKind, Guards, Status, ToolSource, ToolSourceExt,
+};
+use toolnexus_mcp::McpOptions;
+
+use crate::{assert_has, call, source, source_with};
+
+#[tokio::test]
+async fn every_kind_of_content_arrives_whole() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry()).await;
+    for result in [
+        json!({
+            "content": [
+                {"type": "text", "text": "a", "annotations": {"audience": ["user"], "priority": 0.7}, "_meta": {"k": 1}},
+                {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+                {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+                {"type": "resource", "resource": {"uri": "a://t", "mimeType": "text/plain", "text": "t"}},
+                {"type": "resource", "resource": {"uri": "a://b", "blob": "AAAA"}},
+                {"type": "resource_link", "uri": "a://l", "name": "l", "description": "d", "size": 3},
+            ],
+            "structuredContent": {"n": 9007199254740993_u64, "f": 0.1},
+            "isError": true,
+            "_meta": {"trace": "t"},
+        }),
+        json!({"content": [{"type": "hologram", "frames": 3}, {"type": "text", "text": "kept"}]}),
+        json!({"content": [], "structuredContent": {"only": true}}),
+    ] {
+        assert_eq!(
+            json!(source.execute("s_reply", result.clone()).await.unwrap()),
+            result
+        );
+    }
+    assert_eq!(
+        source.execute("s_reply", json!({})).await.unwrap().output(),
+        ""
+    );
+}
+
+#[tokio::test]
+async fn a_protocol_error_carries_the_server_s_words_and_the_connection_lives_on() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry()).await;
+    for (code, kind) in [
+        (-32602, ErrorKind::InvalidArguments),
+        (-32603, ErrorKind::Other),
+    ] {
+        let error = source
+            .execute(
+                "s_refuse",
+                json!({"error": {"code": code, "message": "not today"}}),
+            )
+            .await
+            .unwrap_err();
+        assert_eq!(error.kind(), kind);
+        assert_has(error, "not today");
+    }
+    let malformed = source
+        .execute("s_reply", json!({"content": 5}))
+        .await
+        .unwrap_err();
+    assert_has(malformed, "sent a malformed result");
+    assert_eq!(
+        (server.pids().len(), server.received("tools/call").len()),
+        (1, 3)
+    );
+}
+
+#[tokio::test]
+async fn garbage_on_stdout_and_megabytes_on_stderr_do_no_harm() {
+    let server = FaultServer::new(json!({"garbage": true}));
+    let source = source(server.entry()).await;
+    assert_eq!(
+        call(&source, "s_flood", json!({"stderr": 8 << 20, "stdout": 3})).await,
+        "xxx"
+    );
+    assert!(crate::detail(&source, "stderr").len() < 2000);
+}
+
+#[tokio::test]
+async fn a_result_of_twenty_megabytes_arrives_whole() {
+    let server = FaultServer::new(json!({}));
+    let result = source(server.entry())
+        .await
+        .execute("s_flood", json!({"stdout": 20_000_000}))
+        .await;
+    assert_eq!(result.unwrap().output().len(), 20_000_000);
+}
+
+#[tokio::test]
+async fn a_message_past_the_limit_fails_its_own_call_only() {
+    let server = FaultServer::new(json!({}));
+    let source = source_with(server.entry(), McpOptions::new().max_message_size(10_000)).await;
+    let error = source
+        .execute("s_flood", json!({"stdout": 1_000_000}))
+        .await
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert_has(error, "limit of 10000 bytes");
+    assert_eq!(call(&source, "s_flood", json!({"stdout": 1})).await, "x");
+    assert_eq!(server.pids().len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_that_times_out_is_cancelled_or_is_dropped_is_cancelled_on_the_server() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"toolTimeout": 0.3}))).await;
+
+    assert_eq!(
+        source
+            .execute("s_hang", json!({}))
+            .await
+            .unwrap_err()
+            .kind(),
+        ErrorKind::TimedOut
+    );
+    let token = CancellationToken::new();
+    let cancelled = source.execute_with(
+        "s_progress",
+        json!({"pause": 10}),
+        Context::new().with_cancellation(token.clone()),
+    );
+    let (cancelled, ()) = tokio::join!(cancelled, async {
+        server.wait_for("tools/call", 2).await;
+        token.cancel();
+    });
+    assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
+    tokio::select! {
+        outcome = source.execute("s_progress", json!({"pause": 10})) => panic!("{outcome:?}"),
+        () = server.wait_for("tools/call", 3) => {}
+    }
+
+    server.wait_for("notifications/cancelled", 3).await;
+    let ids = |method, path| {
+        Vec::from_iter(
+            server
+                .received(method)
+                .iter()
+                .map(|message| message.pointer(path).cloned()),
+        )
+    };
+    assert_eq!(
+        ids("notifications/cancelled", "/params/requestId"),
+        ids("tools/call", "/id")
+    );
+    assert_eq!(source.report().status(), &Status::Connected);
+}
+
+#[tokio::test]
+async fn progress_arrives_in_order_and_extends_the_timeout_up_to_the_ceiling() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"toolTimeout": 1}))).await;
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let sink = seen.clone();
+    let cx = Context::new().with_progress(move |progress| {
+        sink.lock()
+            .unwrap()
+            .push((progress.done(), progress.total()))
+    });
+
+    let result = source
+        .execute_with("s_progress", json!({"steps": 30, "pause": 50}), cx)
+        .await;
+    assert_eq!(result.unwrap().output(), "finished");
+    assert_eq!(
+        *seen.lock().unwrap(),
+        Vec::from_iter((1..=30).map(|step| (f64::from(step), Some(30.0))))
+    );
+
+    let guards = Guards::new().timeout_ceiling(std::time::Duration::from_millis(1200));
+    let endless = guards.wrap(source.resolve("s_progress").await.unwrap());
+    let args = serde_json::from_value(json!({"pause": 20})).unwrap();
+    assert_has(
+        endless.call(args, &Context::new()).await.unwrap_err(),
+        "timed out after 1.2s",
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_in_flight_share_one_process_and_never_cross() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry()).await;
+    let echoed = join_all((0..100).map(|n| call(&source, "s_echo", json!({"n": n})))).await;
+    assert!(
+        echoed
+            .iter()
+            .map(|echo| echo["arguments"]["n"].as_i64().unwrap())
+            .eq(0..100)
+    );
+    assert_eq!(server.pids().len(), 1);
+}

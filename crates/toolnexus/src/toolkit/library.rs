@@ -1,0 +1,125 @@
+//! The prompts and resources of all sources, as one library.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, join_all};
+use toolnexus_core::{
+    Arguments, Context, Error, ErrorKind, Library, Prompt, PromptMessages, Resource,
+    ResourceContents, ResourceTemplate, async_trait,
+};
+
+pub(super) struct Libraries(pub(super) Vec<Arc<dyn Library>>);
+
+type List<T> = for<'a> fn(&'a dyn Library) -> BoxFuture<'a, Result<Vec<T>, Error>>;
+
+impl Libraries {
+    /// Each item with its library. The first wins a key, and a library that fails is left out.
+    async fn gather<T>(&self, list: List<T>, key: fn(&T) -> &str) -> Vec<(&dyn Library, T)> {
+        let lists = join_all(self.0.iter().map(|library| list(&**library))).await;
+        let (mut all, mut keys) = (Vec::new(), HashSet::new());
+        for (library, items) in self.0.iter().zip(lists) {
+            let items = items.inspect_err(|error| tracing::warn!("a list is left out: {error:#}"));
+            let new = items
+                .into_iter()
+                .flatten()
+                .filter(|item| keys.insert(key(item).to_owned()));
+            all.extend(new.map(|item| (&**library, item)));
+        }
+        all
+    }
+
+    async fn all_prompts(&self) -> Vec<(&dyn Library, Prompt)> {
+        self.gather(|library| library.prompts(), Prompt::name).await
+    }
+
+    async fn all_resources(&self) -> Vec<(&dyn Library, Resource)> {
+        self.gather(|library| library.resources(), Resource::uri)
+            .await
+    }
+
+    async fn all_templates(&self) -> Vec<(&dyn Library, ResourceTemplate)> {
+        self.gather(
+            |library| library.resource_templates(),
+            ResourceTemplate::uri_template,
+        )
+        .await
+    }
+
+    /// Who lists the URI, or else has the template that fits it best.
+    async fn owner(&self, uri: &str) -> Option<&dyn Library> {
+        if let [only] = &self.0[..] {
+            return Some(&**only);
+        }
+        let (resources, templates) = tokio::join!(self.all_resources(), self.all_templates());
+        let listed = resources.iter().find(|(_, resource)| resource.uri() == uri);
+        let fit = |template: &ResourceTemplate| {
+            let fixed = template.uri_template().split('{').next()?;
+            uri.starts_with(fixed).then_some(fixed.len())
+        };
+        let fits = templates
+            .iter()
+            .rev()
+            .filter_map(|(library, template)| Some((fit(template)?, *library)));
+        let best = fits
+            .max_by_key(|(length, _)| *length)
+            .map(|(_, library)| library);
+        listed.map(|(library, _)| *library).or(best)
+    }
+}
+
+fn items<T>(owned: Vec<(&dyn Library, T)>) -> Result<Vec<T>, Error> {
+    Ok(owned.into_iter().map(|(_, item)| item).collect())
+}
+
+#[async_trait]
+impl Library for Libraries {
+    async fn prompts(&self) -> Result<Vec<Prompt>, Error> {
+        items(self.all_prompts().await)
+    }
+
+    async fn get_prompt(
+        &self,
+        name: &str,
+        args: Arguments,
+        cx: &Context,
+    ) -> Result<PromptMessages, Error> {
+        match self
+            .all_prompts()
+            .await
+            .iter()
+            .find(|(_, prompt)| prompt.name() == name)
+        {
+            Some((library, _)) => library.get_prompt(name, args, cx).await,
+            None => Err(Error::new(
+                ErrorKind::InvalidArguments,
+                format!("unknown prompt `{name}`"),
+            )),
+        }
+    }
+
+    async fn resources(&self) -> Result<Vec<Resource>, Error> {
+        items(self.all_resources().await)
+    }
+
+    async fn resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
+        items(self.all_templates().await)
+    }
+
+    async fn read_resource(&self, uri: &str, cx: &Context) -> Result<Vec<ResourceContents>, Error> {
+        if let Some(library) = self.owner(uri).await {
+            return library.read_resource(uri, cx).await;
+        }
+        // A result may link to a resource that is in no list.
+        for library in &self.0 {
+            match library.read_resource(uri, cx).await {
+                Err(error) if error.kind() != ErrorKind::Cancelled => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::new(
+            ErrorKind::InvalidArguments,
+            format!("unknown resource `{uri}`"),
+        ))
+    }
+}

@@ -1,0 +1,156 @@
+//! One source inside a toolkit, and what it last listed.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use toolnexus_core::{
+    Guards, Notice, NoticeKind, Origin, Override, Report, Status, Tool, ToolSource, name,
+};
+
+const CUSTOM_LOAD_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Member {
+    pub(super) source: Arc<dyn ToolSource>,
+    /// The same source.
+    pub(super) concrete: Arc<dyn Any + Send + Sync>,
+    pub(super) kind: Kind,
+    /// `None` until the first load has ended.
+    listing: watch::Sender<Option<Listing>>,
+}
+
+/// What a toolkit can expect of a source.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// It knows its names by their prefix, and can say why one of them is missing.
+    Server,
+    /// It lists its tools or fails, within limits of its own.
+    Bounded,
+    /// Nothing.
+    Custom,
+}
+
+#[derive(Default)]
+struct Listing {
+    /// With valid names, and guarded.
+    tools: Vec<Arc<dyn Tool>>,
+    instructions: Option<String>,
+    /// Why the last load failed. The tools are then those of the load before.
+    failure: Option<String>,
+}
+
+impl Member {
+    pub(crate) fn new(source: impl ToolSource + 'static, kind: Kind) -> Self {
+        let source = Arc::new(source);
+        Self {
+            concrete: source.clone(),
+            source,
+            kind,
+            listing: watch::Sender::new(None),
+        }
+    }
+
+    pub(super) fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.listing
+            .borrow()
+            .iter()
+            .flat_map(|listing| listing.tools.clone())
+            .collect()
+    }
+
+    pub(super) async fn loaded(&self) {
+        drop(self.listing.subscribe().wait_for(Option::is_some).await);
+    }
+
+    /// Asks the source for its tools. Nothing that the source does gets past this.
+    pub(super) async fn list(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
+        let limit = match self.kind {
+            Kind::Custom => CUSTOM_LOAD_TIMEOUT,
+            Kind::Server | Kind::Bounded => Duration::MAX,
+        };
+        match tokio::time::timeout(limit, AssertUnwindSafe(self.source.tools()).catch_unwind())
+            .await
+        {
+            Ok(Ok(listed)) => listed.map_err(|error| format!("{error:#}")),
+            Ok(Err(_)) => Err("it panicked while it listed its tools".to_owned()),
+            Err(_) => Err(format!("it did not list its tools within {limit:?}")),
+        }
+    }
+
+    /// Keeps the outcome of [`list`](Self::list), and tells whether a model would see a change.
+    pub(super) fn keep(&self, listed: Result<Vec<Arc<dyn Tool>>, String>, guards: &Guards) -> bool {
+        let (tools, failure) = match listed {
+            Ok(tools) => (self.prepare(tools, guards), None),
+            Err(failure) => (self.tools(), Some(failure)),
+        };
+        let new = Listing {
+            tools,
+            instructions: self.source.instructions(),
+            failure,
+        };
+        let mut is_changed = false;
+        self.listing.send_modify(|listing| {
+            let old = listing.take().unwrap_or_default();
+            let has_same_specs = old
+                .tools
+                .iter()
+                .map(|tool| tool.spec())
+                .eq(new.tools.iter().map(|tool| tool.spec()));
+            is_changed = !has_same_specs || old.instructions != new.instructions;
+            *listing = Some(new);
+        });
+        is_changed
+    }
+
+    fn prepare(&self, tools: Vec<Arc<dyn Tool>>, guards: &Guards) -> Vec<Arc<dyn Tool>> {
+        let names: Vec<&str> = tools.iter().map(|tool| tool.spec().name()).collect();
+        let prepare = |(tool, name): (&Arc<dyn Tool>, String)| {
+            let spec = tool.spec();
+            if spec.name() == name && spec.origin().is_some() {
+                return guards.wrap(Arc::clone(tool));
+            }
+            let origin = spec.origin().cloned();
+            let origin =
+                origin.unwrap_or_else(|| Origin::new(self.source.id().clone(), spec.name()));
+            let named = Override::new(Arc::clone(tool)).with_name(name);
+            guards.wrap(Arc::new(named.map_spec(|spec| spec.with_origin(origin))))
+        };
+        tools
+            .iter()
+            .zip(name::expose(&names))
+            .map(prepare)
+            .collect()
+    }
+
+    /// The source's own report, and what it cannot know: a custom source need not report at all.
+    pub(super) fn report(&self) -> Report {
+        let report = self.source.report();
+        let Some(listing) = &*self.listing.borrow() else {
+            return match report.status() {
+                Status::Ready | Status::Connected => report.with_status(Status::Connecting),
+                _ => report,
+            };
+        };
+        let unchecked = listing.tools.iter().filter_map(|tool| {
+            let (name, fault) = (tool.spec().name(), tool.spec().schema_fault()?);
+            let message =
+                format!("`{name}` runs unchecked, since its schema does not compile: {fault}");
+            Some(Notice::new(NoticeKind::Warning, message))
+        });
+        let report = report.with_notices(unchecked);
+        match (&listing.failure, report.status()) {
+            (Some(failure), Status::Ready | Status::Closed) => {
+                report.with_status(Status::Failed(failure.clone()))
+            }
+            (Some(failure), Status::Connecting | Status::Connected)
+                if self.kind != Kind::Server =>
+            {
+                report.with_status(Status::Failed(failure.clone()))
+            }
+            _ => report,
+        }
+    }
+}
