@@ -132,6 +132,10 @@ impl<'a> Exchange<'a> {
                 }
                 if matches!(fault.kind, FaultKind::Unauthorized(_)) {
                     go_down(&failure);
+                    // Another process may have stored newer tokens since we read ours.
+                    if self.retried_after.replace(failure.clone()).is_none() {
+                        return Ok(());
+                    }
                 }
                 drop(lease);
                 return self.sign_in(failure).await;

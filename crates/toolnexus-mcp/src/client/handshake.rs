@@ -72,16 +72,10 @@ async fn local(
 }
 
 async fn remote(address: &Address, launch: &Arc<Launch>) -> Result<Connection, Failure> {
-    let failed = |cause| Failure::new(Phase::Handshake, launch.secrets.hide(cause));
-    let url = address.url.clone();
-    let client = tokio::task::spawn_blocking(move || HttpClient::new(&url)).await;
-    let client = client.map_err(|error| failed(error.to_string()))?;
-    let client = client.map_err(|error| failed(format!("cannot set up HTTP: {error}")))?;
+    let failed = |error| Failure::new(Phase::Handshake, launch.secrets.hide(format!("{error:#}")));
+    let client = HttpClient::new(&address.url).await.map_err(failed)?;
     let signed_in = match Account::of(launch) {
-        Some(account) => account
-            .resume()
-            .await
-            .map_err(|error| failed(format!("{error:#}")))?,
+        Some(account) => account.resume().await.map_err(failed)?,
         None => None,
     };
     let outcome = match signed_in {
@@ -109,14 +103,22 @@ where
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: None,
     });
-    match shake(
-        streamable(client.clone(), address, limit),
-        mode,
-        launch,
-        None,
-    )
-    .await
-    {
+    let current = |mode| {
+        shake(
+            streamable(client.clone(), address, limit),
+            mode,
+            launch,
+            None,
+        )
+    };
+    let outcome = match current(mode).await {
+        // rmcp falls back on an orderly refusal of the new handshake, but not on `{}` or a 500.
+        Err(fault) if fault.kind == FaultKind::Refused && launch.protocol.is_none() => {
+            current(ClientLifecycleMode::Initialize).await
+        }
+        outcome => outcome,
+    };
+    match outcome {
         Err(fault) if fault.kind == FaultKind::Refused => {
             match timeout(SSE_PROBE, legacy()).await {
                 Ok(Ok(wire)) => shake(wire, ClientLifecycleMode::Initialize, launch, None).await,

@@ -65,6 +65,19 @@ async fn a_restarted_server_gets_a_new_handshake_and_the_call_succeeds() {
 }
 
 #[tokio::test]
+async fn a_server_that_stumbles_over_the_new_handshake_gets_the_old_one() {
+    let stumbles = |message: &Value| {
+        (message["method"] == "server/discover")
+            .then(|| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    };
+    let mock = Mock::start(stumbles).await;
+    assert_eq!(
+        call(&source(json!({"url": mock.url})).await, "s_echo", json!({})).await,
+        json!({})
+    );
+}
+
+#[tokio::test]
 async fn a_call_that_may_have_run_is_never_sent_twice() {
     let cut_stream = || {
         (

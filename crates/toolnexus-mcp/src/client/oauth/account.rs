@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use rmcp::transport::auth::{
-    AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
+    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest,
+    AuthorizationSession, OAuthClientConfig, WWWAuthenticateParams,
 };
 use serde_json::json;
 use url::{Position, Url};
@@ -12,6 +13,7 @@ use url::{Position, Url};
 use super::slot::Slot;
 use crate::client::launch::{Launch, Target};
 use crate::client::private_file;
+use crate::client::transport::HttpClient;
 use crate::config::OAuthClient;
 
 pub(in crate::client) struct Account<'a> {
@@ -34,6 +36,7 @@ impl<'a> Account<'a> {
                 store: Arc::clone(&launch.options.token_store),
                 key: private_file::digest(&json!([launch.server, url])),
                 client_secret: None,
+                challenge: None,
             },
             url: url.parse().ok()?,
         })
@@ -46,8 +49,8 @@ impl<'a> Account<'a> {
         let Some(saved) = self.slot.store.load(&self.slot.key).await? else {
             return Ok(None);
         };
-        self.slot.client_secret = saved.client_secret;
-        let mut manager = self.manager().await?;
+        (self.slot.client_secret, self.slot.challenge) = (saved.client_secret, saved.challenge);
+        let (mut manager, _) = self.discover().await?;
         manager.set_credential_store(self.slot.clone());
         if !manager.initialize_from_store().await? {
             return Ok(None);
@@ -65,17 +68,14 @@ impl<'a> Account<'a> {
         challenge: Option<&str>,
         redirect: &str,
     ) -> anyhow::Result<AuthorizationSession> {
-        let mut manager = self.manager().await?;
-        let challenge = challenge.filter(|challenge| !challenge.is_empty());
-        let metadata = manager
-            .resolve_metadata_from_challenge(challenge)
-            .await?
-            .metadata;
+        self.slot.challenge = challenge
+            .filter(|challenge| !challenge.is_empty())
+            .map(Into::into);
+        let (mut manager, metadata) = self.discover().await?;
         let takes_url_as_id = metadata
             .additional_fields
             .get("client_id_metadata_document_supported")
             == Some(&json!(true));
-        manager.set_metadata(metadata);
 
         // A sign-in for a wider scope must not lose the scopes that were granted before.
         let saved = self.slot.store.load(&self.slot.key).await.ok().flatten();
@@ -84,9 +84,8 @@ impl<'a> Account<'a> {
             chosen => chosen.to_vec(),
         };
         if let Some(saved) = saved {
-            let demanded = challenge.map(|challenge| {
-                rmcp::transport::auth::WWWAuthenticateParams::parse(challenge, &self.url)
-            });
+            let demanded =
+                challenge.map(|challenge| WWWAuthenticateParams::parse(challenge, &self.url));
             let demanded = demanded.and_then(|params| params.scope).unwrap_or_default();
             scopes.extend(
                 saved
@@ -125,8 +124,35 @@ impl<'a> Account<'a> {
             .map_err(|(_, error)| error.into())
     }
 
-    /// A company's authorization server is often on its own network.
-    async fn manager(&self) -> anyhow::Result<AuthorizationManager> {
-        Ok(AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?)
+    async fn discover(&self) -> anyhow::Result<(AuthorizationManager, AuthorizationMetadata)> {
+        // A company's authorization server is often on its own network.
+        let mut manager =
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+        let is_ours =
+            |issuer: &str| Url::parse(issuer).is_ok_and(|url| url.origin() == self.url.origin());
+        let metadata = match manager
+            .resolve_metadata_from_challenge(self.slot.challenge.as_deref())
+            .await
+        {
+            // A server of revision 2025-03-26 has its metadata at its root, whatever path its
+            // issuer has. Within one origin, nobody can pose as another.
+            Err(AuthError::AuthorizationServerMismatch {
+                expected_issuer,
+                received_issuer,
+                ..
+            }) if is_ours(&expected_issuer) && is_ours(&received_issuer) => {
+                let url = self.url.join("/.well-known/oauth-authorization-server")?;
+                let metadata: AuthorizationMetadata =
+                    HttpClient::new(&url).await?.get_json(url).await?;
+                ensure!(
+                    metadata.issuer == Some(received_issuer),
+                    "the server names two issuers"
+                );
+                metadata
+            }
+            resolved => resolved?.metadata,
+        };
+        manager.set_metadata(metadata.clone());
+        Ok((manager, metadata))
     }
 }

@@ -15,6 +15,7 @@ pub(super) struct Slot {
     pub(super) key: String,
     /// The secret from a dynamic registration. rmcp does not keep it, and a refresh needs it.
     pub(super) client_secret: Option<String>,
+    pub(super) challenge: Option<String>,
 }
 
 fn failed(error: impl Into<anyhow::Error>) -> AuthError {
@@ -39,6 +40,7 @@ impl CredentialStore for Slot {
             client_id: stored.client_id,
             client_secret: self.client_secret.clone(),
             issuer: stored.issuer,
+            challenge: self.challenge.clone(),
             token: json!(stored.token_response),
             scopes: stored.granted_scopes,
             received_at: stored.token_received_at,

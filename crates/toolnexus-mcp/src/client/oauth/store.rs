@@ -43,6 +43,8 @@ pub struct Credentials {
     pub(super) client_id: String,
     pub(super) client_secret: Option<String>,
     pub(super) issuer: Option<String>,
+    /// The `WWW-Authenticate` header that led to the issuer.
+    pub(super) challenge: Option<String>,
     /// The token response of RFC 6749, section 5.1.
     pub(super) token: Value,
     pub(super) scopes: Vec<String>,

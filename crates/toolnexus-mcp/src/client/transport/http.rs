@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context as _, ensure};
 use futures_util::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{StatusCode, redirect};
@@ -14,12 +15,14 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
     StreamableHttpPostResponse, StreamableHttpResponseLimits,
 };
+use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use crate::client::launch::Address;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 const MAX_REDIRECTS: usize = 10;
+const MAX_DOCUMENT: usize = 1 << 20;
 
 /// What servers on the TypeScript SDK say, with status 400, to a session that they have forgotten.
 const UNKNOWN_SESSION: [&str; 2] = [
@@ -55,8 +58,7 @@ pub(in crate::client) fn streamable<C: StreamableHttpClient>(
 pub(in crate::client) struct HttpClient(reqwest::Client);
 
 impl HttpClient {
-    /// Blocks while it reads the system's certificates.
-    pub(in crate::client) fn new(url: &Url) -> reqwest::Result<Self> {
+    pub(in crate::client) async fn new(url: &Url) -> anyhow::Result<Self> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::custom(within_origin))
@@ -68,13 +70,33 @@ impl HttpClient {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             name => name == Some(Host::Domain("localhost")),
         };
-        if is_loopback {
+        let builder = if is_loopback {
             builder.no_proxy()
         } else {
             builder
+        };
+        // It reads the system's certificates.
+        let client = tokio::task::spawn_blocking(|| builder.build()).await?;
+        Ok(Self(client.context("cannot set up HTTP")?))
+    }
+
+    pub(in crate::client) async fn get_json<T: DeserializeOwned>(
+        &self,
+        url: Url,
+    ) -> anyhow::Result<T> {
+        let (mut response, mut body) = (
+            self.0.get(url).send().await?.error_for_status()?,
+            Vec::new(),
+        );
+        while let Some(chunk) = response.chunk().await? {
+            body.extend(chunk);
+            ensure!(
+                body.len() <= MAX_DOCUMENT,
+                "{} is too large",
+                response.url()
+            );
         }
-        .build()
-        .map(Self)
+        Ok(serde_json::from_slice(&body)?)
     }
 }
 

@@ -1,0 +1,27 @@
+//! Each figure is a ratio to a baseline from the same run. `cargo xtask bench` builds what they need.
+#![expect(clippy::print_stdout, reason = "it is a report")]
+
+mod mcp;
+mod measure;
+mod skills;
+
+use futures_util::FutureExt;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with("--"));
+    let benchmarks = [
+        ("skills", skills::load().boxed_local()),
+        ("mcp-call", mcp::call().boxed_local()),
+        ("mcp-start", mcp::start().boxed_local()),
+        ("mcp-lazy", mcp::lazy().boxed_local()),
+        ("mcp-reconnect", mcp::reconnect().boxed_local()),
+    ];
+    for (name, benchmark) in benchmarks {
+        if filter.as_ref().is_none_or(|filter| name.contains(filter)) {
+            println!("\n{name}");
+            benchmark.await?;
+        }
+    }
+    Ok(())
+}

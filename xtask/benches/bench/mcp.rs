@@ -1,0 +1,165 @@
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::RunningService;
+use rmcp::{RoleClient, ServiceExt};
+use serde_json::{Value, json};
+use tokio::process::{Child, Command};
+use toolnexus::{Status, Toolkit};
+use xtask::target;
+
+use crate::measure::{descriptors_and_children, interleaved, memory, report};
+
+async fn toolkit(servers: Value) -> Result<Toolkit> {
+    let toolkit = Toolkit::builder()
+        .mcp_config(servers)
+        .builtins(false)
+        .build()
+        .await?;
+    ensure!(
+        toolkit
+            .mcp_status()
+            .values()
+            .all(|status| *status == Status::Connected)
+    );
+    Ok(toolkit)
+}
+
+fn copies(count: usize, entry: &Value) -> Value {
+    (0..count)
+        .map(|n| (format!("s{n}"), entry.clone()))
+        .collect()
+}
+
+/// A client of rmcp's with nothing around it.
+struct Bare {
+    client: RunningService<RoleClient, ()>,
+    _child: Child,
+}
+
+impl Bare {
+    async fn start(command: &mut Command) -> Result<Self> {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        let pipes = child
+            .stdout
+            .take()
+            .zip(child.stdin.take())
+            .context("no pipes")?;
+        Ok(Self {
+            client: ().serve(pipes).await?,
+            _child: child,
+        })
+    }
+
+    async fn echo(&self, tool: &'static str, text: &str) -> Result<()> {
+        let args = serde_json::from_value(json!({"text": text}))?;
+        let result = self
+            .client
+            .call_tool(CallToolRequestParams::new(tool).with_arguments(args))
+            .await?;
+        ensure!(
+            result.content[0]
+                .as_text()
+                .is_some_and(|echoed| echoed.text == text)
+        );
+        Ok(())
+    }
+}
+
+pub(crate) async fn call() -> Result<()> {
+    let (server, text) = (target("release/demo-server"), "x".repeat(100));
+    let toolkit = toolkit(json!({"s": {"command": server}})).await?;
+    let bare = Bare::start(&mut Command::new(server)).await?;
+    let ours = async || {
+        let result = toolkit.execute("s_echo", json!({"text": text})).await?;
+        ensure!(result.content()[0].as_text() == Some(&text));
+        Ok(())
+    };
+    let times = interleaved(20_000, ours, async || bare.echo("echo", &text).await).await?;
+    report(
+        "a 100-byte echo through the toolkit",
+        "through bare rmcp",
+        times,
+        1.1,
+    );
+    Ok(())
+}
+
+pub(crate) async fn start() -> Result<()> {
+    let slow = json!({"command": [target("release/fault-server"), r#"{"startDelay": 1000}"#]});
+    let start = async |count| toolkit(copies(count, &slow)).await.map(drop);
+    let times = interleaved(3, async || start(20).await, async || start(1).await).await?;
+    report("20 servers that sleep a second", "one", times, 1.3);
+    Ok(())
+}
+
+pub(crate) async fn lazy() -> Result<()> {
+    let home = tempfile::tempdir()?;
+    let entry = |n| {
+        (
+            format!("s{n}"),
+            json!({"command": "mcp-server-memory", "env": {"MEMORY_FILE_PATH": home.path().join(format!("{n}.jsonl"))}}),
+        )
+    };
+    std::fs::write(
+        home.path().join("ten.json"),
+        Value::from_iter((0..10).map(entry)).to_string(),
+    )?;
+    std::fs::write(home.path().join("none.json"), "{}")?;
+    let tools = async |config, has_servers| {
+        let mut command = Command::new(target("release/toolnexus"));
+        command
+            .args(["tools", "--lazy", "--config", config])
+            .current_dir(home.path());
+        let output = command.env("XDG_CACHE_HOME", home.path()).output().await?;
+        ensure!(
+            output.status.success()
+                && String::from_utf8(output.stdout)?.contains("s9_read_graph") == has_servers
+        );
+        Ok(())
+    };
+    let times = interleaved(
+        101,
+        async || tools("ten.json", true).await,
+        async || tools("none.json", false).await,
+    )
+    .await?;
+    report(
+        "toolnexus tools over ten cached Node servers",
+        "over none",
+        times,
+        2.0,
+    );
+    Ok(())
+}
+
+pub(crate) async fn reconnect() -> Result<()> {
+    let toolkit = toolkit(json!({"s": {"command": target("release/fault-server")}})).await?;
+    let us = std::process::id();
+    for cycle in 1..=1100 {
+        let process: Value =
+            serde_json::from_str(&toolkit.execute("s_self", json!({})).await?.output())?;
+        if cycle == 100 || cycle == 1100 {
+            let ((descriptors, children), memory) = (descriptors_and_children(us)?, memory(us)?);
+            println!(
+                "  after {cycle} kills: {descriptors} descriptors, {children} children, {memory} KiB"
+            );
+        }
+        ensure!(
+            Command::new("kill")
+                .args(["-9", &process["pid"].to_string()])
+                .status()
+                .await?
+                .success()
+        );
+        while toolkit.mcp_status()["s"] == Status::Connected {
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(())
+}

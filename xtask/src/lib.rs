@@ -1,0 +1,25 @@
+//! Where things are, for the chores and for the tests and benchmarks that they run.
+
+use std::path::{Path, PathBuf};
+
+/// The root of the workspace.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// A path in Cargo's target folder.
+pub fn target(path: &str) -> PathBuf {
+    let folder = std::env::var_os("CARGO_TARGET_DIR");
+    root().join(folder.unwrap_or("target".into())).join(path)
+}
+
+/// A path among the installed peers.
+pub fn peer(path: &str) -> PathBuf {
+    target("peers").join(path)
+}
+
+/// The folders of the peers' programs, to go in front of `PATH`.
+pub fn peer_programs() -> [PathBuf; 3] {
+    ["python/bin", "node/node_modules/.bin", "conda/bin"].map(peer)
+}

@@ -1,0 +1,72 @@
+//! The chores of the workspace: `cargo xtask help`.
+
+mod consumers;
+mod graph;
+mod peers;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Checks the crate graph, the root folder, and each feature alone
+    Tidy,
+    /// Builds and runs three crates that depend on ours from outside the workspace
+    Consumers,
+    /// Installs the pinned peers, lints their scripts, and tests against them
+    Interop {
+        /// Runs only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Checks that every provider takes every tool in a folder of `tools/list` results
+    Catalogs { folder: PathBuf },
+    /// Measures speed and memory, each as a ratio to a baseline in the same run
+    Bench {
+        /// Runs only the benchmarks whose names hold this
+        filter: Option<String>,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    let (chore, sh) = (Chore::parse(), Shell::new()?);
+    let start = sh.current_dir();
+    sh.change_dir(xtask::root());
+    // With the flags of the README's test command, these build nothing a second time.
+    let all = ["--workspace", "--all-features"];
+    match chore {
+        Chore::Tidy => graph::check(&sh)?,
+        Chore::Consumers => consumers::check(&sh)?,
+        Chore::Interop { filter } => {
+            peers::install(&sh)?;
+            peers::lint(&sh)?;
+            cmd!(sh, "cargo test --quiet {all...} --no-run").run()?;
+            cmd!(sh, "cargo test {all...} --test interop -- {filter...}").run()?;
+        }
+        Chore::Catalogs { folder } => {
+            let (folder, catalogs) = (start.join(folder), xtask::target("debug/examples/catalogs"));
+            peers::install(&sh)?;
+            cmd!(sh, "cargo test --quiet {all...} --no-run").run()?;
+            let envelopes = cmd!(sh, "{catalogs} {folder}").read()?;
+            cmd!(sh, "python xtask/peers/python/provider_types.py")
+                .stdin(envelopes)
+                .run()?;
+        }
+        Chore::Bench { filter } => {
+            peers::install(&sh)?;
+            cmd!(
+                sh,
+                "cargo build --quiet --release {all...} --bins --bench bench"
+            )
+            .run()?;
+            cmd!(
+                sh,
+                "cargo bench --quiet {all...} --bench bench -- {filter...}"
+            )
+            .run()?;
+        }
+    }
+    Ok(())
+}
