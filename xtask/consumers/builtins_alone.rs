@@ -8,7 +8,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let read = tools.iter().find(|tool| tool.spec().name() == "read");
     let args = serde_json::from_value(json!({"path": "Cargo.toml"}))?;
-    let result = read.ok_or("no read")?.call(args, &Default::default()).await?;
+    let result = read
+        .ok_or("no read")?
+        .call(args, &Default::default())
+        .await?;
     assert!(result.output().contains("builtins_alone"));
     Ok(())
 }

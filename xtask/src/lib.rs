@@ -23,3 +23,8 @@ pub fn peer(path: &str) -> PathBuf {
 pub fn peer_programs() -> [PathBuf; 3] {
     ["python/bin", "node/node_modules/.bin", "conda/bin"].map(peer)
 }
+
+/// The README's code is compiled as a doctest.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
