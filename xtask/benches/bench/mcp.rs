@@ -77,7 +77,7 @@ pub(crate) async fn call() -> Result<()> {
     let bare = Bare::start(&mut Command::new(server)).await?;
     let ours = async || {
         let result = toolkit.execute("s_echo", json!({"text": text})).await?;
-        ensure!(result.content()[0].as_text() == Some(&text));
+        ensure!(result.content()[0].as_text() == Some(text.as_str()));
         Ok(())
     };
     let times = interleaved(20_000, ours, async || bare.echo("echo", &text).await).await?;
