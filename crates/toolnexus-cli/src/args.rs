@@ -1,3 +1,4 @@
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -55,6 +56,8 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Serve the tools as one MCP server, on stdio or HTTP
+    Serve(Serve),
     /// Sign in to a remote MCP server
     Login {
         /// Its name in the config
@@ -85,6 +88,37 @@ pub(crate) struct Sources {
     /// Pass the whole environment to local servers
     #[arg(long, global = true)]
     pub(crate) inherit_env: bool,
+    /// Keep each server's stderr and changes of state in this folder
+    #[arg(long, value_name = "DIR", global = true)]
+    pub(crate) log_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Serve {
+    /// Serve HTTP at PORT (on loopback) or HOST:PORT. TOOLNEXUS_TOKEN sets a bearer token, which any other host needs
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub(crate) http: Option<SocketAddr>,
+    /// Keep no sessions, so that replicas can stand behind a load balancer
+    #[arg(long, requires = "http")]
+    pub(crate) stateless: bool,
+    /// Take this Host header too. May repeat
+    #[arg(long, value_name = "HOST", requires = "http")]
+    pub(crate) allow_host: Vec<String>,
+    /// Take this Origin header too. May repeat
+    #[arg(long, value_name = "ORIGIN", requires = "http")]
+    pub(crate) allow_origin: Vec<String>,
+    /// Serve the built-in tools too. A client has its own, so they are off by default
+    #[arg(long, conflicts_with = "no_builtins")]
+    pub(crate) builtins: bool,
+    /// Shorten longer tool names, for a client that adds a prefix
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    pub(crate) max_name_length: usize,
+    /// Append a line of JSON to this file for each call
+    #[arg(long, value_name = "FILE")]
+    pub(crate) audit: Option<PathBuf>,
+    /// Put each call's arguments into the audit file. They may hold secrets
+    #[arg(long, requires = "audit")]
+    pub(crate) audit_arguments: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +126,16 @@ pub(crate) enum Format {
     Table,
     Json,
     Provider(Style),
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or("expected PORT or HOST:PORT")
 }
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use toolnexus::mcp::{FileTokenStore, McpOptions};
+use toolnexus::mcp::{FileTokenStore, McpConfig, McpOptions};
 use toolnexus::{Report, Status, Toolkit, ToolkitBuilder};
 
 use crate::args::Sources;
@@ -12,16 +12,21 @@ use crate::output;
 const TICK: Duration = Duration::from_millis(100);
 
 impl Sources {
+    pub(crate) async fn config(&self) -> anyhow::Result<McpConfig> {
+        let mut config = McpConfig::default();
+        for file in &self.configs {
+            config = config.merge(McpConfig::load(file).await?);
+        }
+        Ok(config)
+    }
+
     /// A builder whose sources load in the background.
-    pub(crate) fn builder(&self) -> ToolkitBuilder {
+    pub(crate) fn builder(&self, config: McpConfig) -> ToolkitBuilder {
         let options = self.mcp_options();
         let builder = Toolkit::builder()
             .in_background(true)
             .builtins(!self.no_builtins);
-        let builder = self
-            .configs
-            .iter()
-            .fold(builder, ToolkitBuilder::mcp_config);
+        let builder = builder.mcp_config(config);
         let builder = self
             .skill_dirs
             .iter()

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod commands;
 mod load;
+mod log;
 mod output;
 mod signals;
 
@@ -11,8 +12,6 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::args::Cli;
 use crate::commands::Outcome;
@@ -37,19 +36,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<Outcome> {
-    if let Ok(filter) = std::env::var("TOOLNEXUS_LOG") {
-        let mut filter: Targets = filter
-            .parse()
-            .map_err(|error| anyhow::anyhow!("TOOLNEXUS_LOG: {error}"))?;
-        if filter.default_level() == Some(LevelFilter::TRACE) {
-            // At this level rmcp prints whole messages, with any secret that is pinned into one.
-            filter = filter.with_target("rmcp", LevelFilter::DEBUG);
-        }
-        let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-        tracing_subscriber::registry()
-            .with(log.with_filter(filter))
-            .init();
-    }
+    log::init(cli.sources.log_dir.as_deref())?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

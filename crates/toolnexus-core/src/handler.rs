@@ -119,7 +119,8 @@ struct Question {
 }
 
 impl Handler {
-    fn new(tool: Arc<dyn Tool>, cx: Context) -> Self {
+    /// A call to a tool that is resolved already. A tool without guards gets the defaults.
+    pub fn new(tool: Arc<dyn Tool>, cx: Context) -> Self {
         let tool = match tool.guards() {
             Some(_) => tool,
             None => Guards::new().wrap(tool),
@@ -166,10 +167,10 @@ impl Handler {
         }
     }
 
-    /// Takes every step, with `wait_for` as the one who answers.
-    async fn run(mut self, args: Value) -> Result<ToolResult, Error> {
+    /// Takes every step, with the `wait_for` of the context or the toolkit as the one who answers.
+    pub async fn run(mut self, args: impl Into<Value>) -> Result<ToolResult, Error> {
         let wait_for = self.wait_for();
-        self.begin(args, wait_for.is_some())?;
+        self.begin(args.into(), wait_for.is_some())?;
         let mut step = self.advance().await?;
         loop {
             let reply = match (step, &wait_for) {

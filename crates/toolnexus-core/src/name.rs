@@ -55,7 +55,7 @@ pub fn expose(names: &[impl AsRef<str>]) -> Vec<String> {
         let chosen = if is_valid(name) || plain_will_do {
             plain
         } else {
-            let mut candidates = (0..).map(|attempt| hashed(&plain, name, attempt));
+            let mut candidates = (0..).map(|attempt| hashed(&plain, name, attempt, MAX_LEN));
             candidates
                 .find(|c| taken.insert(c.clone()))
                 .unwrap_or(plain.clone())
@@ -66,6 +66,14 @@ pub fn expose(names: &[impl AsRef<str>]) -> Vec<String> {
         .iter()
         .map(|name| exposed[name.as_ref()].clone())
         .collect()
+}
+
+/// A name of at most `max_len` bytes. A longer one is cut, and ends in a stable hash.
+pub fn shorten(name: &str, max_len: usize) -> String {
+    match name.len() <= max_len {
+        true => name.to_owned(),
+        false => hashed(name, name, 0, max_len),
+    }
 }
 
 /// A sentence that offers up to three of the `known` names, if any is close to `wrong`.
@@ -106,11 +114,14 @@ fn may_follow(c: char) -> bool {
 }
 
 /// Users write these names into configs, so the hash must never change.
-fn hashed(plain: &str, original: &str, attempt: u32) -> String {
+fn hashed(plain: &str, original: &str, attempt: u32, max_len: usize) -> String {
     let mut hasher = FnvHasher::default();
     hasher.write(original.as_bytes());
     hasher.write(&attempt.to_le_bytes());
     let hash = hasher.finish();
-    let stem = &plain[..plain.len().min(MAX_LEN - HASH_LEN)];
+    let stem: String = plain
+        .chars()
+        .take(max_len.saturating_sub(HASH_LEN))
+        .collect();
     format!("{stem}_{:08x}", (hash >> 32) as u32 ^ hash as u32)
 }

@@ -54,7 +54,7 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
-    /// Fires when [`tools`](Self::tools) may give another list. `None` if it never will.
+    /// Fires when the tools or the [`library`](Self::library) may have changed. `None` if they never do.
     fn changes(&self) -> Option<Changes> {
         None
     }

@@ -2,6 +2,10 @@
 
 mod client;
 mod config;
+#[cfg(feature = "server")]
+mod server;
 
 pub use crate::client::{Credentials, FileTokenStore, McpOptions, McpSource, TokenStore};
 pub use crate::config::{ConfigInput, McpConfig};
+#[cfg(feature = "server")]
+pub use crate::server::{McpServer, McpServerConfig, McpService};

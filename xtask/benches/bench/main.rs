@@ -1,8 +1,10 @@
 //! Each figure is a ratio to a baseline from the same run. `cargo xtask bench` builds what they need.
 #![expect(clippy::print_stdout, reason = "it is a report")]
 
+mod bare;
 mod mcp;
 mod measure;
+mod serve;
 mod skills;
 
 use futures_util::FutureExt;
@@ -16,6 +18,9 @@ async fn main() -> anyhow::Result<()> {
         ("mcp-start", mcp::start().boxed_local()),
         ("mcp-lazy", mcp::lazy().boxed_local()),
         ("mcp-reconnect", mcp::reconnect().boxed_local()),
+        ("serve-call", serve::call().boxed_local()),
+        ("serve-proxy", serve::beside_fastmcp().boxed_local()),
+        ("serve-load", serve::load().boxed_local()),
     ];
     for (name, benchmark) in benchmarks {
         if filter.as_ref().is_none_or(|filter| name.contains(filter)) {

@@ -1,14 +1,10 @@
-use std::process::Stdio;
-
-use anyhow::{Context, Result, ensure};
-use rmcp::model::CallToolRequestParams;
-use rmcp::service::RunningService;
-use rmcp::{RoleClient, ServiceExt};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use toolnexus::{Status, Toolkit};
 use xtask::target;
 
+use crate::bare::Bare;
 use crate::measure::{descriptors_and_children, interleaved, memory, report};
 
 async fn toolkit(servers: Value) -> Result<Toolkit> {
@@ -30,45 +26,6 @@ fn copies(count: usize, entry: &Value) -> Value {
     (0..count)
         .map(|n| (format!("s{n}"), entry.clone()))
         .collect()
-}
-
-/// A client of rmcp's with nothing around it.
-struct Bare {
-    client: RunningService<RoleClient, ()>,
-    _child: Child,
-}
-
-impl Bare {
-    async fn start(command: &mut Command) -> Result<Self> {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
-        let pipes = child
-            .stdout
-            .take()
-            .zip(child.stdin.take())
-            .context("no pipes")?;
-        Ok(Self {
-            client: ().serve(pipes).await?,
-            _child: child,
-        })
-    }
-
-    async fn echo(&self, tool: &'static str, text: &str) -> Result<()> {
-        let args = serde_json::from_value(json!({"text": text}))?;
-        let result = self
-            .client
-            .call_tool(CallToolRequestParams::new(tool).with_arguments(args))
-            .await?;
-        ensure!(
-            result.content[0]
-                .as_text()
-                .is_some_and(|echoed| echoed.text == text)
-        );
-        Ok(())
-    }
 }
 
 pub(crate) async fn call() -> Result<()> {

@@ -1,13 +1,29 @@
 //! The official conformance suite.
 
+use toolnexus::mcp::{McpServer, McpServerConfig};
+
+use crate::conformance_fixture::Fixture;
 use crate::node;
 
 /// Extensions for a program that signs in without a person, which we do not offer. There, put a
 /// token into `headers`.
-const NOT_APPLICABLE: [&str; 3] = [
+const NOT_FOR_OUR_CLIENT: [&str; 3] = [
     "auth/client-credentials-jwt",
     "auth/client-credentials-basic",
     "auth/cross-app-access-complete-flow",
+];
+
+const NOT_FOR_OUR_SERVER: [&str; 7] = [
+    // Logging and sampling are deprecated. A source logs through `tracing`, and has no model.
+    "logging-set-level",
+    "tools-call-with-logging",
+    "tools-call-sampling",
+    // A source has no completions and no subscriptions, so the server declares neither.
+    "completion-complete",
+    "resources-subscribe",
+    "resources-unsubscribe",
+    // It needs a tool that closes its own HTTP stream, and a tool knows of no transport.
+    "server-sse-polling",
 ];
 
 fn scenarios(side: &str) -> Vec<String> {
@@ -39,7 +55,7 @@ fn every_client_scenario_passes() {
     let mut failures = Vec::new();
     for scenario in scenarios
         .iter()
-        .filter(|scenario| !NOT_APPLICABLE.contains(&scenario.as_str()))
+        .filter(|scenario| !NOT_FOR_OUR_CLIENT.contains(&scenario.as_str()))
     {
         let mut suite = node("conformance");
         suite.args([
@@ -58,6 +74,39 @@ fn every_client_scenario_passes() {
                 "{scenario}\n{}",
                 String::from_utf8_lossy(&run.stderr)
             ));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_server_scenario_passes() {
+    let scenarios = scenarios("--server");
+    assert_eq!(scenarios.len(), 32);
+    let server = McpServer::start(Fixture, McpServerConfig::http(([127, 0, 0, 1], 0)))
+        .await
+        .unwrap();
+    let mut failures = Vec::new();
+    for scenario in scenarios
+        .iter()
+        .filter(|scenario| !NOT_FOR_OUR_SERVER.contains(&scenario.as_str()))
+    {
+        let run = node("conformance")
+            .args([
+                "server",
+                "--scenario",
+                scenario,
+                "--url",
+                &server.url().unwrap(),
+            ])
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&run.stdout);
+        if !run.status.success()
+            || !report.contains(" 0 failed, 0 warnings")
+            || report.contains("Passed: 0/")
+        {
+            failures.push(format!("{scenario}\n{report}"));
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -2,16 +2,20 @@
 //! them on the `PATH`.
 #![cfg(test)]
 
+mod clients;
 mod conformance;
+mod conformance_fixture;
 mod desktop;
 mod oauth;
 mod providers;
 mod python;
+mod replicas;
 mod typescript;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use fixture_servers::Listening;
 use serde_json::{Value, json};
 use toolnexus::{Answer, Toolkit};
 
@@ -26,6 +30,34 @@ fn python(name: &str) -> Command {
         .arg(script(name))
         .env("FASTMCP_LOG_LEVEL", "ERROR");
     command
+}
+
+/// `toolnexus serve` over these servers, whose config is written into `folder`.
+fn serve_command(folder: &Path, servers: &Value) -> Vec<String> {
+    let config = folder.join("mcp.json");
+    std::fs::write(&config, servers.to_string()).unwrap();
+    [
+        &xtask::target("debug/toolnexus"),
+        Path::new("serve"),
+        Path::new("--config"),
+        &config,
+    ]
+    .map(|word| word.display().to_string())
+    .into()
+}
+
+/// The same on HTTP, behind the bearer token `secret`.
+fn serve_http(folder: &Path, servers: &Value, flags: &[&str]) -> Listening {
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", r#"exec "$@" 2>&1"#, "sh"])
+        .args(serve_command(folder, servers));
+    Listening::start(
+        command
+            .args(["--http", "0"])
+            .args(flags)
+            .env("TOOLNEXUS_TOKEN", "secret"),
+    )
 }
 
 /// A Node program, held to loopback.

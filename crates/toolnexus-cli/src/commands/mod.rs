@@ -1,12 +1,13 @@
 mod call;
 mod login;
+mod serve;
 mod skills;
 mod status;
 mod tools;
 
-use toolnexus::{Toolkit, ToolkitBuilder, name};
+use toolnexus::{Toolkit, name};
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, Sources};
 use crate::signals;
 
 /// How a command that could run has ended.
@@ -19,10 +20,7 @@ pub(crate) enum Outcome {
 pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome> {
     match command {
         Command::Tools { format } => {
-            with_toolkit(sources.builder(), async |toolkit| {
-                tools::run(toolkit, format).await
-            })
-            .await
+            with_toolkit(&sources, async |toolkit| tools::run(toolkit, format).await).await
         }
         Command::Call {
             name,
@@ -30,18 +28,19 @@ pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome
             json,
         } => {
             let arguments = call::read_arguments(&arguments)?;
-            with_toolkit(sources.builder(), async |toolkit| {
+            with_toolkit(&sources, async |toolkit| {
                 call::run(toolkit, &name, arguments, json).await
             })
             .await
         }
         Command::Status { source, json } => {
-            with_toolkit(sources.builder(), async |toolkit| {
+            with_toolkit(&sources, async |toolkit| {
                 status::run(toolkit, source.as_deref(), json).await
             })
             .await
         }
         Command::Skills { json } => skills::run(&sources, json).await,
+        Command::Serve(args) => serve::run(&sources, args).await,
         Command::Login { server } => login::login(&sources, &server).await,
         Command::Logout { server } => login::logout(&sources, &server).await,
     }
@@ -49,10 +48,10 @@ pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome
 
 /// Runs a command, and closes the toolkit however that ends.
 async fn with_toolkit(
-    builder: ToolkitBuilder,
+    sources: &Sources,
     command: impl AsyncFnOnce(&Toolkit) -> anyhow::Result<Outcome>,
 ) -> anyhow::Result<Outcome> {
-    let toolkit = builder.build().await?;
+    let toolkit = sources.builder(sources.config().await?).build().await?;
     // No source has started yet: the runtime has one thread, and this task has not yielded.
     let stop = signals::listen()?;
     let outcome = tokio::select! {

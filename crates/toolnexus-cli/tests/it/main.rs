@@ -3,6 +3,7 @@
 
 mod call;
 mod listing;
+mod serve;
 mod status;
 
 use std::io::Write;
@@ -49,6 +50,7 @@ impl Project {
             .current_dir(self.0.path())
             .env("HOME", self.0.path());
         command
+            .env_remove("TOOLNEXUS_TOKEN")
             .env_remove("XDG_CACHE_HOME")
             .env_remove("XDG_DATA_HOME");
         command

@@ -117,15 +117,20 @@ impl Connection {
 
     /// A server without a session tells of changes only while it is asked to. Never returns.
     pub(super) async fn listen(&self) {
-        let tools = self
+        let mut all = SubscriptionFilter::default();
+        (
+            all.tools_list_changed,
+            all.prompts_list_changed,
+            all.resources_list_changed,
+        ) = (Some(true), Some(true), Some(true));
+        let filter = self
             .info
             .as_ref()
-            .and_then(|info| info.capabilities.tools.as_ref());
-        if !self.is_stateless() || tools.is_none_or(|tools| tools.list_changed != Some(true)) {
+            .map(|info| all.supported_by(&info.capabilities))
+            .unwrap_or_default();
+        if !self.is_stateless() || filter == SubscriptionFilter::default() {
             return std::future::pending().await;
         }
-        let mut filter = SubscriptionFilter::default();
-        filter.tools_list_changed = Some(true);
         loop {
             match self.peer.listen(filter.clone()).await {
                 Ok(mut subscription) => {

@@ -235,7 +235,9 @@ impl<'a> Exchange<'a> {
         };
         if links.is_empty() {
             return Err(refused(match refusal.code {
-                ErrorCode::INVALID_PARAMS => ErrorKind::InvalidArguments,
+                ErrorCode::INVALID_PARAMS | ErrorCode::RESOURCE_NOT_FOUND => {
+                    ErrorKind::InvalidArguments
+                }
                 ErrorCode::METHOD_NOT_FOUND => ErrorKind::Unsupported,
                 _ => ErrorKind::Other,
             }));

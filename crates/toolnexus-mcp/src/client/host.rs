@@ -27,6 +27,7 @@ pub(super) struct Host {
     pub(super) launch: Arc<Launch>,
     pub(super) calls: Arc<Calls>,
     pub(super) tools_changed: Notify,
+    pub(super) library_changed: Notify,
     pub(super) hung_up: CancellationToken,
 }
 
@@ -36,6 +37,7 @@ impl Host {
             launch: Arc::clone(launch),
             calls: Arc::default(),
             tools_changed: Notify::new(),
+            library_changed: Notify::new(),
             hung_up: CancellationToken::new(),
         })
     }
@@ -69,6 +71,10 @@ impl Host {
     pub(super) fn notice(&self, notification: &ServerNotification) {
         match notification {
             ServerNotification::ToolListChangedNotification(_) => self.tools_changed.notify_one(),
+            ServerNotification::PromptListChangedNotification(_)
+            | ServerNotification::ResourceListChangedNotification(_) => {
+                self.library_changed.notify_one();
+            }
             ServerNotification::LoggingMessageNotification(log) => self.log(&log.params),
             ServerNotification::ProgressNotification(notification) => {
                 let report = &notification.params;

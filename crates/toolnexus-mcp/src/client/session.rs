@@ -67,6 +67,7 @@ pub(super) async fn run(supervisor: Arc<Supervisor>, start_at: Instant) {
     );
     session.connection.close().await;
     session.leave(&supervisor, || Link::Idle);
+    tracing::info!(server = supervisor.name(), "the connection is closed");
 }
 
 async fn open(
@@ -76,6 +77,7 @@ async fn open(
     if start_at > Instant::now() {
         sleep_until(start_at).await;
     }
+    tracing::info!(server = supervisor.name(), "the server is starting");
     let launch = supervisor.launch().await?;
     let deadline = Instant::now() + launch.start_timeout;
     let last_child = Mutex::new(None);
@@ -188,8 +190,10 @@ impl Session {
 
     async fn follow_changes(&self, supervisor: &Arc<Supervisor>) {
         loop {
-            self.connection.host.tools_changed.notified().await;
-            self.refresh(supervisor).await;
+            tokio::select! {
+                () = self.connection.host.tools_changed.notified() => self.refresh(supervisor).await,
+                () = self.connection.host.library_changed.notified() => supervisor.changes.notify(),
+            }
             sleep(REFRESH_PAUSE).await;
         }
     }

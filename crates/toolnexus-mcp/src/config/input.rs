@@ -5,10 +5,12 @@ use serde_json::Value;
 use toolnexus_core::{Error, ErrorKind, Notice, NoticeKind};
 use toolnexus_io::{document, home, text};
 
+use super::McpConfig;
+
 /// Claude Code keeps its history in the same file as its servers.
 const MAX_SIZE: u64 = 64 << 20;
 
-/// A config that has not been read yet: a path, JSON text or a JSON value.
+/// Where a config comes from: a path, JSON text, a JSON value, or an [`McpConfig`].
 ///
 /// A string is JSON text if it starts with `{`, `[` or a comment, and a path otherwise. A path
 /// that ends in `.toml` is read as TOML.
@@ -20,6 +22,7 @@ enum Input {
     File(PathBuf),
     Text(String),
     Value(Value),
+    Loaded(McpConfig),
 }
 
 /// A parsed config, and where it came from.
@@ -31,9 +34,10 @@ pub(super) struct Document {
 
 impl ConfigInput {
     /// Blocks on the file.
-    pub(super) fn read(self) -> Result<Document, Error> {
+    pub(super) fn read(self) -> Result<McpConfig, Error> {
         match self.0 {
-            Input::Value(root) => Ok(Document {
+            Input::Loaded(config) => Ok(config),
+            Input::Value(root) => McpConfig::new(Document {
                 root,
                 file: None,
                 notices: Vec::new(),
@@ -52,7 +56,7 @@ impl ConfigInput {
     }
 }
 
-fn parse(text: &str, file: Option<PathBuf>) -> Result<Document, Error> {
+fn parse(text: &str, file: Option<PathBuf>) -> Result<McpConfig, Error> {
     let extension = file.as_deref().and_then(Path::extension);
     let parsed = match extension.is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         true => document::parse_toml(text).map(|root| (root, Vec::new())),
@@ -68,7 +72,7 @@ fn parse(text: &str, file: Option<PathBuf>) -> Result<Document, Error> {
         notice.at(title(file.as_deref()), Some(line))
     });
     let notices = notices.collect();
-    Ok(Document {
+    McpConfig::new(Document {
         root,
         file,
         notices,
@@ -125,6 +129,12 @@ impl From<&Path> for ConfigInput {
 impl From<Value> for ConfigInput {
     fn from(value: Value) -> Self {
         Self(Input::Value(value))
+    }
+}
+
+impl From<McpConfig> for ConfigInput {
+    fn from(config: McpConfig) -> Self {
+        Self(Input::Loaded(config))
     }
 }
 

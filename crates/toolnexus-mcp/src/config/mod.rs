@@ -62,7 +62,7 @@ impl McpConfig {
     /// a config. A bad entry is no error here: it fails its own server.
     pub async fn load(input: impl Into<ConfigInput>) -> Result<Self, Error> {
         let input = input.into();
-        let read = tokio::task::spawn_blocking(|| Self::new(input.read()?));
+        let read = tokio::task::spawn_blocking(|| input.read());
         read.await.map_err(anyhow::Error::from)?
     }
 

@@ -12,6 +12,8 @@ mod listing;
 mod mock;
 mod overrides;
 mod secrets;
+#[cfg(feature = "server")]
+mod serving;
 mod supervision;
 
 use serde_json::{Value, json};

@@ -33,11 +33,9 @@ pub(crate) enum Kind {
     Custom,
 }
 
-#[derive(Default)]
 struct Listing {
     /// With valid names, and guarded.
     tools: Vec<Arc<dyn Tool>>,
-    instructions: Option<String>,
     /// Why the last load failed. The tools are then those of the load before.
     failure: Option<String>,
 }
@@ -80,29 +78,13 @@ impl Member {
         }
     }
 
-    /// Keeps the outcome of [`list`](Self::list), and tells whether a model would see a change.
-    pub(super) fn keep(&self, listed: Result<Vec<Arc<dyn Tool>>, String>, guards: &Guards) -> bool {
+    /// Keeps the outcome of [`list`](Self::list).
+    pub(super) fn keep(&self, listed: Result<Vec<Arc<dyn Tool>>, String>, guards: &Guards) {
         let (tools, failure) = match listed {
             Ok(tools) => (self.prepare(tools, guards), None),
             Err(failure) => (self.tools(), Some(failure)),
         };
-        let new = Listing {
-            tools,
-            instructions: self.source.instructions(),
-            failure,
-        };
-        let mut is_changed = false;
-        self.listing.send_modify(|listing| {
-            let old = listing.take().unwrap_or_default();
-            let has_same_specs = old
-                .tools
-                .iter()
-                .map(|tool| tool.spec())
-                .eq(new.tools.iter().map(|tool| tool.spec()));
-            is_changed = !has_same_specs || old.instructions != new.instructions;
-            *listing = Some(new);
-        });
-        is_changed
+        self.listing.send_replace(Some(Listing { tools, failure }));
     }
 
     fn prepare(&self, tools: Vec<Arc<dyn Tool>>, guards: &Guards) -> Vec<Arc<dyn Tool>> {

@@ -53,14 +53,11 @@ impl Roster {
 
     fn keep(&self, member: &Member, listed: Result<Vec<Arc<dyn Tool>>, String>) {
         // Under the lock, so that whoever learns of the load also gets its tools.
-        let is_changed = {
-            let _seen = self.seen.lock();
-            self.is_stale.store(true, Ordering::Release);
-            member.keep(listed, &self.guards)
-        };
-        if is_changed {
-            self.changes.notify();
-        }
+        let seen = self.seen.lock();
+        self.is_stale.store(true, Ordering::Release);
+        member.keep(listed, &self.guards);
+        drop(seen);
+        self.changes.notify();
     }
 
     /// Loads a member, and loads it again on each of its changes.

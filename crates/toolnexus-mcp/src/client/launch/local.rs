@@ -9,7 +9,8 @@ use toolnexus_io::variables::Secrets;
 
 use super::Expander;
 use crate::McpOptions;
-use crate::config::{Local, Problem};
+use crate::client::private_file;
+use crate::config::{Local, Problem, ServerConfig};
 
 /// What programs need in order to run at all, and what holds no credential.
 #[rustfmt::skip]
@@ -22,6 +23,9 @@ const SAFE_ENV: &[&str] = &[
     "PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
 ];
 
+/// Lists the entries that led to a process, as digests.
+const ANCESTRY: &str = "TOOLNEXUS_ANCESTRY";
+
 /// A local server's process.
 pub(in crate::client) struct Program {
     /// As the user wrote it, if it was not found.
@@ -30,6 +34,7 @@ pub(in crate::client) struct Program {
     folder: PathBuf,
     env: BTreeMap<String, String>,
     inherits_env: bool,
+    ancestry: String,
 }
 
 impl Program {
@@ -91,7 +96,23 @@ impl Program {
             folder,
             env,
             inherits_env: local.inherit_env.unwrap_or(options.inherit_env),
+            ancestry: std::env::var(ANCESTRY).unwrap_or_default(),
         })
+    }
+
+    /// People paste `toolnexus serve` into the very config that it serves. It would start itself
+    /// without end.
+    pub(super) fn started_by(mut self, config: &ServerConfig) -> Result<Self, Problem> {
+        if let Some(file) = &config.file {
+            let entry = private_file::digest(&json!([file.to_string_lossy(), config.name]));
+            if self.ancestry.contains(&entry) {
+                return Err(
+                    "it is the entry that started this process, and would do so without end".into(),
+                );
+            }
+            self.ancestry.push_str(&entry);
+        }
+        Ok(self)
     }
 
     pub(in crate::client) fn command(&self) -> Result<Command, Problem> {
@@ -102,6 +123,7 @@ impl Program {
                 .filter_map(|name| Some((name, std::env::var_os(name)?)));
             command.env_clear().envs(safe);
         }
+        command.envs((!self.ancestry.is_empty()).then_some((ANCESTRY, &self.ancestry)));
         command
             .args(&self.args)
             .envs(&self.env)

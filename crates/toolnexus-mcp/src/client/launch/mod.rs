@@ -43,19 +43,21 @@ impl Launch {
         options: &McpOptions,
     ) -> Result<Self, Problem> {
         let mut expander = Expander::new(&config.variables, &options.variables);
-        let launch = Self::expand(&mut expander, &config.name, entry, options);
+        let launch = Self::expand(&mut expander, config, entry, options);
         launch.map_err(|problem| expander.secrets.hide(problem))
     }
 
     fn expand(
         expander: &mut Expander,
-        server: &str,
+        config: &ServerConfig,
         entry: &Entry,
         options: &McpOptions,
     ) -> Result<Self, Problem> {
         let env = expander.environment(entry)?;
         let target = match &entry.endpoint {
-            Endpoint::Local(local) => Target::Local(Program::new(local, env, options, expander)?),
+            Endpoint::Local(local) => {
+                Target::Local(Program::new(local, env, options, expander)?.started_by(config)?)
+            }
             Endpoint::Remote(remote) => Target::Remote(Box::new(Address::new(remote, expander)?)),
         };
         let roots = match &entry.roots {
@@ -81,7 +83,7 @@ impl Launch {
             expander.value("pin", pin)?;
         }
         Ok(Self {
-            server: server.to_owned(),
+            server: config.name.clone(),
             target,
             secrets: expander.secrets.clone(),
             protocol: entry.protocol.clone(),

@@ -1,0 +1,229 @@
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::audit::Audit;
+use super::stdio::Streams;
+
+/// How and where an [`McpServer`](crate::McpServer) serves.
+pub struct McpServerConfig {
+    pub(super) transport: Transport,
+    pub(super) settings: Settings,
+}
+
+pub(super) enum Transport {
+    Stdio,
+    Streams(Streams),
+    Http(SocketAddr),
+    Mounted,
+}
+
+pub(super) struct Settings {
+    pub(super) name: String,
+    pub(super) token: Option<String>,
+    pub(super) hosts: Vec<String>,
+    pub(super) origins: Vec<String>,
+    pub(super) is_stateless: bool,
+    pub(super) max_name_length: usize,
+    pub(super) max_message_size: usize,
+    pub(super) max_sessions: usize,
+    pub(super) max_calls: usize,
+    pub(super) idle_timeout: Duration,
+    pub(super) startup_wait: Duration,
+    pub(super) drain_timeout: Duration,
+    audit_file: Option<PathBuf>,
+    audit_arguments: bool,
+}
+
+impl Settings {
+    pub(super) fn audit(&self) -> Option<Audit> {
+        Some(Audit::new(self.audit_file.clone()?, self.audit_arguments))
+    }
+}
+
+impl McpServerConfig {
+    /// Serves one client on stdin and stdout. Nothing else may print to stdout.
+    pub fn stdio() -> Self {
+        Self::new(Transport::Stdio)
+    }
+
+    /// Serves one client as on stdio, over a socket or any other pair of streams.
+    pub fn streams(
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        Self::new(Transport::Streams((Box::new(input), Box::new(output))))
+    }
+
+    /// Serves streamable HTTP at `/mcp`, with `/healthz` beside it. Port 0 is any free one.
+    /// An address that is not loopback needs a [`bearer_token`](Self::bearer_token).
+    pub fn http(address: impl Into<SocketAddr>) -> Self {
+        Self::new(Transport::Http(address.into()))
+    }
+
+    /// Listens nowhere. You mount its [`service`](crate::McpServer::service).
+    pub fn mounted() -> Self {
+        Self::new(Transport::Mounted)
+    }
+
+    fn new(transport: Transport) -> Self {
+        let is_http = matches!(transport, Transport::Http(_) | Transport::Mounted);
+        let settings = Settings {
+            name: "toolnexus".to_owned(),
+            token: None,
+            hosts: Vec::new(),
+            origins: Vec::new(),
+            is_stateless: false,
+            max_name_length: 64,
+            max_message_size: 32 << 20,
+            max_sessions: 1024,
+            max_calls: 1024,
+            idle_timeout: Duration::from_secs(30 * 60),
+            startup_wait: Duration::from_secs(8),
+            drain_timeout: Duration::from_millis(if is_http { 30_000 } else { 500 }),
+            audit_file: None,
+            audit_arguments: false,
+        };
+        Self {
+            transport,
+            settings,
+        }
+    }
+
+    /// Sets the name that clients see. The default is `toolnexus`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.name = name.into();
+        self
+    }
+
+    /// Makes every HTTP request show `Authorization: Bearer <token>`.
+    pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
+        self.settings.token = Some(token.into());
+        self
+    }
+
+    /// Takes this `Host`, as `name` or `name:port`, beside loopback. With none, a server that has
+    /// a bearer token takes any.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.settings.hosts.push(host.into());
+        self
+    }
+
+    /// Takes this `Origin`, such as `https://app.example.com`, beside loopback.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.settings.origins.push(origin.into());
+        self
+    }
+
+    /// Keeps no HTTP sessions, so that any replica can take any request. Clients of revisions
+    /// before 2026-07-28 then get no questions and no list changes.
+    pub fn stateless(mut self, stateless: bool) -> Self {
+        self.settings.is_stateless = stateless;
+        self
+    }
+
+    /// Shortens longer tool names, for clients that add a prefix of their own. From 16 to 64.
+    pub fn max_name_length(mut self, length: usize) -> Self {
+        self.settings.max_name_length = length;
+        self
+    }
+
+    /// Sets the size in bytes past which a client's message is refused. The default is 32 MiB.
+    pub fn max_message_size(mut self, bytes: usize) -> Self {
+        self.settings.max_message_size = bytes.max(1);
+        self
+    }
+
+    /// Sets how many sessions and subscriptions there may be. The default is 1,024.
+    pub fn max_sessions(mut self, count: usize) -> Self {
+        self.settings.max_sessions = count;
+        self
+    }
+
+    /// Sets how many calls may be in flight, over all clients. The default is 1,024.
+    pub fn max_calls(mut self, count: usize) -> Self {
+        self.settings.max_calls = count;
+        self
+    }
+
+    /// Sets how long an idle session lasts, and a call whose question a client does not come back
+    /// to answer. The default is 30 minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout = timeout;
+        self
+    }
+
+    /// Sets how long after the start a client is held while sources still load, since many clients
+    /// read the list only once. The default is 8 seconds, within the 10 that Codex allows.
+    pub fn startup_wait(mut self, wait: Duration) -> Self {
+        self.settings.startup_wait = wait;
+        self
+    }
+
+    /// Sets how long calls may run on at a shutdown. The default is 30 seconds on HTTP, and half a
+    /// second on stdio, where the client will soon kill the process.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.drain_timeout = timeout;
+        self
+    }
+
+    /// Appends a line of JSON to this file for each call, a refused one too. Processes can share it.
+    pub fn audit_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.audit_file = Some(file.into());
+        self
+    }
+
+    /// Puts the arguments into the audit file too. They may hold secrets.
+    pub fn audit_arguments(mut self, include: bool) -> Self {
+        self.settings.audit_arguments = include;
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let Settings {
+            token,
+            origins,
+            max_name_length,
+            ..
+        } = &self.settings;
+        if token.as_ref().is_some_and(|token| {
+            token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic())
+        }) {
+            return Err(
+                "the bearer token must be visible ASCII characters, with no space".to_owned(),
+            );
+        }
+        if let Some(origin) = origins
+            .iter()
+            .find(|origin| super::http::with_port(origin).is_none())
+        {
+            return Err(format!(
+                "`{origin}` is not an origin, such as https://app.example.com"
+            ));
+        }
+        if !(16..=64).contains(max_name_length) {
+            return Err("the longest name must be from 16 to 64 characters".to_owned());
+        }
+        match self.transport {
+            Transport::Http(address)
+                if token.is_none() && !address.ip().to_canonical().is_loopback() =>
+            {
+                Err(format!(
+                    "other machines could reach {address}, so it needs a bearer token"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for McpServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServerConfig")
+            .field("name", &self.settings.name)
+            .finish_non_exhaustive()
+    }
+}

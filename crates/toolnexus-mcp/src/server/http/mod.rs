@@ -1,0 +1,57 @@
+//! Streamable HTTP, on a port of our own or in the user's app.
+
+mod listener;
+mod service;
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::Router;
+use tokio::net::TcpListener;
+use url::Url;
+
+use self::listener::Listener;
+pub use self::service::McpService;
+use super::gateway::LAST_WORDS;
+
+/// Time for a connection that was accepted just before a shutdown to send its request.
+const LULL: Duration = Duration::from_millis(250);
+
+pub(super) async fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind(address).await?;
+    let address = listener.local_addr()?;
+    Ok((listener, address))
+}
+
+/// At a shutdown, each request is either served or cannot connect. A load balancer sends the
+/// second kind elsewhere by default, since it knows that they did not run.
+pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Result<()> {
+    let gateway = service.gateway();
+    let app = Router::new()
+        .route_service("/mcp", service.clone())
+        .route_service("/mcp/", service.clone());
+    let app = app.route_service("/healthz", service.clone());
+    let server = axum::serve(Listener::new(listener, gateway.draining.clone()), app);
+    let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
+    let shutdown = async {
+        gateway.draining.cancelled().await;
+        tokio::time::sleep(LULL).await;
+        service.drained().await?;
+        tokio::time::sleep(LAST_WORDS).await;
+        Ok(())
+    };
+    tokio::select! {
+        outcome = server => outcome,
+        outcome = shutdown => outcome,
+    }
+}
+
+/// An origin with its port spelled out. Without one, rmcp would take any port.
+pub(super) fn with_port(origin: &str) -> Option<String> {
+    let url = Url::parse(origin).ok()?;
+    let port = url
+        .port_or_known_default()
+        .map_or("*".to_owned(), |port| port.to_string());
+    Some(format!("{}://{}:{port}", url.scheme(), url.host_str()?))
+}

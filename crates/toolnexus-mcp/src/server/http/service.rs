@@ -1,0 +1,170 @@
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{fmt, io};
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::header::{AUTHORIZATION, CONNECTION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use http_body_util::BodyExt;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::server::gateway::Gateway;
+use crate::server::handler::Handler;
+
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+
+/// An [`McpServer`](crate::McpServer) as a tower service. It answers `/healthz`, and takes any
+/// other path as the MCP endpoint.
+///
+/// It checks `Host`, `Origin` and the bearer token as its config says. It cannot know where your
+/// app listens, so it does not insist on a token.
+#[derive(Clone)]
+pub struct McpService(Arc<Inner>);
+
+struct Inner {
+    gateway: Arc<Gateway>,
+    protocol: StreamableHttpService<Handler, LocalSessionManager>,
+}
+
+impl McpService {
+    pub(in crate::server) fn new(
+        gateway: &Arc<Gateway>,
+        address: Option<std::net::SocketAddr>,
+    ) -> Self {
+        let settings = &gateway.settings;
+        let mut config = StreamableHttpServerConfig::default();
+        config.legacy_session_mode = !settings.is_stateless;
+        config.json_response = true;
+        config.max_request_body_bytes = settings.max_message_size;
+        config.cancellation_token = gateway.stopped.clone();
+        // The check of `Host` keeps out web pages, and a page that has the token is welcome.
+        config.allowed_hosts = match settings.token.is_some() && settings.hosts.is_empty() {
+            true => Vec::new(),
+            false => LOOPBACK
+                .map(str::to_owned)
+                .into_iter()
+                .chain(address.map(|it| it.to_string()))
+                .chain(settings.hosts.clone())
+                .collect(),
+        };
+        let local = LOOPBACK
+            .iter()
+            .flat_map(|host| ["http", "https"].map(|scheme| format!("{scheme}://{host}:*")));
+        config.allowed_origins = local
+            .chain(
+                settings
+                    .origins
+                    .iter()
+                    .filter_map(|origin| super::with_port(origin)),
+            )
+            .collect();
+
+        let mut sessions = LocalSessionManager::default();
+        sessions.session_config.keep_alive = Some(settings.idle_timeout);
+        let shared = Arc::clone(gateway);
+        let protocol = StreamableHttpService::new(
+            move || Ok(Handler::new(&shared)),
+            Arc::new(sessions),
+            config,
+        );
+        Self(Arc::new(Inner {
+            gateway: Arc::clone(gateway),
+            protocol,
+        }))
+    }
+
+    pub(super) fn gateway(&self) -> &Gateway {
+        &self.0.gateway
+    }
+
+    /// Waits for a shutdown, and sees it through.
+    pub(in crate::server) async fn drained(&self) -> io::Result<()> {
+        self.gateway().draining.cancelled().await;
+        self.gateway().drain().await;
+        self.gateway().stopped.cancel();
+        Ok(())
+    }
+
+    async fn handle(&self, request: Request<Body>) -> Response {
+        let gateway = self.gateway();
+        let leaving = || (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n").into_response();
+        if request.uri().path() == "/healthz" {
+            return if gateway.draining.is_cancelled() {
+                leaving()
+            } else {
+                "ok\n".into_response()
+            };
+        }
+        if !gateway
+            .settings
+            .token
+            .as_ref()
+            .is_none_or(|token| shows(request.headers(), token))
+        {
+            return (
+                StatusCode::UNAUTHORIZED,
+                [(WWW_AUTHENTICATE, "Bearer")],
+                "a bearer token is needed\n",
+            )
+                .into_response();
+        }
+        // Within a session, it may bring the answer that a call in flight waits for.
+        let is_in_session = request.headers().contains_key("mcp-session-id");
+        if gateway.stopped.is_cancelled() || gateway.work.is_closed() && !is_in_session {
+            return leaving();
+        }
+        let work = (request.method() == Method::POST).then(|| gateway.work.token());
+        let response = self.0.protocol.handle(request).await;
+        // The body holds the token, so that a shutdown waits until the reply has been sent.
+        response.map(|body| Body::new(body.map_frame(move |frame| (frame, &work).0)))
+    }
+}
+
+/// Digests are of one length, so the time tells nothing of the token, not even how long it is.
+fn shows(headers: &HeaderMap, token: &str) -> bool {
+    let shown = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    shown.is_some_and(|(scheme, shown)| {
+        scheme.eq_ignore_ascii_case("bearer")
+            && bool::from(Sha256::digest(shown.trim()).ct_eq(&Sha256::digest(token)))
+    })
+}
+
+impl<B> tower_service::Service<Request<B>> for McpService
+where
+    B: HttpBody<Data = Bytes, Error: Into<axum::BoxError>> + Send + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (service, request) = (self.clone(), request.map(Body::new));
+        Box::pin(async move {
+            let mut response = service.handle(request).await;
+            if service.gateway().draining.is_cancelled() {
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok(response)
+        })
+    }
+}
+
+impl fmt::Debug for McpService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpService").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! Any source as one MCP server. A transport (`stdio` or `http`) gives each client a `handler`,
+//! and all of them share one `gateway`, through which each `call` runs.
+
+mod announcements;
+mod audit;
+mod call;
+mod config;
+mod gateway;
+mod handler;
+mod http;
+mod parked;
+mod question;
+mod stdio;
+mod wire;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use tokio_util::sync::DropGuard;
+use tokio_util::task::AbortOnDropHandle;
+use toolnexus_core::{Error, ErrorKind, ToolSource};
+
+pub use self::config::McpServerConfig;
+use self::config::Transport;
+use self::gateway::Gateway;
+pub use self::http::McpService;
+
+/// A running MCP server in front of a [`ToolSource`].
+///
+/// It never closes the source: you do, after [`shutdown`](Self::shutdown). Dropping it cancels
+/// the calls in flight, and stops it.
+///
+/// ```
+/// use std::sync::Arc;
+/// use serde_json::Value;
+/// use toolnexus_core::{FnTool, ToolList};
+/// use toolnexus_mcp::{McpServer, McpServerConfig};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let source = Arc::new(ToolList::new("demo", [FnTool::new("ping", "Answers.", |_: Value| "pong")]));
+/// let server = McpServer::start(source, McpServerConfig::http(([127, 0, 0, 1], 0))).await?;
+/// assert!(server.url().is_some_and(|url| url.ends_with("/mcp")));
+/// server.shutdown().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping the server stops it"]
+pub struct McpServer {
+    gateway: Arc<Gateway>,
+    service: McpService,
+    address: Option<SocketAddr>,
+    task: AbortOnDropHandle<io::Result<()>>,
+    _cancel_calls: DropGuard,
+    _end_streams: DropGuard,
+}
+
+impl McpServer {
+    /// Starts to serve. To keep using the source, pass an `Arc` of it, or a clone of a toolkit.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](ErrorKind::InvalidConfig) if the address is taken, or is not loopback and
+    /// has no bearer token, or if the audit file cannot be written.
+    pub async fn start(
+        source: impl ToolSource + 'static,
+        config: McpServerConfig,
+    ) -> Result<Self, Error> {
+        let invalid = |message: String| Error::new(ErrorKind::InvalidConfig, message);
+        config.check().map_err(invalid)?;
+        let McpServerConfig {
+            transport,
+            settings,
+        } = config;
+        if let Some(audit) = &settings.audit() {
+            audit.check().await.map_err(invalid)?;
+        }
+        let listener = match transport {
+            Transport::Http(address) => Some(
+                http::bind(address)
+                    .await
+                    .map_err(|error| invalid(format!("cannot listen on {address}: {error}")))?,
+            ),
+            _ => None,
+        };
+        let address = listener.as_ref().map(|(_, address)| *address);
+        let gateway = Gateway::new(Arc::new(source), settings);
+        let service = McpService::new(&gateway, address);
+
+        let (shared, mounted) = (Arc::clone(&gateway), service.clone());
+        let task = tokio::spawn(async move {
+            let serve = async {
+                match (transport, listener) {
+                    (_, Some((listener, _))) => http::serve(listener, mounted).await,
+                    (Transport::Stdio, _) => stdio::serve(&shared, stdio::standard()?).await,
+                    (Transport::Streams(streams), _) => stdio::serve(&shared, streams).await,
+                    _ => mounted.drained().await,
+                }
+            };
+            let _ended = shared.stopped.clone().drop_guard();
+            tokio::select! {
+                outcome = serve => outcome,
+                never = shared.follow_changes() => match never {},
+            }
+        });
+        Ok(Self {
+            _cancel_calls: gateway.cancelled.clone().drop_guard(),
+            _end_streams: gateway.stopped.clone().drop_guard(),
+            task: AbortOnDropHandle::new(task),
+            gateway,
+            service,
+            address,
+        })
+    }
+
+    /// The URL for clients, if it listens on HTTP itself.
+    pub fn url(&self) -> Option<String> {
+        self.address.map(|address| format!("http://{address}/mcp"))
+    }
+
+    /// Streamable HTTP as a tower service, to mount in an app of your own:
+    /// `Router::new().nest_service("/mcp", server.service())`.
+    pub fn service(&self) -> McpService {
+        self.service.clone()
+    }
+
+    /// Waits until the server ends by itself, as it does at the end of stdin.
+    pub async fn finished(&self) {
+        self.gateway.stopped.cancelled().await;
+    }
+
+    /// Takes no new clients, lets calls finish within the
+    /// [drain timeout](McpServerConfig::drain_timeout), cancels the rest, and joins its task.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        self.gateway.draining.cancel();
+        let outcome = self
+            .task
+            .await
+            .unwrap_or_else(|error| Err(io::Error::other(error)));
+        outcome.map_err(|error| {
+            Error::new(ErrorKind::Other, "the MCP server failed").with_source(error)
+        })
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer")
+            .field("address", &self.address)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+//! Calls that wait for a client of revision 2026-07-28 to come back with an answer.
+//!
+//! Such a client gets a question as a result, and sends the call again with the answer. The call
+//! must not run twice, so it waits here under a `requestState` that nobody can guess.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ElicitRequest, ElicitRequestParams, InputRequest,
+    InputRequiredResult,
+};
+use tokio_util::task::AbortOnDropHandle;
+use toolnexus_core::{Error, ErrorKind};
+
+use super::call::Call;
+use super::gateway::Gateway;
+use super::question::Question;
+
+const KEY: &str = "question";
+
+#[derive(Default)]
+pub(super) struct Parked(Mutex<HashMap<String, Waiting>>);
+
+struct Waiting {
+    call: Call,
+    question: Question,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+impl Parked {
+    pub(super) fn park(
+        &self,
+        gateway: &Arc<Gateway>,
+        call: Call,
+        question: Question,
+        params: ElicitRequestParams,
+    ) -> CallToolResponse {
+        let state = uuid::Uuid::new_v4().simple().to_string();
+        let mut all = self.0.lock();
+        let expiry = tokio::spawn(expire(Arc::clone(gateway), state.clone()));
+        all.insert(
+            state.clone(),
+            Waiting {
+                call,
+                question,
+                _expiry: AbortOnDropHandle::new(expiry),
+            },
+        );
+        let questions = [(
+            KEY.to_owned(),
+            InputRequest::Elicitation(ElicitRequest::new(params)),
+        )];
+        CallToolResponse::InputRequired(InputRequiredResult::new(
+            Some(questions.into()),
+            Some(state),
+        ))
+    }
+
+    /// Gives the waiting call its answer. A retry without one cancels the question.
+    pub(super) fn resume(
+        &self,
+        state: &str,
+        params: &CallToolRequestParams,
+    ) -> Result<Call, Error> {
+        let mut all = self.0.lock();
+        let is_its_call = all
+            .get(state)
+            .is_some_and(|waiting| waiting.call.name == params.name);
+        let Some(Waiting { call, question, .. }) = is_its_call.then(|| all.remove(state)).flatten()
+        else {
+            let message =
+                "the question has expired, or another replica asked it. Call the tool anew.";
+            return Err(Error::new(ErrorKind::TimedOut, message));
+        };
+        let answer = params
+            .input_responses
+            .as_ref()
+            .and_then(|answers| answers.get(KEY));
+        if let Some(Ok(result)) = answer.cloned().map(serde_json::from_value) {
+            question.answer(result);
+        }
+        Ok(call)
+    }
+}
+
+/// At a shutdown too: the client would find nobody to come back to.
+async fn expire(gateway: Arc<Gateway>, state: String) {
+    let ending = async {
+        tokio::select! {
+            () = gateway.draining.cancelled() => {}
+            () = gateway.cancelled.cancelled() => {}
+        }
+    };
+    let _ = tokio::time::timeout(gateway.settings.idle_timeout, ending).await;
+    let expired = gateway.parked.0.lock().remove(&state);
+    drop(expired);
+}
