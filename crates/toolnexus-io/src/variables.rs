@@ -165,10 +165,16 @@ impl Secrets {
             .map(str::trim)
             .filter(|part| part.len() >= MIN_SECRET_LEN)
         {
-            let key = (Reverse(part.len()), part.to_owned());
-            self.names
-                .entry(key)
-                .or_insert_with(|| format!("${{{name}}}"));
+            // Inside JSON, a quote or a backslash is spelled another way.
+            for spelling in [
+                part.to_owned(),
+                part.replace('\\', r"\\").replace('"', r#"\""#),
+            ] {
+                let key = (Reverse(spelling.len()), spelling);
+                self.names
+                    .entry(key)
+                    .or_insert_with(|| format!("${{{name}}}"));
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use rmcp::model::ErrorCode;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Miss, decode};
@@ -12,10 +13,10 @@ use super::transport::{Fault, FaultKind};
 const MAX_ITEMS: usize = 100_000;
 const MAX_PAGES: usize = 10_000;
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Catalog {
     /// Still JSON, so that one malformed tool does not fail the rest.
-    pub(super) tools: Vec<Value>,
+    pub(super) tools: Vec<Box<RawValue>>,
     pub(super) instructions: Option<String>,
     pub(super) has_prompts: bool,
     pub(super) has_resources: bool,
@@ -42,11 +43,21 @@ impl Catalog {
             .map_err(|cause| Fault::new(FaultKind::Refused, cause))?;
         }
         Ok(Self {
-            tools: pages.items,
+            tools: pages
+                .items
+                .iter()
+                .filter_map(|tool| to_raw_value(tool).ok())
+                .collect(),
             instructions: info.and_then(|info| info.instructions.clone()),
             has_prompts: offers.prompts.is_some(),
             has_resources: offers.resources.is_some(),
         })
+    }
+}
+
+impl PartialEq for Catalog {
+    fn eq(&self, other: &Self) -> bool {
+        serde_json::to_string(self).ok() == serde_json::to_string(other).ok()
     }
 }
 

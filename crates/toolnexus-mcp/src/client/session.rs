@@ -20,6 +20,10 @@ use super::transport::FaultKind;
 /// A server may announce a change each time that it is listed.
 const REFRESH_PAUSE: Duration = Duration::from_millis(100);
 
+/// It runs without lazy start too. While a timer is due before a call's timeout, setting that
+/// timeout does not have to wake the runtime's driver, which saves a system call on every call.
+const IDLE_CHECK: Duration = Duration::from_secs(5);
+
 pub(super) struct Session {
     pub(super) connection: Connection,
     leases: TaskTracker,
@@ -71,7 +75,7 @@ pub(super) async fn run(supervisor: Arc<Supervisor>, start_at: Instant) {
 }
 
 async fn open(
-    supervisor: &Supervisor,
+    supervisor: &Arc<Supervisor>,
     start_at: Instant,
 ) -> Result<(Connection, Instant), Failure> {
     if start_at > Instant::now() {
@@ -213,14 +217,19 @@ impl Session {
 
     async fn stop_when_idle(&self, supervisor: &Supervisor) {
         let limit = supervisor.options.idle_timeout;
-        while supervisor.options.cache_dir.is_some() {
+        loop {
             let left = limit.saturating_sub(self.last_used.lock().elapsed());
-            if left.is_zero() && self.leases.is_empty() {
+            if left.is_zero() && self.leases.is_empty() && supervisor.options.cache_dir.is_some() {
                 tracing::info!(server = supervisor.name(), "the server is idle, and stops");
                 self.leave(supervisor, || Link::Idle);
                 break;
             }
-            sleep(left.max(REFRESH_PAUSE)).await;
+            sleep(if left.is_zero() {
+                IDLE_CHECK
+            } else {
+                left.clamp(REFRESH_PAUSE, IDLE_CHECK)
+            })
+            .await;
         }
         std::future::pending().await
     }

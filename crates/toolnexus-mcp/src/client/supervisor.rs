@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -18,7 +18,7 @@ use super::session::{self, Lease, Session};
 use super::tool::Offer;
 use super::transport::Child;
 use super::{McpOptions, cache};
-use crate::config::ServerConfig;
+use crate::config::{Problem, ServerConfig};
 
 /// A call waits out a pause up to this long, and fails at once on a longer one.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -99,17 +99,23 @@ impl Supervisor {
     }
 
     /// Expands the entry anew.
-    pub(super) async fn launch(&self) -> Result<Arc<Launch>, Failure> {
-        let (config, options) = (Arc::clone(&self.config), self.options.clone());
-        let expanded = tokio::task::spawn_blocking(move || match &config.entry {
-            Ok(Some(entry)) => Launch::new(&config, entry, &options),
-            Ok(None) => Err("it is disabled".to_owned()),
-            Err(problem) => Err(problem.clone()),
-        });
-        let launch = expanded
-            .await
-            .unwrap_or_else(|error| Err(error.to_string()));
-        let launch = Arc::new(launch.map_err(|problem| Failure::new(Phase::Config, problem))?);
+    pub(super) async fn launch(self: &Arc<Self>) -> Result<Arc<Launch>, Failure> {
+        let this = Arc::clone(self);
+        let expanded = tokio::task::spawn_blocking(move || this.expand()).await;
+        expanded
+            .unwrap_or_else(|error| Err(error.to_string()))
+            .map_err(|problem| Failure::new(Phase::Config, problem))
+    }
+
+    /// Blocks.
+    fn expand(&self) -> Result<Arc<Launch>, Problem> {
+        let entry = self
+            .config
+            .entry
+            .as_ref()?
+            .as_ref()
+            .ok_or("it is disabled")?;
+        let launch = Arc::new(Launch::new(&self.config, entry, &self.options)?);
         self.state
             .send_modify(|state| state.launch = Some(Arc::clone(&launch)));
         Ok(launch)
@@ -117,11 +123,19 @@ impl Supervisor {
 
     /// Takes the cached list, if lazy start is on and there is one.
     pub(super) async fn recall(self: &Arc<Self>) -> Option<Arc<Offer>> {
+        // Starting a thread for each server would cost more than the reading does.
+        static READERS: Semaphore = Semaphore::const_new(2);
         self.options.cache_dir.as_ref()?;
-        let launch = self.launch().await.ok()?;
-        let recalled = tokio::task::spawn_blocking(|| Some((cache::load(&launch)?, launch)));
-        let (catalog, launch) = recalled.await.ok()??;
-        let offer = Arc::new(Offer::new(self, &launch, Arc::new(catalog)));
+        let (_turn, this) = (READERS.acquire().await, Arc::clone(self));
+        let recalled = tokio::task::spawn_blocking(move || {
+            let launch = this.expand().ok()?;
+            Some(Arc::new(Offer::new(
+                &this,
+                &launch,
+                Arc::new(cache::load(&launch)?),
+            )))
+        });
+        let offer = recalled.await.ok()??;
         self.state
             .send_modify(|state| state.offer = state.offer.take().or(Some(offer)));
         self.offer()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
 
-use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use toolnexus_core::{
     Arguments, Context, Error, ErrorKind, Notice, NoticeKind, Origin, Override, Tool, ToolResult,
@@ -41,6 +41,7 @@ impl Offer {
                 // A cursor that repeats brings the same page twice.
                 Ok(_) => {}
                 Err(problem) => {
+                    let tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();
                     let which = tool["name"]
                         .as_str()
                         .map_or(format!("number {}", index + 1), |name| format!("`{name}`"));
@@ -112,8 +113,8 @@ impl Offer {
     }
 }
 
-fn read_spec(tool: &Value) -> Result<ToolSpec, String> {
-    let spec = ToolSpec::deserialize(tool).map_err(|error| error.to_string())?;
+fn read_spec(tool: &RawValue) -> Result<ToolSpec, String> {
+    let spec = serde_json::from_str::<ToolSpec>(tool.get()).map_err(|error| error.to_string())?;
     match spec.input_schema() {
         _ if spec.name().is_empty() => Err("its name is empty".to_owned()),
         Value::Object(_) => Ok(spec),

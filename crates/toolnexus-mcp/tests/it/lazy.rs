@@ -105,10 +105,10 @@ async fn a_stale_cache_heals_on_a_call_to_a_tool_that_is_gone_or_is_new() {
 #[tokio::test]
 async fn the_cache_is_keyed_by_the_entry_and_holds_no_secret() {
     let server = FaultServer::new(
-        json!({"tools": [{"name": "a", "description": "Reads postgres://hunter2@db"}]}),
+        json!({"tools": [{"name": "a", "description": "Reads postgres://hun\"ter2@db"}]}),
     );
     for (token, cached) in [
-        ("hunter2", 0),
+        ("hun\"ter2", 0),
         ("first-token", 1),
         ("second-token", 2),
         ("first-token", 2),

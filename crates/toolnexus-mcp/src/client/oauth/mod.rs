@@ -24,7 +24,7 @@ use super::{cache, elicitation};
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The server's launch, if it is one that can be signed in to.
-pub(super) async fn check_applies(supervisor: &Supervisor) -> Result<Arc<Launch>, Error> {
+pub(super) async fn check_applies(supervisor: &Arc<Supervisor>) -> Result<Arc<Launch>, Error> {
     let launch = supervisor
         .launch()
         .await
@@ -37,7 +37,7 @@ pub(super) async fn check_applies(supervisor: &Supervisor) -> Result<Arc<Launch>
 
 /// Takes a person through the sign-in. Afterwards the next call connects with the new tokens.
 pub(super) async fn sign_in(
-    supervisor: &Supervisor,
+    supervisor: &Arc<Supervisor>,
     challenge: Option<&str>,
     cx: &Context,
 ) -> Result<(), Error> {
@@ -104,7 +104,7 @@ async fn authorize(
     Ok(())
 }
 
-pub(super) async fn sign_out(supervisor: &Supervisor) -> Result<bool, Error> {
+pub(super) async fn sign_out(supervisor: &Arc<Supervisor>) -> Result<bool, Error> {
     let launch = check_applies(supervisor).await?;
     let slot = Account::of(&launch).ok_or_else(|| no_oauth(&launch))?.slot;
     // Tokens that cannot be read are still tokens to remove.
