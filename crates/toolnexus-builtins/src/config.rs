@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use toolnexus_core::ToolSpec;
+
+use crate::Sandbox;
 
 /// Which built-in tools there are, and what they may reach.
 ///
@@ -26,6 +29,10 @@ pub struct BuiltinsConfig {
     disabled: bool,
     dropped: BTreeSet<String>,
     pub(crate) working_dir: Option<PathBuf>,
+    pub(crate) root: Option<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) is_read_only: bool,
+    pub(crate) sandbox: Option<Sandbox>,
     pub(crate) allow_private_network: bool,
 }
 
@@ -37,6 +44,10 @@ impl BuiltinsConfig {
             disabled: false,
             dropped: BTreeSet::new(),
             working_dir: None,
+            root: None,
+            readable: Vec::new(),
+            is_read_only: false,
+            sandbox: None,
             allow_private_network: false,
         }
     }
@@ -66,6 +77,32 @@ impl BuiltinsConfig {
         self
     }
 
+    /// Confines the file tools to a folder, which is also the default working folder. No `..`,
+    /// absolute path or link leads out of it. `bash` is confined only by a [`sandbox`](Self::sandbox).
+    pub fn root(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.root = Some(dir.into());
+        self
+    }
+
+    /// Lets the file tools read, but not change, a folder outside the [`root`](Self::root).
+    pub fn readable(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.readable.push(dir.into());
+        self
+    }
+
+    /// Leaves out `write`, `edit`, `apply_patch` and `bash`. In a [`sandbox`](Self::sandbox),
+    /// `bash` stays, and can write only in its temporary folder.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.is_read_only = read_only;
+        self
+    }
+
+    /// Lets `bash` write only under the root (or else the working folder) and in a temporary folder.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = Some(sandbox);
+        self
+    }
+
     /// Lets `webfetch` reach loopback, private and link-local addresses, and use the system's proxy.
     pub fn allow_private_network(mut self, allow: bool) -> Self {
         self.allow_private_network = allow;
@@ -84,8 +121,12 @@ impl BuiltinsConfig {
         self.enabled && !self.disabled
     }
 
-    pub(crate) fn keeps(&self, tool: &str) -> bool {
-        self.is_enabled() && !self.dropped.contains(tool)
+    pub(crate) fn keeps(&self, tool: &ToolSpec) -> bool {
+        let cannot_write =
+            tool.hints().is_read_only() || tool.name() == "bash" && self.sandbox.is_some();
+        self.is_enabled()
+            && !self.dropped.contains(tool.name())
+            && (cannot_write || !self.is_read_only)
     }
 }
 

@@ -3,6 +3,7 @@
 mod config;
 mod patch;
 mod place;
+mod sandbox;
 mod source;
 mod text;
 mod tools;
@@ -11,4 +12,5 @@ mod walk;
 mod workspace;
 
 pub use crate::config::BuiltinsConfig;
+pub use crate::sandbox::Sandbox;
 pub use crate::source::{BuiltinsSource, create_builtin_tools, select_builtins};

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use toolnexus_core::{Error, Report, SourceId, Status, Tool, ToolSource, async_trait};
+use toolnexus_core::{Error, ErrorKind, Report, SourceId, Status, Tool, ToolSource, async_trait};
 
 use crate::BuiltinsConfig;
 use crate::tools::{self, Jobs};
+use crate::workspace::Workspace;
 
 /// All ten built-in tools, with the default configuration.
 pub fn create_builtin_tools() -> Vec<Arc<dyn Tool>> {
@@ -14,7 +15,8 @@ pub fn create_builtin_tools() -> Vec<Arc<dyn Tool>> {
 ///
 /// Processes that `bash` left in the background are killed when the last of its clones is dropped.
 pub fn select_builtins(config: impl Into<BuiltinsConfig>) -> Vec<Arc<dyn Tool>> {
-    tools::select(&config.into(), &Arc::default())
+    let config = config.into();
+    tools::select(&config, &Arc::new(Workspace::new(&config)), &Arc::default())
 }
 
 /// The source `builtin`. Closing or dropping it kills every process that `bash` started.
@@ -22,6 +24,7 @@ pub fn select_builtins(config: impl Into<BuiltinsConfig>) -> Vec<Arc<dyn Tool>> 
 pub struct BuiltinsSource {
     tools: Vec<Arc<dyn Tool>>,
     status: Status,
+    workspace: Arc<Workspace>,
     jobs: Arc<Jobs>,
 }
 
@@ -29,8 +32,10 @@ impl BuiltinsSource {
     /// The built-in tools that `config` keeps.
     pub fn new(config: impl Into<BuiltinsConfig>) -> Self {
         let (config, jobs) = (config.into(), Arc::default());
+        let workspace = Arc::new(Workspace::new(&config));
         Self {
-            tools: tools::select(&config, &jobs),
+            tools: tools::select(&config, &workspace, &jobs),
+            workspace,
             status: if config.is_enabled() {
                 Status::Ready
             } else {
@@ -48,6 +53,12 @@ impl ToolSource for BuiltinsSource {
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        let workspace = Arc::clone(&self.workspace);
+        if self.status == Status::Ready && workspace.is_confined() {
+            let opened = tokio::task::spawn_blocking(move || workspace.root().map(drop)).await;
+            let invalid = |error| Error::new(ErrorKind::InvalidConfig, format!("{error:#}"));
+            opened.map_err(anyhow::Error::from)?.map_err(invalid)?;
+        }
         Ok(self.tools.clone())
     }
 

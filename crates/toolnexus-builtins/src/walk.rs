@@ -1,6 +1,8 @@
 //! The parallel walk under `grep` and `glob`. It gives the first results in path order.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,7 +12,8 @@ use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use toolnexus_core::{Context, Error};
 
-use crate::workspace::Workspace;
+use crate::place::Place;
+use crate::workspace::{Access, Workspace};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 5_000_000;
@@ -24,6 +27,8 @@ pub(crate) struct Hits {
 
 pub(crate) struct Walk {
     start: PathBuf,
+    place: Place,
+    is_confined: bool,
     /// The folder that shown paths are relative to.
     base: PathBuf,
     only: Option<Only>,
@@ -43,7 +48,10 @@ impl Walk {
         glob: Option<&str>,
         limit: Option<usize>,
     ) -> Result<Self> {
-        let place = workspace.place(path.filter(|path| !path.is_empty()).unwrap_or("."))?;
+        let place = workspace.place(
+            path.filter(|path| !path.is_empty()).unwrap_or("."),
+            Access::Read,
+        )?;
         let (start, metadata) = (place.real().to_owned(), place.existing()?);
         if !metadata.is_dir() {
             place.require_file(&metadata)?;
@@ -66,7 +74,32 @@ impl Walk {
             },
             limit: limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT),
             start,
+            place,
+            is_confined: workspace.is_confined(),
         })
+    }
+
+    /// Opens a file that the walk has found. The walk goes by paths, which can change under it.
+    pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
+        match self.is_confined {
+            true => self
+                .place
+                .dir
+                .open(self.inside(path))
+                .map(cap_std::fs::File::into_std),
+            false => File::open(path),
+        }
+    }
+
+    /// Whether a file that the walk has found is one that may be named.
+    pub(crate) fn may_name(&self, path: &Path) -> bool {
+        !self.is_confined || self.place.dir.symlink_metadata(self.inside(path)).is_ok()
+    }
+
+    fn inside(&self, path: &Path) -> PathBuf {
+        let mut inside = self.place.inside.clone();
+        inside.extend(path.strip_prefix(&self.start).unwrap_or(path));
+        inside
     }
 
     /// Runs one `searcher` per thread on each file's real and shown path, and joins the results.

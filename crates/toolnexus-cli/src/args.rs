@@ -82,6 +82,21 @@ pub(crate) struct Sources {
     /// Leave out the built-in tools
     #[arg(long, global = true)]
     pub(crate) no_builtins: bool,
+    /// Confine the built-in file tools to this folder. bash is confined only by --sandbox
+    #[arg(long, value_name = "DIR", global = true)]
+    pub(crate) root: Option<PathBuf>,
+    /// Leave out the built-in tools that change files
+    #[arg(long, global = true)]
+    pub(crate) read_only: bool,
+    /// Let bash write only under the root and in a temporary folder (Linux)
+    #[arg(long, global = true)]
+    pub(crate) sandbox: bool,
+    /// Keep bash in the sandbox off TCP too
+    #[arg(long, global = true, requires = "sandbox")]
+    pub(crate) no_network: bool,
+    /// Let webfetch reach loopback and private addresses
+    #[arg(long, global = true)]
+    pub(crate) allow_private_network: bool,
     /// Cache each server's tool list, and start a server only for a call
     #[arg(long, global = true)]
     pub(crate) lazy: bool,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use toolnexus::builtins::{BuiltinsConfig, Sandbox};
 use toolnexus::mcp::{FileTokenStore, McpConfig, McpOptions};
 use toolnexus::{Report, Status, Toolkit, ToolkitBuilder};
 
@@ -21,17 +22,33 @@ impl Sources {
     }
 
     /// A builder whose sources load in the background.
-    pub(crate) fn builder(&self, config: McpConfig) -> ToolkitBuilder {
+    pub(crate) fn builder(
+        &self,
+        config: McpConfig,
+        has_builtins: bool,
+    ) -> anyhow::Result<ToolkitBuilder> {
         let options = self.mcp_options();
         let builder = Toolkit::builder()
             .in_background(true)
-            .builtins(!self.no_builtins);
+            .builtins(self.builtins()?.enabled(has_builtins));
         let builder = builder.mcp_config(config);
         let builder = self
             .skill_dirs
             .iter()
             .fold(builder, ToolkitBuilder::skills_dir);
-        builder.mcp_options(|_| options)
+        Ok(builder.mcp_options(|_| options))
+    }
+
+    fn builtins(&self) -> anyhow::Result<BuiltinsConfig> {
+        let config = BuiltinsConfig::new()
+            .read_only(self.read_only)
+            .allow_private_network(self.allow_private_network);
+        let config = self.root.iter().fold(config, BuiltinsConfig::root);
+        Ok(match (self.sandbox, self.no_network) {
+            (false, _) => config,
+            (true, false) => config.sandbox(Sandbox::new()?),
+            (true, true) => config.sandbox(Sandbox::offline()?),
+        })
     }
 
     pub(crate) fn mcp_options(&self) -> McpOptions {

@@ -6,9 +6,10 @@
 //!   [`ToolResult`]. [`FnTool`] makes one from a function.
 //! - A [`ToolSource`] offers a list of tools. [`ToolSourceExt`] calls them by name, in one go or
 //!   step by step through a [`Handler`].
-//! - [`Guards`] stand around every such call.
+//! - [`Guards`] stand around every such call, and [`Bounded`] fits results into a model's context.
 
 mod ask;
+mod bounded;
 mod changes;
 mod clock;
 mod content;
@@ -37,13 +38,14 @@ pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;
 
 pub use crate::ask::{Answer, Request, RequestKind};
+pub use crate::bounded::Bounded;
 pub use crate::changes::{ChangeNotifier, Changes};
 pub use crate::content::{Content, ResourceContents};
 pub use crate::context::{Context, Progress};
 pub use crate::error::{Error, ErrorKind};
 pub use crate::filter::NameFilter;
 pub use crate::function::{FnTool, ToolFn};
-pub use crate::guard::{Call, Guards};
+pub use crate::guard::{Approval, Call, Decision, Guards};
 pub use crate::handler::{Handler, Step, ToolSourceExt};
 pub use crate::hints::Hints;
 pub use crate::library::{

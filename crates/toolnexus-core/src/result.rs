@@ -54,6 +54,11 @@ impl ToolResult {
         self
     }
 
+    pub(crate) fn without_structured_content(mut self) -> Self {
+        self.structured_content = None;
+        self
+    }
+
     /// Sets one entry of the metadata.
     pub fn with_metadata(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.into(), value.into());

@@ -158,6 +158,11 @@ impl ToolSpec {
         self.input_schema.fault()
     }
 
+    pub(crate) fn without_output_schema(mut self) -> Self {
+        self.output_schema = None;
+        self
+    }
+
     pub(crate) fn schema(&self) -> &InputSchema {
         &self.input_schema
     }

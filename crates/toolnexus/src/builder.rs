@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolnexus_core::{
-    Answer, Call, CancellationToken, Error, ErrorKind, Guards, Request, Tool, ToolList, ToolResult,
-    ToolSource,
+    Answer, Approval, Call, CancellationToken, Error, ErrorKind, Guards, Request, Tool, ToolList,
+    ToolResult, ToolSource,
 };
 
 use crate::Toolkit;
@@ -75,6 +75,12 @@ impl ToolkitBuilder {
         self
     }
 
+    /// Sets who decides whether a call may run. By default every call may.
+    pub fn approval(mut self, approval: Approval) -> Self {
+        self.guards = self.guards.approval(approval);
+        self
+    }
+
     /// Sets how long a call may go without progress, if its tool does not say. The default is five
     /// minutes. An MCP tool has the `timeout` of its entry.
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -110,7 +116,7 @@ impl ToolkitBuilder {
     /// # Errors
     ///
     /// [`InvalidConfig`](ErrorKind::InvalidConfig) for a config that is missing or is not a config,
-    /// and [`Cancelled`](ErrorKind::Cancelled).
+    /// or a root of the built-ins that is missing, and [`Cancelled`](ErrorKind::Cancelled).
     pub async fn build(self) -> Result<Toolkit, Error> {
         let cancelled = || Error::new(ErrorKind::Cancelled, "loading the tools was cancelled");
         let cancel_signal = self.cancel_signal;
@@ -118,7 +124,7 @@ impl ToolkitBuilder {
         let wired = wired.await.ok_or_else(cancelled)??;
 
         let extra = (!self.extra_tools.is_empty())
-            .then(|| Member::new(ToolList::new("extra", self.extra_tools), Kind::Bounded));
+            .then(|| Member::new(ToolList::new("extra", self.extra_tools), Kind::Own));
         let users = self.sources.into_iter().chain(extra);
         let toolkit = Toolkit::start(Plan {
             members: wired

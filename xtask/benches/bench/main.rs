@@ -2,6 +2,7 @@
 #![expect(clippy::print_stdout, reason = "it is a report")]
 
 mod bare;
+mod builtins;
 mod mcp;
 mod measure;
 mod serve;
@@ -21,6 +22,8 @@ async fn main() -> anyhow::Result<()> {
         ("serve-call", serve::call().boxed_local()),
         ("serve-proxy", serve::beside_fastmcp().boxed_local()),
         ("serve-load", serve::load().boxed_local()),
+        ("builtins-search", builtins::search().boxed_local()),
+        ("builtins-size", builtins::size().boxed_local()),
     ];
     for (name, benchmark) in benchmarks {
         if filter.as_ref().is_none_or(|filter| name.contains(filter)) {

@@ -37,10 +37,19 @@ pub(crate) fn report(
 
 /// A process's resident memory in KiB. It needs Linux.
 pub(crate) fn memory(pid: u32) -> Result<u64> {
+    kibibytes(pid, "VmRSS:")
+}
+
+/// The most that [`memory`] has been.
+pub(crate) fn peak_memory(pid: u32) -> Result<u64> {
+    kibibytes(pid, "VmHWM:")
+}
+
+fn kibibytes(pid: u32, field: &str) -> Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
     Ok(line
-        .context("no VmRSS")?
+        .context("no such field")?
         .trim_end_matches("kB")
         .trim()
         .parse()?)

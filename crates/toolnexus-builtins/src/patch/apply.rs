@@ -11,7 +11,7 @@ use super::Operation;
 use crate::place::Place;
 use crate::text::{Hunk, apply_hunks};
 use crate::transaction::Transaction;
-use crate::workspace::Workspace;
+use crate::workspace::{Access, Workspace};
 
 /// Applies every operation or none. Returns one line for each.
 pub(crate) fn apply(
@@ -25,8 +25,12 @@ pub(crate) fn apply(
         | Operation::Update { path, .. } => path,
     });
     let places: Vec<Place> = paths
-        .map(|path| workspace.place(path))
+        .clone()
+        .map(|path| workspace.entry(path))
         .collect::<Result<_>>()?;
+    // A link's target is changed in its own folder. One that is out of reach fails later, if at all.
+    let targets = paths.filter_map(|path| workspace.place(path, Access::Write).ok());
+    let places: Vec<Place> = places.into_iter().chain(targets).collect();
     let mut transaction = Transaction::begin(&places, cx)?;
 
     let mut plan = Plan {
@@ -129,7 +133,7 @@ impl Plan<'_> {
         path: &str,
         hunks: &[Hunk<'_>],
     ) -> Result<(Place, Vec<u8>, Option<Metadata>)> {
-        let place = self.workspace.place(path)?;
+        let place = self.workspace.place(path, Access::Write)?;
         let (before, like) = match self.outcomes.get(place.real()) {
             Some((_, Outcome::Removed)) => bail!("{place} is deleted earlier in the patch"),
             Some((_, Outcome::Written { bytes, like })) => (bytes.clone(), like.clone()),

@@ -7,7 +7,7 @@ use toolnexus_core::{Context, FnTool};
 
 use crate::text;
 use crate::transaction::Transaction;
-use crate::workspace::Workspace;
+use crate::workspace::{Access, Workspace};
 
 const DESCRIPTION: &str = "Replaces a piece of text in a file, and leaves all else as it is. \
     Read the file first, and give enough of the text that it occurs only once.";
@@ -31,7 +31,7 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
 }
 
 fn edit(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
-    let place = workspace.place(&args.path)?;
+    let place = workspace.place(&args.path, Access::Write)?;
     let mut transaction = Transaction::begin([&place], cx)?;
     let all = args.replace_all.unwrap_or(false);
     let (bytes, count) = text::replace(&place.read()?, &args.old_string, &args.new_string, all)

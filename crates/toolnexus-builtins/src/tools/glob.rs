@@ -30,12 +30,20 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
             Some(&args.pattern),
             args.limit,
         )?;
-        walk.run(&cx, || list)
+        walk.run(&cx, || {
+            |path: &Path, shown: &str| {
+                if walk.may_name(path) {
+                    list(shown)
+                } else {
+                    Hits::default()
+                }
+            }
+        })
     };
     FnTool::new("glob", DESCRIPTION, run).with_hints(super::reads())
 }
 
-fn list(_: &Path, shown: &str) -> Hits {
+fn list(shown: &str) -> Hits {
     Hits {
         text: [shown, "\n"].concat(),
         ends: vec![shown.len() + 1],

@@ -69,7 +69,7 @@ fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
         args.include.as_deref(),
         args.limit,
     )?;
-    let limit = walk.limit;
+    let (walk, limit) = (&walk, walk.limit);
     walk.run(cx, || {
         let (matcher, mut searcher) = (matcher.clone(), searcher.build());
         move |path: &Path, shown: &str| {
@@ -81,7 +81,7 @@ fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
                 hits: Hits::default(),
             };
             // Like ripgrep, go on past a file that cannot be read.
-            if let Ok(file) = File::open(path) {
+            if let Ok(file) = walk.open(path) {
                 drop(searcher.search_reader(&matcher, UntilCancelled(file, cx), &mut lines));
             }
             lines.hits

@@ -19,11 +19,14 @@ pub(crate) use self::bash::Jobs;
 use crate::BuiltinsConfig;
 use crate::workspace::Workspace;
 
-pub(crate) fn select(config: &BuiltinsConfig, jobs: &Arc<Jobs>) -> Vec<Arc<dyn Tool>> {
-    let workspace = Arc::new(Workspace::new(config));
-    let workspace = || Arc::clone(&workspace);
+pub(crate) fn select(
+    config: &BuiltinsConfig,
+    workspace: &Arc<Workspace>,
+    jobs: &Arc<Jobs>,
+) -> Vec<Arc<dyn Tool>> {
+    let workspace = || Arc::clone(workspace);
     let all: [FnTool; 10] = [
-        bash::tool(workspace(), Arc::clone(jobs)),
+        bash::tool(config, workspace(), Arc::clone(jobs)),
         read::tool(workspace()),
         write::tool(workspace()),
         edit::tool(workspace()),
@@ -34,9 +37,7 @@ pub(crate) fn select(config: &BuiltinsConfig, jobs: &Arc<Jobs>) -> Vec<Arc<dyn T
         apply_patch::tool(workspace()),
         todowrite::tool(),
     ];
-    let kept = all
-        .into_iter()
-        .filter(|tool| config.keeps(tool.spec().name()));
+    let kept = all.into_iter().filter(|tool| config.keeps(tool.spec()));
     kept.map(|tool| Arc::new(tool) as _).collect()
 }
 

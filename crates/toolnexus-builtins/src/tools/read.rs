@@ -10,7 +10,7 @@ use toolnexus_core::{Content, Context, Error, FnTool};
 
 use crate::place::Place;
 use crate::text::{MAX_LINE, shown};
-use crate::workspace::Workspace;
+use crate::workspace::{Access, Workspace};
 
 const DESCRIPTION: &str = "Reads a text file, shows an image, or lists a folder. \
     A long file comes in pages, and each page says how to go on.";
@@ -31,7 +31,9 @@ struct Args {
 }
 
 pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
-    let run = move |args: Args, cx: Context| read(&workspace.place(&args.path)?, &args, &cx);
+    let run = move |args: Args, cx: Context| {
+        read(&workspace.place(&args.path, Access::Read)?, &args, &cx)
+    };
     FnTool::new("read", DESCRIPTION, run).with_hints(super::reads())
 }
 

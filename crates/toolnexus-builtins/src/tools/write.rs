@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toolnexus_core::{Context, FnTool};
 
 use crate::transaction::Transaction;
-use crate::workspace::Workspace;
+use crate::workspace::{Access, Workspace};
 
 const DESCRIPTION: &str = "Creates a file, or replaces all of it. Missing folders are created. \
     To change part of a file, use `edit`.";
@@ -25,7 +25,7 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
 }
 
 fn write(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
-    let place = workspace.place(&args.path)?;
+    let place = workspace.place(&args.path, Access::Write)?;
     let mut transaction = Transaction::begin([&place], cx)?;
     transaction.write(&place, args.content.as_bytes(), None)?;
     transaction.commit()?;

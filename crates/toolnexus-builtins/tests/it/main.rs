@@ -4,10 +4,14 @@
 #[cfg(unix)]
 mod bash;
 mod config;
+#[cfg(unix)]
+mod confinement;
 mod edit;
 mod patch;
 mod people;
 mod read;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 mod webfetch;
 mod write;

@@ -51,7 +51,10 @@ async fn with_toolkit(
     sources: &Sources,
     command: impl AsyncFnOnce(&Toolkit) -> anyhow::Result<Outcome>,
 ) -> anyhow::Result<Outcome> {
-    let toolkit = sources.builder(sources.config().await?).build().await?;
+    let toolkit = sources
+        .builder(sources.config().await?, !sources.no_builtins)?
+        .build()
+        .await?;
     // No source has started yet: the runtime has one thread, and this task has not yielded.
     let stop = signals::listen()?;
     let outcome = tokio::select! {

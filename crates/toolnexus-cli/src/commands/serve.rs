@@ -9,7 +9,7 @@ pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcom
     let config = sources.config().await?;
     let has_builtins =
         args.builtins || !sources.no_builtins && config.section("builtins").is_some();
-    let builder = sources.builder(config).builtins(has_builtins);
+    let builder = sources.builder(config, has_builtins)?;
     // Whether a client can answer is known only at its call.
     let toolkit = builder
         .mcp_options(|options| options.elicitation(true))

@@ -59,6 +59,44 @@ fn a_call_that_cannot_run_exits_with_two_and_says_how_to_correct_it() {
         .assert_refused("nobody is there");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_root_confines_the_file_tools_and_the_sandbox_confines_bash() {
+    let project = Project::new(json!({}));
+    std::fs::create_dir(project.0.path().join("root")).unwrap();
+    let run = project.run(&[
+        "call",
+        "read",
+        r#"{"path": "../mcp.json"}"#,
+        "--root",
+        "root",
+    ]);
+    assert!(
+        run.code == 1 && run.stdout.contains("is outside"),
+        "{run:?}"
+    );
+    let run = project.run(&[
+        "call",
+        "bash",
+        r#"{"command": "touch in ../out"}"#,
+        "--root",
+        "root",
+        "--sandbox",
+    ]);
+    assert!(
+        run.code == 1
+            && project.0.path().join("root/in").exists()
+            && !project.0.path().join("out").exists(),
+        "{run:?}"
+    );
+    project
+        .run(&["call", "bash", "--read-only"])
+        .assert_refused("unknown tool");
+    project
+        .run(&["tools", "--root", "missing"])
+        .assert_refused("cannot use the folder missing");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_signal_ends_the_servers_too() {

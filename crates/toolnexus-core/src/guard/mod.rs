@@ -1,5 +1,6 @@
-//! The way of a call: the span, the user's hooks, validation, then the run under its timeout.
+//! The way of a call: the span, the user's hooks, validation, approval, then the run under its timeout.
 
+mod approval;
 mod around;
 mod panic;
 mod span;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::approval::{Approval, Decision};
 pub use self::around::Call;
 use self::around::Hook;
 use crate::ask::{self, WaitFor};
@@ -19,8 +21,9 @@ use crate::{Answer, Arguments, Context, Error, Request, Tool, ToolResult, ToolSp
 
 /// What stands around a call.
 ///
-/// In order: the [`around`](Self::around) hooks, validation of the arguments, then the tool
-/// itself, under its timeout and cancellation. A panic in any of them becomes a failed result.
+/// In order: the [`around`](Self::around) hooks, validation of the arguments, the
+/// [`approval`](Self::approval), then the tool itself, under its timeout and cancellation.
+/// A panic in any of them becomes a failed result.
 /// One `tracing` span covers it all, named by OpenTelemetry's conventions for tool calls.
 ///
 /// A toolkit guards its own tools, and [`ToolSourceExt`](crate::ToolSourceExt) gives any other
@@ -28,6 +31,7 @@ use crate::{Answer, Arguments, Context, Error, Request, Tool, ToolResult, ToolSp
 #[derive(Clone)]
 pub struct Guards {
     hooks: Vec<Hook>,
+    approval: Option<Approval>,
     pub(crate) wait_for: Option<WaitFor>,
     timeout: Duration,
     ceiling: Duration,
@@ -38,6 +42,7 @@ impl Guards {
     pub fn new() -> Self {
         Self {
             hooks: Vec::new(),
+            approval: None,
             wait_for: None,
             timeout: Duration::from_secs(5 * 60),
             ceiling: DEFAULT_CEILING,
@@ -63,6 +68,12 @@ impl Guards {
         F: Future<Output = Result<ToolResult, Error>> + Send + 'static,
     {
         self.hooks.push(Arc::new(move |call| Box::pin(hook(call))));
+        self
+    }
+
+    /// Sets who decides whether a call may run. By default every call may.
+    pub fn approval(mut self, approval: Approval) -> Self {
+        self.approval = Some(approval);
         self
     }
 
@@ -122,6 +133,9 @@ impl Chain {
         let spec = self.tool.spec();
         let checked = spec.schema().check(args);
         let args = checked.map_err(|problem| Error::invalid_arguments(spec.name(), problem))?;
+        if let Some(approval) = &self.guards.approval {
+            approval.check(spec, &args, cx).await?;
+        }
         let timeout = spec.timeout().unwrap_or(self.guards.timeout);
         let limited = timeout::call(&*self.tool, args, cx, timeout, self.guards.ceiling);
         panic::catch(spec, limited).await

@@ -126,7 +126,7 @@ async fn progress_extends_the_timeouts_of_outer_guards_too() {
 async fn asking_stops_the_timeout_and_the_ceiling_until_the_answer() {
     let tool = FnTool::new("t", "", |_: Value, cx: Context| async move {
         cx.ask(Request::new(RequestKind::Approval, "?")).await?;
-        Ok(std::future::pending::<()>().await)
+        Ok(std::future::pending::<&str>().await)
     });
     let guards = Guards::new()
         .timeout(3 * SECOND)

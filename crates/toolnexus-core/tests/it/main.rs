@@ -1,7 +1,9 @@
 //! The behaviour of core, through its public API.
 #![cfg(test)]
 
+mod approval;
 mod arguments;
+mod bounded;
 mod contract;
 mod functions;
 mod guards;

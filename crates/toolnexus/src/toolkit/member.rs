@@ -28,7 +28,7 @@ pub(crate) enum Kind {
     /// It knows its names by their prefix, and can say why one of them is missing.
     Server,
     /// It lists its tools or fails, within limits of its own.
-    Bounded,
+    Own,
     /// Nothing.
     Custom,
 }
@@ -67,7 +67,7 @@ impl Member {
     pub(super) async fn list(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
         let limit = match self.kind {
             Kind::Custom => CUSTOM_LOAD_TIMEOUT,
-            Kind::Server | Kind::Bounded => Duration::MAX,
+            Kind::Server | Kind::Own => Duration::MAX,
         };
         match tokio::time::timeout(limit, AssertUnwindSafe(self.source.tools()).catch_unwind())
             .await

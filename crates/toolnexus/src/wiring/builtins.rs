@@ -1,5 +1,7 @@
+use std::path::PathBuf;
+
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
-use toolnexus_core::{Error, ErrorKind};
+use toolnexus_core::{Error, ErrorKind, ToolSource};
 
 use super::Wired;
 use crate::ToolkitBuilder;
@@ -17,7 +19,12 @@ impl ToolkitBuilder {
     }
 }
 
-pub(super) fn wire(mut config: BuiltinsConfig, mut wired: Wired) -> Result<Wired, Error> {
+pub(super) async fn wire(
+    config: BuiltinsConfig,
+    readable: Vec<PathBuf>,
+    mut wired: Wired,
+) -> Result<Wired, Error> {
+    let mut config = readable.into_iter().fold(config, BuiltinsConfig::readable);
     if let Some(section) = wired.builtins_section.take() {
         // Going on without it would leave on what the user meant to switch off.
         let invalid = |error| {
@@ -28,8 +35,9 @@ pub(super) fn wire(mut config: BuiltinsConfig, mut wired: Wired) -> Result<Wired
         };
         config = config.narrowed_by(serde_json::from_value(section).map_err(invalid)?);
     }
-    wired
-        .last
-        .push(Member::new(BuiltinsSource::new(config), Kind::Bounded));
+    let source = BuiltinsSource::new(config);
+    // A root that is missing is the caller's own mistake.
+    source.tools().await?;
+    wired.last.push(Member::new(source, Kind::Own));
     Ok(wired)
 }

@@ -29,6 +29,9 @@ pub(crate) struct Wiring {
     skills: toolnexus_skills::SkillsConfig,
     #[cfg(feature = "builtins")]
     builtins: toolnexus_builtins::BuiltinsConfig,
+    /// The folders of skills, whose files a model is told to read.
+    #[cfg(any(feature = "skills", feature = "builtins"))]
+    readable: Vec<std::path::PathBuf>,
 }
 
 /// The sources that go before the user's own, and those that go after.
@@ -54,7 +57,7 @@ impl Wiring {
         #[cfg(feature = "skills")]
         let wired = skills::wire(self.skills, wired);
         #[cfg(feature = "builtins")]
-        let wired = builtins::wire(self.builtins, wired)?;
+        let wired = builtins::wire(self.builtins, self.readable, wired).await?;
         Ok(wired)
     }
 }

@@ -9,7 +9,10 @@ use crate::toolkit::{Kind, Member};
 /// The first skill of a name wins: folders, then data, then providers.
 impl ToolkitBuilder {
     /// Adds the skills under a folder, at any depth. A folder that is missing is reported.
-    pub fn skills_dir(self, dir: impl Into<PathBuf>) -> Self {
+    /// Built-ins that are confined to a root can read it.
+    pub fn skills_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        let dir = dir.into();
+        self.wiring.readable.push(dir.clone());
         self.map_skills(|config| config.dir(dir))
     }
 
@@ -52,7 +55,7 @@ pub(super) fn wire(config: SkillsConfig, mut wired: Wired) -> Wired {
     if !config.is_empty() {
         wired
             .first
-            .push(Member::new(SkillsSource::new(config), Kind::Bounded));
+            .push(Member::new(SkillsSource::new(config), Kind::Own));
     }
     wired
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use fixture_servers::FaultServer;
 use serde_json::{Value, json};
-use toolnexus::{Answer, Context, ErrorKind, FnTool, Step, Toolkit};
+use toolnexus::builtins::BuiltinsConfig;
+use toolnexus::{Answer, Approval, Context, ErrorKind, FnTool, Step, Toolkit};
 
 use crate::{builder, notices, output, says};
 
@@ -91,6 +92,57 @@ async fn wait_for_offers_elicitation_to_servers_and_answers_it() {
     assert_eq!(
         result.unwrap().output(),
         r#"{"action":"accept","content":{}}"#
+    );
+}
+
+#[tokio::test]
+async fn a_confined_toolkit_reads_its_skills_and_asks_before_it_writes() {
+    let (root, skills) = (
+        tempfile::tempdir().unwrap(),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/skills"),
+    );
+    let confined = |root| {
+        Toolkit::builder()
+            .builtins(BuiltinsConfig::new().root(root))
+            .skills_dir(skills)
+    };
+    let toolkit = confined(root.path())
+        .approval(Approval::ask_unless_read_only())
+        .build()
+        .await
+        .unwrap();
+
+    let read = async |path: &str| {
+        toolkit
+            .execute("read", json!({"path": path}))
+            .await
+            .unwrap()
+    };
+    assert!(
+        !read(&format!("{skills}/hello-world/scripts/hello.sh"))
+            .await
+            .is_error()
+    );
+    assert!(
+        read(env!("CARGO_MANIFEST_PATH"))
+            .await
+            .output()
+            .contains("is outside")
+    );
+    let write = toolkit
+        .execute("write", json!({"path": "a", "content": ""}))
+        .await;
+    assert_eq!(
+        (write.unwrap_err().kind(), root.path().join("a").exists()),
+        (ErrorKind::Denied, false)
+    );
+    assert_eq!(
+        confined("/no/such/root".as_ref())
+            .build()
+            .await
+            .unwrap_err()
+            .kind(),
+        ErrorKind::InvalidConfig
     );
 }
 

@@ -1,21 +1,20 @@
 mod jobs;
 mod output;
+mod shell;
 
-use std::io;
-use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::process::{ChildStdout, Command};
 use toolnexus_core::{Context, FnTool, ToolResult};
-use toolnexus_io::process::ProcessGroup;
 
 pub(crate) use self::jobs::Jobs;
 use self::output::Output;
+use self::shell::Shell;
+use crate::BuiltinsConfig;
 use crate::workspace::Workspace;
 
 const DESCRIPTION: &str = "Runs a shell command, and gives what it prints on both streams. \
@@ -39,27 +38,24 @@ struct Args {
     description: Option<String>,
 }
 
-pub(super) fn tool(workspace: Arc<Workspace>, jobs: Arc<Jobs>) -> FnTool {
-    let run =
-        move |args: Args, cx: Context| bash(Arc::clone(&workspace), Arc::clone(&jobs), args, cx);
+pub(super) fn tool(config: &BuiltinsConfig, workspace: Arc<Workspace>, jobs: Arc<Jobs>) -> FnTool {
+    let shell = Arc::new(Shell::new(config, workspace));
+    let run = move |args: Args, cx: Context| bash(Arc::clone(&shell), Arc::clone(&jobs), args, cx);
     FnTool::new("bash", DESCRIPTION, run)
         .with_hints(super::overwrites().open_world(true))
         // The command's own timeout comes first.
         .with_timeout(MAX_TIMEOUT + Duration::from_secs(10))
 }
 
-async fn bash(
-    workspace: Arc<Workspace>,
-    jobs: Arc<Jobs>,
-    args: Args,
-    cx: Context,
-) -> Result<ToolResult> {
+async fn bash(shell: Arc<Shell>, jobs: Arc<Jobs>, args: Args, cx: Context) -> Result<ToolResult> {
     let timeout = args
         .timeout
         .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
         .min(MAX_TIMEOUT);
     jobs.ensure_open()?;
-    let (group, pipe) = tokio::task::spawn_blocking(move || start(&workspace, &args)).await??;
+    let (group, pipe) =
+        tokio::task::spawn_blocking(move || shell.start(&args.command, args.workdir.as_deref()))
+            .await??;
     let group = jobs.track(group)?;
 
     let mut output = Output::new(pipe);
@@ -75,41 +71,6 @@ async fn bash(
     let (text, pipe) = output.finish(&cx).await;
     jobs.keep_while_running(group, pipe);
     Ok(result(text, ending))
-}
-
-fn start(workspace: &Workspace, args: &Args) -> Result<(ProcessGroup, ChildStdout)> {
-    let folder = workspace.place(
-        args.workdir
-            .as_deref()
-            .filter(|dir| !dir.is_empty())
-            .unwrap_or("."),
-    )?;
-    ensure!(folder.existing()?.is_dir(), "{folder} is not a folder");
-    let started = match spawn("bash", &args.command, folder.real()) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            spawn("sh", &args.command, folder.real())
-        }
-        started => started,
-    };
-    started.context("cannot start the shell")
-}
-
-fn spawn(shell: &str, script: &str, folder: &Path) -> io::Result<(ProcessGroup, ChildStdout)> {
-    #[cfg(unix)]
-    use std::os::fd::OwnedFd as Owned;
-    #[cfg(windows)]
-    use std::os::windows::io::OwnedHandle as Owned;
-
-    // One pipe for both streams keeps their lines in the order in which they were written.
-    let (reader, writer) = io::pipe()?;
-    let mut command = Command::new(shell);
-    command.args(["-c", "--", script]).current_dir(folder);
-    command
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer);
-    let (group, _) = ProcessGroup::spawn(command)?;
-    Ok((group, ChildStdout::from_std(Owned::from(reader).into())?))
 }
 
 fn result(mut text: String, ending: Result<ExitStatus, String>) -> ToolResult {

@@ -1,0 +1,95 @@
+//! Starts the shell, in its sandbox if it has one.
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context as _, Result, ensure};
+use tempfile::TempDir;
+use tokio::process::{ChildStdout, Command};
+use toolnexus_io::process::ProcessGroup;
+
+use crate::workspace::{Access, Workspace};
+use crate::{BuiltinsConfig, Sandbox};
+
+type Started = (ProcessGroup, ChildStdout);
+
+pub(super) struct Shell {
+    workspace: Arc<Workspace>,
+    sandbox: Option<Sandbox>,
+    is_read_only: bool,
+    /// The sandbox's `TMPDIR`, which all of its commands share.
+    temporary: OnceLock<TempDir>,
+}
+
+impl Shell {
+    pub(super) fn new(config: &BuiltinsConfig, workspace: Arc<Workspace>) -> Self {
+        Self {
+            workspace,
+            sandbox: config.sandbox,
+            is_read_only: config.is_read_only,
+            temporary: OnceLock::new(),
+        }
+    }
+
+    /// Blocks.
+    pub(super) fn start(&self, script: &str, workdir: Option<&str>) -> Result<Started> {
+        let folder = self.workspace.place(
+            workdir.filter(|dir| !dir.is_empty()).unwrap_or("."),
+            Access::Read,
+        )?;
+        ensure!(folder.existing()?.is_dir(), "{folder} is not a folder");
+        let start = |temporary| match spawn("bash", script, folder.real(), temporary) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                spawn("sh", script, folder.real(), temporary)
+            }
+            started => started,
+        };
+        let Some(sandbox) = self.sandbox else {
+            return start(None).context("cannot start the shell");
+        };
+        let (temporary, working_dir) = (self.temporary()?, self.workspace.working_dir()?);
+        let mut writable = vec![temporary];
+        writable
+            .extend((!self.is_read_only).then_some(self.workspace.root()?.unwrap_or(&working_dir)));
+        let runtime = tokio::runtime::Handle::current();
+        let started = sandbox.run(&writable, || {
+            let _entered = runtime.enter();
+            start(Some(temporary))
+        });
+        started.context("cannot start the shell in its sandbox")
+    }
+
+    fn temporary(&self) -> Result<&Path> {
+        if let Some(made) = self.temporary.get() {
+            return Ok(made.path());
+        }
+        let made = TempDir::with_prefix("toolnexus-").context("cannot make a temporary folder")?;
+        Ok(self.temporary.get_or_init(|| made).path())
+    }
+}
+
+fn spawn(
+    shell: &str,
+    script: &str,
+    folder: &Path,
+    temporary: Option<&Path>,
+) -> io::Result<Started> {
+    #[cfg(unix)]
+    use std::os::fd::OwnedFd as Owned;
+    #[cfg(windows)]
+    use std::os::windows::io::OwnedHandle as Owned;
+
+    // One pipe for both streams keeps their lines in the order in which they were written.
+    let (reader, writer) = io::pipe()?;
+    let mut command = Command::new(shell);
+    command.args(["-c", "--", script]).current_dir(folder);
+    command
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer);
+    command.envs(temporary.map(|folder| ("TMPDIR", folder)));
+    let (group, _) = ProcessGroup::spawn(command)?;
+    Ok((group, ChildStdout::from_std(Owned::from(reader).into())?))
+}

@@ -1,0 +1,185 @@
+//! Results that fit into a model's context.
+
+mod cut;
+mod store;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use self::store::Store;
+use crate::{
+    Arguments, Changes, Context, Error, FnTool, Guards, Hints, Library, Origin, Report, SourceId,
+    Tool, ToolResult, ToolSource, ToolSourceExt, ToolSpec,
+};
+
+const READ_OUTPUT: &str = "read_output";
+const MIN_BYTES: usize = 256;
+
+/// Any source, with its results bounded for a model.
+///
+/// Of a longer text, the model gets the head and the tail, and the tool `read_output` for the rest.
+/// Images pass as they are. The rest is kept in memory, and only a call with the same
+/// [`caller`](Context::caller) can read it.
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use toolnexus_core::{Bounded, FnTool, ToolList, ToolSourceExt};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let flood = FnTool::new("flood", "Says a lot.", |_: Value| "x".repeat(1_000_000));
+/// let source = Bounded::new(ToolList::new("demo", [flood])).max_bytes(1000);
+///
+/// let seen = source.execute("flood", json!({})).await?.output();
+/// assert!(seen.len() <= 1000 && seen.contains("read_output"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Bounded {
+    source: Arc<dyn ToolSource>,
+    store: Arc<Store>,
+    reader: Arc<dyn Tool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ReadArgs {
+    /// The id that the cut result gives.
+    id: u64,
+    /// The byte to start at. The default is 0.
+    offset: Option<usize>,
+}
+
+impl Bounded {
+    /// Bounds each result to 64 KiB, and keeps up to 256 MiB of what was cut.
+    pub fn new(source: impl ToolSource + 'static) -> Self {
+        Self::with(Arc::new(source), 64 << 10, 256 << 20)
+    }
+
+    /// Sets the most text that a result may have. It is at least 256 bytes.
+    pub fn max_bytes(self, bytes: usize) -> Self {
+        Self::with(self.source, bytes.max(MIN_BYTES), self.store.capacity)
+    }
+
+    /// Sets how much is kept for `read_output`, over all callers. The oldest goes first.
+    pub fn store_capacity(self, bytes: usize) -> Self {
+        Self::with(self.source, self.store.max_bytes, bytes)
+    }
+
+    fn with(source: Arc<dyn ToolSource>, max_bytes: usize, capacity: usize) -> Self {
+        let store = Arc::new(Store::new(max_bytes, capacity));
+        let (inner, kept) = (Arc::clone(&source), Arc::clone(&store));
+        let read = move |ReadArgs { id, offset }, cx: Context| {
+            let (inner, page) = (
+                Arc::clone(&inner),
+                kept.page(id, offset.unwrap_or(0), cx.caller()),
+            );
+            async move {
+                Ok(match page {
+                    Some(page) => page,
+                    // The source may be bounded itself, and ours then stands in for its tool.
+                    None => inner.execute_with(READ_OUTPUT, json!({"id": id, "offset": offset}), cx).await.unwrap_or_else(|_| {
+                        ToolResult::error(format!("there is no output {id}, or it has been dropped. Call its tool again."))
+                    }),
+                })
+            }
+        };
+        let reader = FnTool::new(READ_OUTPUT, "Reads more of a result that was cut.", read)
+            .with_hints(Hints::new().read_only(true).open_world(false))
+            .map_spec(|spec| spec.with_origin(Origin::new(source.id().clone(), READ_OUTPUT)));
+        Self {
+            source,
+            store,
+            reader: Arc::new(reader),
+        }
+    }
+
+    fn bound(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        // Structured content can be cut too, and a strict client would hold us to its schema.
+        let spec = tool
+            .spec()
+            .output_schema()
+            .map(|_| tool.spec().clone().without_output_schema());
+        Arc::new(BoundedTool {
+            tool,
+            spec,
+            store: Arc::clone(&self.store),
+        })
+    }
+}
+
+#[async_trait]
+impl ToolSource for Bounded {
+    fn id(&self) -> &SourceId {
+        self.source.id()
+    }
+
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        let tools = self
+            .source
+            .tools()
+            .await?
+            .into_iter()
+            .filter(|tool| tool.spec().name() != READ_OUTPUT);
+        // First, so that a tool which is added later leaves the start of the list as it was.
+        Ok([Arc::clone(&self.reader)]
+            .into_iter()
+            .chain(tools.map(|tool| self.bound(tool)))
+            .collect())
+    }
+
+    async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
+        match name {
+            READ_OUTPUT => Ok(Arc::clone(&self.reader)),
+            _ => Ok(self.bound(self.source.resolve(name).await?)),
+        }
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.source.instructions()
+    }
+
+    fn changes(&self) -> Option<Changes> {
+        self.source.changes()
+    }
+
+    fn report(&self) -> Report {
+        self.source.report()
+    }
+
+    fn library(&self) -> Option<Arc<dyn Library>> {
+        self.source.library()
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.source.close().await
+    }
+}
+
+struct BoundedTool {
+    tool: Arc<dyn Tool>,
+    /// `None` if it is the tool's own.
+    spec: Option<ToolSpec>,
+    store: Arc<Store>,
+}
+
+#[async_trait]
+impl Tool for BoundedTool {
+    fn spec(&self) -> &ToolSpec {
+        self.spec.as_ref().unwrap_or(self.tool.spec())
+    }
+
+    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        Ok(cut::bound(
+            self.tool.call(args, cx).await?,
+            &self.store,
+            cx.caller(),
+        ))
+    }
+
+    fn guards(&self) -> Option<&Guards> {
+        self.tool.guards()
+    }
+}

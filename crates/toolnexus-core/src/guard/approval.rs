@@ -1,0 +1,111 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::{Arguments, Context, Error, ErrorKind, Request, RequestKind, ToolSpec};
+
+type Policy = dyn Fn(&ToolSpec, &Arguments, &Context) -> Decision + Send + Sync;
+
+/// Decides whether a call may run. It comes after validation, so it sees what the tool would get.
+///
+/// The ready policies go by a tool's [`Hints`](crate::Hints), which are its source's claims.
+///
+/// ```
+/// use toolnexus_core::{Approval, Decision};
+///
+/// let careful = Approval::new(|tool, args, _cx| match tool.name() {
+///     "bash" if args["command"] == "git status" => Decision::Allow,
+///     "webfetch" => Decision::Deny("this agent works offline".into()),
+///     _ if tool.hints().is_read_only() => Decision::Allow,
+///     _ => Decision::Ask,
+/// });
+/// ```
+#[derive(Clone)]
+pub struct Approval(Arc<Policy>);
+
+/// What an [`Approval`] says of one call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// It runs.
+    Allow,
+    /// It does not, and the model is told this reason.
+    Deny(String),
+    /// A person decides. With nobody to ask, it does not run.
+    Ask,
+}
+
+impl Approval {
+    /// A policy of your own. It must not block.
+    pub fn new(
+        policy: impl Fn(&ToolSpec, &Arguments, &Context) -> Decision + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(policy))
+    }
+
+    /// Every call runs. This is the default.
+    pub fn allow_all() -> Self {
+        Self::unless_read_only(Decision::Allow)
+    }
+
+    /// A person decides on each call to a tool that is not read-only.
+    pub fn ask_unless_read_only() -> Self {
+        Self::unless_read_only(Decision::Ask)
+    }
+
+    /// Only read-only tools run.
+    pub fn read_only() -> Self {
+        Self::unless_read_only(Decision::Deny("only read-only tools may run".to_owned()))
+    }
+
+    fn unless_read_only(decision: Decision) -> Self {
+        Self::new(move |tool, _, _| {
+            if tool.hints().is_read_only() {
+                Decision::Allow
+            } else {
+                decision.clone()
+            }
+        })
+    }
+
+    pub(super) async fn check(
+        &self,
+        tool: &ToolSpec,
+        args: &Arguments,
+        cx: &Context,
+    ) -> Result<(), Error> {
+        let reason = match self.0(tool, args, cx) {
+            Decision::Allow => return Ok(()),
+            Decision::Deny(reason) => reason,
+            Decision::Ask if !cx.can_ask() => {
+                "it needs a person's approval, and nobody is there".to_owned()
+            }
+            Decision::Ask => match cx.ask(request(tool, args)).await? {
+                answer if answer.is_ok() => return Ok(()),
+                answer if answer.is_declined() => "the user declined it".to_owned(),
+                answer => format!(
+                    "the user did not approve it: {}",
+                    answer.reason().unwrap_or("no answer")
+                ),
+            },
+        };
+        Err(Error::new(
+            ErrorKind::Denied,
+            format!("the call to `{}` was denied: {reason}", tool.name()),
+        ))
+    }
+}
+
+/// The prompt has all the arguments: what it left out could be what matters.
+fn request(tool: &ToolSpec, args: &Arguments) -> Request {
+    let data = json!({"tool": tool.name(), "source": tool.origin().map(|origin| origin.source()), "arguments": args});
+    let prompt = format!("Allow `{}` with {:#}?", tool.name(), data["arguments"]);
+    Request::new(RequestKind::Approval, prompt).with_data(data)
+}
+
+impl fmt::Debug for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Approval").finish_non_exhaustive()
+    }
+}

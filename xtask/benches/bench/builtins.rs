@@ -1,0 +1,189 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use rmcp::model::CallToolRequestParams;
+use serde_json::{Value, json};
+use tokio::process::Command;
+use toolnexus::ToolSourceExt;
+use toolnexus::builtins::{BuiltinsConfig, BuiltinsSource};
+use xtask::{peer, target};
+
+use crate::bare::Bare;
+use crate::measure::{interleaved, peak_memory, report};
+
+/// ripgrep, with the rules by which our tools choose files.
+const RG: &str = "rg --hidden --no-require-git --glob '!.git'";
+const NO_LIMIT: usize = 5_000_000;
+
+async fn shell(folder: &Path, script: &str) -> Result<String> {
+    let output = Command::new("sh")
+        .args(["-c", script])
+        .env("LC_ALL", "C")
+        .current_dir(folder)
+        .output()
+        .await?;
+    ensure!(output.status.success(), "{script} failed");
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The sources of our dependencies and of the peers, and every tenth file of them.
+async fn trees(folder: &Path) -> Result<[PathBuf; 2]> {
+    let cargo = std::env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo = cargo
+        .or(std::env::home_dir().map(|home| home.join(".cargo")))
+        .context("no home")?;
+    let [whole, tenth] = ["whole", "tenth"].map(|name| folder.join(name));
+    for (name, source) in [
+        ("crates", cargo.join("registry/src")),
+        ("python", peer("python/lib")),
+        ("node", peer("node")),
+        ("conda", peer("conda")),
+    ] {
+        std::fs::create_dir_all(&whole)?;
+        ensure!(
+            Command::new("cp")
+                .arg("-R")
+                .arg(source)
+                .arg(whole.join(name))
+                .status()
+                .await?
+                .success()
+        );
+    }
+    let files = shell(&whole, &format!("{RG} --files . | sort")).await?;
+    println!("  the tree has {} files", files.lines().count());
+    ensure!(files.lines().count() >= 50_000, "that is too few");
+    for file in files.lines().step_by(10) {
+        std::fs::create_dir_all(tenth.join(file).parent().context("no parent")?)?;
+        std::fs::hard_link(whole.join(file), tenth.join(file))?;
+    }
+    shell(folder, "sync").await?;
+    Ok([whole, tenth])
+}
+
+/// Each result's file and line. We cut very long lines, and ripgrep does not.
+fn places(output: &str) -> Vec<Vec<&str>> {
+    let results = output.split('\n').filter(|line| !line.is_empty());
+    let mut places: Vec<_> = results
+        .map(|line| line.trim_start_matches("./").split(':').take(2).collect())
+        .collect();
+    places.sort_unstable();
+    places
+}
+
+pub(crate) async fn search() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [whole, tenth] = trees(folder.path()).await?;
+    let run = async |tree: &Path, tool: &str, args: Value| {
+        let result = BuiltinsSource::new(BuiltinsConfig::new().working_dir(tree))
+            .execute(tool, args)
+            .await?;
+        ensure!(!result.is_error(), "{}", result.output());
+        Ok(result.output())
+    };
+    for (tool, pattern, flags) in [
+        ("grep", "fn poll_ready", "--line-number"),
+        ("grep", "return ", "--line-number"),
+        ("glob", "build.rs", "--files --glob"),
+        ("glob", "*.{rs,py,js,h}", "--files --glob"),
+    ] {
+        let ours =
+            async |tree| run(tree, tool, json!({"pattern": pattern, "limit": NO_LIMIT})).await;
+        let theirs = async || shell(&whole, &format!("{RG} {flags} '{pattern}' . | sort")).await;
+        let (found, expected) = (ours(&whole).await?, theirs().await?);
+        let (found, expected) = (places(&found), places(&expected));
+        let differing = found
+            .iter()
+            .zip(&expected)
+            .find(|(found, expected)| found != expected);
+        ensure!(
+            found == expected,
+            "{tool} `{pattern}`: {} results, and rg has {}: {differing:?}",
+            found.len(),
+            expected.len()
+        );
+
+        let times = interleaved(
+            9,
+            async || ours(&whole).await.map(drop),
+            async || theirs().await.map(drop),
+        )
+        .await?;
+        report(
+            &format!("{tool} `{pattern}`, {} results", found.len()),
+            "rg | sort",
+            times,
+            1.1,
+        );
+        let [all, part] = interleaved(
+            3,
+            async || ours(&whole).await.map(drop),
+            async || ours(&tenth).await.map(drop),
+        )
+        .await?;
+        let limited = async || {
+            run(&whole, tool, json!({"pattern": pattern}))
+                .await
+                .map(drop)
+        };
+        let [early, _] = interleaved(3, limited, async || Ok(())).await?;
+        println!(
+            "  {:.1} times its time on a tenth of the files; {early:.1?} with the default limit",
+            all.div_duration_f64(part)
+        );
+    }
+    Ok(())
+}
+
+/// In a process of its own, so that the peak is the call's.
+async fn measured(what: &str, tool: &'static str, args: Value) -> Result<()> {
+    let server =
+        Bare::start(Command::new(target("release/toolnexus")).args(["serve", "--builtins"]))
+            .await?;
+    let start = Instant::now();
+    let result = server
+        .client
+        .call_tool(CallToolRequestParams::new(tool).with_arguments(serde_json::from_value(args)?))
+        .await?;
+    ensure!(
+        result.is_error != Some(true),
+        "{what}: {:?}",
+        result.content
+    );
+    println!(
+        "  {what}: {:.1?}, at most {} KiB",
+        start.elapsed(),
+        peak_memory(server.child.id().context("it has ended")?)?
+    );
+    Ok(())
+}
+
+pub(crate) async fn size() -> Result<()> {
+    let megabyte = ("x".repeat(99) + "\n").repeat(10_000);
+    for megabytes in [200, 2000] {
+        let mut file = tempfile::NamedTempFile::new()?;
+        (0..megabytes).try_for_each(|_| file.write_all(megabyte.as_bytes()))?;
+        file.as_file().sync_all()?;
+        measured(
+            &format!("read the start of {megabytes} MB"),
+            "read",
+            json!({"path": file.path()}),
+        )
+        .await?;
+        measured(
+            "read its last line",
+            "read",
+            json!({"path": file.path(), "offset": megabytes * 10_000}),
+        )
+        .await?;
+        measured(
+            "bash prints it",
+            "bash",
+            json!({"command": format!("cat {:?}", file.path())}),
+        )
+        .await?;
+    }
+    Ok(())
+}
