@@ -14,6 +14,16 @@ pub struct SyntaxError {
     message: String,
 }
 
+impl SyntaxError {
+    fn after(before: &str, message: String) -> Self {
+        Self {
+            line: before.matches('\n').count() + 1,
+            column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
+            message,
+        }
+    }
+}
+
 impl fmt::Display for SyntaxError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}: {}", self.line, self.column, self.message)
@@ -27,10 +37,16 @@ pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
         allow_missing_commas: false,
         ..ParseOptions::default()
     };
-    jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| SyntaxError {
-        line: error.line_display(),
-        column: error.column_display(),
-        message: error.kind().to_string(),
+    jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
+        match error.kind().to_string() {
+            // The parser gives this one no place.
+            message if message.contains("end of input") => SyntaxError::after(text, message),
+            message => SyntaxError {
+                line: error.line_display(),
+                column: error.column_display(),
+                message,
+            },
+        }
     })
 }
 
@@ -38,12 +54,7 @@ pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
 pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start));
-        let before = before.unwrap_or_default();
-        SyntaxError {
-            line: before.matches('\n').count() + 1,
-            column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
-            message: error.message().to_owned(),
-        }
+        SyntaxError::after(before.unwrap_or_default(), error.message().to_owned())
     })
 }
 

@@ -39,7 +39,15 @@ impl Variables {
         while let Some(start) = rest.find(['$', '{']) {
             let (before, from) = rest.split_at(start);
             expanded.push_str(before);
-            let (length, value) = self.first(from, from.len() > tail, secrets)?;
+            let starts_word = !expanded.ends_with(|c: char| c.is_alphanumeric() || c == '$');
+            if let Some(escaped) = from.strip_prefix("$$").filter(|after| {
+                starts_word && after.starts_with(|c: char| c.is_ascii_uppercase() || c == '{')
+            }) {
+                expanded.extend(["$", &escaped[..1]]);
+                rest = &escaped[1..];
+                continue;
+            }
+            let (length, value) = self.first(from, from.len() > tail, starts_word, secrets)?;
             expanded.push_str(value.as_deref().unwrap_or(&from[..length]));
             rest = &from[length..];
         }
@@ -62,6 +70,7 @@ impl Variables {
         &self,
         text: &str,
         may_close: bool,
+        starts_word: bool,
         secrets: &mut Secrets,
     ) -> Result<(usize, Option<String>), String> {
         let is_braced = ["${", "{env:", "{file:"]
@@ -77,14 +86,17 @@ impl Variables {
                 .unwrap_or(open);
             return Ok((open.len() + 1, self.braced(inner, secrets)?));
         }
-        // A bare `$` is common in passwords and scripts, so only `$UPPER_CASE` must have a value.
+        // A bare `$` is common in passwords and scripts, so only a word `$UPPER_CASE` must be set.
         let after = text.strip_prefix('$').unwrap_or_default();
         let name = after.split(|c| !is_name_char(c)).next().unwrap_or_default();
         if !is_name(name) {
             return Ok((1, None));
         }
         match self.env(name, secrets) {
-            None if !name.contains(char::is_lowercase) => Err(unset(name)),
+            None if starts_word && !name.contains(char::is_lowercase) => Err(format!(
+                "{}; for the text itself, write `$${name}`",
+                unset(name)
+            )),
             value => Ok((name.len() + 1, value)),
         }
     }

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use grep_regex::RegexMatcherBuilder;
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toolnexus_core::{Context, FnTool};
 
-use crate::text::shown;
+use crate::text::{MAX_LINE, shown};
 use crate::walk::{Hits, Walk};
 use crate::workspace::Workspace;
 
@@ -75,6 +76,7 @@ fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
         move |path: &Path, shown: &str| {
             let mut lines = Lines {
                 file: shown,
+                matcher: &matcher,
                 limit,
                 context,
                 after: 0,
@@ -92,6 +94,7 @@ fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
 /// Collects the lines of one file.
 struct Lines<'a> {
     file: &'a str,
+    matcher: &'a RegexMatcher,
     limit: usize,
     context: usize,
     /// How many more lines of context belong to the last match.
@@ -106,7 +109,15 @@ impl Lines<'_> {
         let text = &mut self.hits.text;
         text.extend([self.file, mark]);
         let _ = write!(text, "{}", number.unwrap_or_default());
-        text.extend([mark, &shown(line), "\n"]);
+        // A line that will be cut starts shortly before its match, so that the match is in it.
+        let found = (line.len() > MAX_LINE)
+            .then(|| self.matcher.find(line).ok()?)
+            .flatten();
+        let start = found
+            .filter(|found| found.end() > MAX_LINE)
+            .map_or(0, |found| found.start().saturating_sub(MAX_LINE / 10));
+        let gap = if start > 0 { "…" } else { "" };
+        text.extend([mark, gap, &shown(&line[start..]), "\n"]);
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toolnexus_core::{Context, FnTool};
@@ -25,6 +25,11 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
 }
 
 fn write(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
+    ensure!(
+        !args.path.ends_with(std::path::is_separator),
+        "`{}` names a folder, not a file",
+        args.path
+    );
     let place = workspace.place(&args.path, Access::Write)?;
     let mut transaction = Transaction::begin([&place], cx)?;
     transaction.write(&place, args.content.as_bytes(), None)?;

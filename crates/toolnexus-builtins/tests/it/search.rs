@@ -147,3 +147,11 @@ async fn a_search_stops_on_cancellation() {
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }
+
+#[tokio::test]
+async fn a_match_far_into_a_long_line_is_shown() {
+    let project = Project::new();
+    project.write("min.js", "x".repeat(5000) + "NEEDLE;");
+    let found = project.ok("grep", json!({"pattern": "NEEDLE"})).await;
+    assert_eq!(found, format!("min.js:1:…{}NEEDLE;", "x".repeat(200)));
+}

@@ -83,3 +83,11 @@ async fn permissions_and_links_survive_every_kind_of_change() {
         assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o750);
     }
 }
+
+#[tokio::test]
+async fn a_path_that_ends_in_a_slash_is_no_file() {
+    let refusal = Project::new()
+        .fails("write", json!({"path": "new/", "content": "x"}))
+        .await;
+    assert_eq!(refusal, "`new/` names a folder, not a file");
+}
