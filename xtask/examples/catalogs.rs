@@ -13,18 +13,10 @@ use toolnexus::{FnTool, Tool, ToolSpec, Toolkit};
 async fn main() -> anyhow::Result<()> {
     let folder = std::env::args().nth(1).context("name a folder")?;
     let mut tools: Vec<FnTool> = Vec::new();
-    for entry in std::fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "json")
-        {
-            let mut list: Value = serde_json::from_slice(&std::fs::read(&path)?)?;
-            let server = path.file_stem().unwrap_or_default().display();
-            for spec in serde_json::from_value::<Vec<ToolSpec>>(list["tools"].take())? {
-                let name = format!("{server}_{}", spec.name());
-                tools.push(FnTool::new("", "", |_: Value| "").map_spec(|_| spec.with_name(name)));
-            }
+    for (server, specs) in xtask::catalogs(folder.as_ref())? {
+        for spec in serde_json::from_value::<Vec<ToolSpec>>(specs.into())? {
+            let name = format!("{server}_{}", spec.name());
+            tools.push(FnTool::new("", "", |_: Value| "").map_spec(|_| spec.with_name(name)));
         }
     }
     let count = tools.len();

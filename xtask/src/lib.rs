@@ -1,6 +1,9 @@
 //! Where things are, for the chores and for the tests and benchmarks that they run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 /// The root of the workspace.
 pub fn root() -> &'static Path {
@@ -22,6 +25,23 @@ pub fn peer(path: &str) -> PathBuf {
 /// The folders of the peers' programs, to go in front of `PATH`.
 pub fn peer_programs() -> [PathBuf; 3] {
     ["python/bin", "node/node_modules/.bin", "conda/bin"].map(peer)
+}
+
+/// Each `tools/list` result in a folder: the file's name, and its tools.
+pub fn catalogs(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<Value>>> {
+    let mut catalogs = BTreeMap::new();
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
+            let mut list: Value = serde_json::from_slice(&std::fs::read(&path)?)?;
+            let server = path.file_stem().unwrap_or_default().display().to_string();
+            catalogs.insert(server, serde_json::from_value(list["tools"].take())?);
+        }
+    }
+    Ok(catalogs)
 }
 
 /// The README's code is compiled as a doctest.

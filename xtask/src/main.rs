@@ -27,6 +27,12 @@ enum Chore {
     Bench {
         /// Runs only the benchmarks whose names hold this
         filter: Option<String>,
+        /// A folder of `tools/list` results, for `discover` and `scale`
+        #[arg(long, value_name = "DIR")]
+        catalogs: Option<PathBuf>,
+        /// A folder with `tools.json` and `queries.jsonl`, for `recall`
+        #[arg(long, value_name = "DIR")]
+        retrieval: Option<PathBuf>,
     },
 }
 
@@ -54,7 +60,19 @@ fn main() -> anyhow::Result<()> {
                 .stdin(envelopes)
                 .run()?;
         }
-        Chore::Bench { filter } => {
+        Chore::Bench {
+            filter,
+            catalogs,
+            retrieval,
+        } => {
+            if retrieval.is_some() {
+                peers::python(&sh, "embeddings", "xtask/peers/embeddings.txt")?;
+            }
+            for (name, folder) in [("BENCH_CATALOGS", catalogs), ("BENCH_RETRIEVAL", retrieval)] {
+                folder
+                    .into_iter()
+                    .for_each(|folder| sh.set_var(name, start.join(folder)));
+            }
             peers::install(&sh)?;
             cmd!(
                 sh,

@@ -21,15 +21,7 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
         );
         create.run().context("the peers need micromamba")
     })?;
-    once(
-        sh,
-        "python",
-        "xtask/peers/requirements.txt",
-        |folder, pins| {
-            cmd!(sh, "python3 -m venv {folder}").run()?;
-            Ok(cmd!(sh, "{folder}/bin/pip install --quiet --requirement {pins}").run()?)
-        },
-    )?;
+    python(sh, "python", "xtask/peers/requirements.txt")?;
     once(
         sh,
         "node",
@@ -50,6 +42,13 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
         sh.copy_file(script, peer("node"))?;
     }
     Ok(())
+}
+
+pub(crate) fn python(sh: &Shell, name: &str, pins: &str) -> anyhow::Result<()> {
+    once(sh, name, pins, |folder, pins| {
+        cmd!(sh, "python3 -m venv {folder}").run()?;
+        Ok(cmd!(sh, "{folder}/bin/pip install --quiet --requirement {pins}").run()?)
+    })
 }
 
 fn once(

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use toolnexus::llm::Style;
+use toolnexus::{Preset, Scope, Switches};
 
 const AFTER_HELP: &str = "\
 Results go to stdout, and all else to stderr. TOOLNEXUS_LOG=debug shows a log.
@@ -25,11 +26,25 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// List the tools
+    /// List the loaded tools, or switch tools on and off
     Tools {
+        #[command(subcommand)]
+        action: Option<ToolsAction>,
         /// A table, MCP tool objects, or what a provider takes
         #[arg(long, default_value = "table", value_parser = format_parser())]
         format: Format,
+    },
+    /// Find tools and skills from a few words
+    Search {
+        /// What you want to do
+        #[arg(required = true)]
+        query: Vec<String>,
+        /// The most matches to give
+        #[arg(long, value_name = "N", default_value_t = 10)]
+        limit: usize,
+        /// Print the tools as MCP tool objects, best first
+        #[arg(long)]
+        json: bool,
     },
     /// Call one tool
     Call {
@@ -70,6 +85,27 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum ToolsAction {
+    /// Show every tool's state, scope, reason and estimated tokens
+    States,
+    /// Switch an id on
+    Enable(Switch),
+    /// Switch an id off
+    Disable(Switch),
+    /// Leave an id to the weaker scopes
+    Reset(Switch),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Switch {
+    /// A tool's name, a source such as `mcp:github`, or a kind such as `mcp`
+    pub(crate) id: String,
+    /// Where to keep it. `session` is the file that TOOLNEXUS_SESSION names
+    #[arg(default_value = "project", value_parser = PossibleValuesParser::new(["global", "project", "session"]).try_map(|name| name.parse::<Scope>()))]
+    pub(crate) scope: Scope,
+}
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sources")]
 pub(crate) struct Sources {
@@ -82,17 +118,40 @@ pub(crate) struct Sources {
     /// Leave out the built-in tools
     #[arg(long, global = true)]
     pub(crate) no_builtins: bool,
+    /// Which tools are loaded: default (all), minimal or discover
+    #[arg(
+        long,
+        value_name = "NAME",
+        global = true,
+        default_value = "default",
+        hide_default_value = true
+    )]
+    pub(crate) preset: Preset,
+    /// Ids to switch on for this run, with commas between. A `-` before one turns it off
+    #[arg(
+        long = "tools",
+        value_name = "SPEC",
+        global = true,
+        allow_hyphen_values = true
+    )]
+    pub(crate) switches: Vec<Switches>,
+    /// Search by meaning too, with this OpenAI-compatible base URL. TOOLNEXUS_EMBEDDINGS_KEY is its key
+    #[arg(long, value_name = "URL", global = true, requires = "embeddings_model")]
+    pub(crate) embeddings_url: Option<String>,
+    /// The model at --embeddings-url
+    #[arg(long, value_name = "MODEL", global = true, requires = "embeddings_url")]
+    pub(crate) embeddings_model: Option<String>,
     /// Confine the built-in file tools to this folder. bash is confined only by --sandbox
     #[arg(long, value_name = "DIR", global = true)]
     pub(crate) root: Option<PathBuf>,
     /// Leave out the built-in tools that change files
     #[arg(long, global = true)]
     pub(crate) read_only: bool,
-    /// Let bash write only under the root and in a temporary folder (Linux)
+    /// Let bash write only under the root (by default, this folder) and in a temporary folder. Linux only
     #[arg(long, global = true)]
     pub(crate) sandbox: bool,
-    /// Keep bash in the sandbox off TCP too
-    #[arg(long, global = true, requires = "sandbox")]
+    /// Like --sandbox, and keep bash off TCP too
+    #[arg(long, global = true)]
     pub(crate) no_network: bool,
     /// Let webfetch reach loopback and private addresses
     #[arg(long, global = true)]

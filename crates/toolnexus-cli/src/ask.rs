@@ -1,9 +1,10 @@
 //! A call's questions, answered at the terminal.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use toolnexus::{Answer, Request, RequestKind};
+use toolnexus::{Answer, Context, FnTool, Handler, Request, RequestKind};
 
 use crate::output::{note, printable};
 
@@ -79,19 +80,17 @@ fn form(schema: &Value) -> io::Result<Value> {
         let hints = ["description", "enum", "oneOf", "default"]
             .map(|key| field.get(key).map(|hint| format!(" ({key}: {hint})")));
         let label = name.clone() + &hints.into_iter().flatten().collect::<String>();
-        loop {
+        let value = loop {
             let text = line(&label)?;
             if text.is_empty() && (!is_required || field.get("default").is_some()) {
-                break;
+                break None;
             }
-            match typed(&text, field).filter(|_| !text.is_empty()) {
-                Some(value) => drop(filled.insert(name.clone(), value)),
-                None => note(format_args!("Expected a value of type {}.", field["type"])),
+            match typed(&text, field).filter(|value| !text.is_empty() && fits(value, field)) {
+                Some(value) => break Some(value),
+                None => note(format_args!("That does not fit {field}.")),
             }
-            if filled.contains_key(name) {
-                break;
-            }
-        }
+        };
+        filled.extend(value.map(|value| (name.clone(), value)));
     }
     Ok(filled.into())
 }
@@ -100,10 +99,21 @@ fn typed(text: &str, field: &Value) -> Option<Value> {
     match field["type"].as_str() {
         Some("integer") => text.parse::<i64>().ok().map(Value::from),
         Some("number") => text.parse().ok().map(Value::Number),
-        Some("boolean") => Some(is_yes(text).into()),
+        Some("boolean") if is_yes(text) => Some(true.into()),
+        Some("boolean") => ["n", "no", "false"]
+            .contains(&text.to_lowercase().as_str())
+            .then_some(false.into()),
         Some("array") => Some(text.split(',').map(str::trim).collect()),
         _ => Some(text.into()),
     }
+}
+
+/// The field's own schema judges, as that of a tool which does nothing.
+fn fits(value: &Value, field: &Value) -> bool {
+    let schema = json!({"type": "object", "properties": {"value": field}});
+    let judge = FnTool::new("field", "", |_: Value| async { "" }).with_input_schema(schema);
+    let call = Handler::new(Arc::new(judge), Context::new()).run(json!({"value": value}));
+    tokio::runtime::Handle::current().block_on(call).is_ok()
 }
 
 fn is_yes(text: &str) -> bool {
@@ -117,4 +127,34 @@ fn line(label: &str) -> io::Result<String> {
         .next()
         .ok_or(io::ErrorKind::UnexpectedEof)??;
     Ok(line.trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_typed_answer_must_fit_its_field() {
+        let check = || {
+            let accepted = |text, field| typed(text, &field).filter(|value| fits(value, &field));
+            assert_eq!(
+                accepted("5", json!({"type": "integer", "maximum": 5})),
+                Some(json!(5))
+            );
+            assert_eq!(
+                accepted("6", json!({"type": "integer", "maximum": 5})),
+                None
+            );
+            assert_eq!(
+                accepted("z", json!({"type": "string", "enum": ["x"]})),
+                None
+            );
+            assert_eq!(
+                accepted("No", json!({"type": "boolean"})),
+                Some(json!(false))
+            );
+            assert_eq!(accepted("3", json!({"type": "boolean"})), None);
+        };
+        tokio::task::spawn_blocking(check).await.unwrap();
+    }
 }

@@ -1,53 +1,67 @@
 //! The sources that the arguments name.
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use toolnexus::builtins::{BuiltinsConfig, Sandbox};
-use toolnexus::mcp::{FileTokenStore, McpConfig, McpOptions};
-use toolnexus::{Report, Status, Toolkit, ToolkitBuilder};
+use toolnexus::llm::OpenAiEmbedder;
+use toolnexus::mcp::{FileTokenStore, McpOptions};
+use toolnexus::{Report, Scope, Status, Switches, Toolkit, ToolkitBuilder};
 
 use crate::args::Sources;
 use crate::output;
 
+const PROJECT_FILE: &str = ".toolnexus/tools.toml";
+const PATIENCE: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 
 impl Sources {
-    pub(crate) async fn config(&self) -> anyhow::Result<McpConfig> {
-        let mut config = McpConfig::default();
-        for file in &self.configs {
-            config = config.merge(McpConfig::load(file).await?);
-        }
-        Ok(config)
-    }
-
     /// A builder whose sources load in the background.
-    pub(crate) fn builder(
-        &self,
-        config: McpConfig,
-        has_builtins: bool,
-    ) -> anyhow::Result<ToolkitBuilder> {
+    pub(crate) fn builder(&self) -> anyhow::Result<ToolkitBuilder> {
         let options = self.mcp_options();
         let builder = Toolkit::builder()
             .in_background(true)
-            .builtins(self.builtins()?.enabled(has_builtins));
-        let builder = builder.mcp_config(config);
+            .builtins(self.builtins()?.enabled(!self.no_builtins));
+        let builder = self
+            .configs
+            .iter()
+            .fold(builder, ToolkitBuilder::mcp_config)
+            .mcp_options(|_| options);
         let builder = self
             .skill_dirs
             .iter()
             .fold(builder, ToolkitBuilder::skills_dir);
-        Ok(builder.mcp_options(|_| options))
+        let builder = scope_files().fold(builder, |builder, (scope, file)| {
+            builder.scope_file(scope, file)
+        });
+        let builder = builder.preset(self.preset).scope(
+            Scope::Runtime,
+            self.switches.iter().flat_map(Switches::iter).collect(),
+        );
+        let key = std::env::var("TOOLNEXUS_EMBEDDINGS_KEY").unwrap_or_default();
+        Ok(match (&self.embeddings_url, &self.embeddings_model) {
+            (Some(url), Some(model)) => {
+                builder.embedder(OpenAiEmbedder::new(url, model).api_key(key))
+            }
+            _ => builder,
+        })
     }
 
     fn builtins(&self) -> anyhow::Result<BuiltinsConfig> {
         let config = BuiltinsConfig::new()
             .read_only(self.read_only)
             .allow_private_network(self.allow_private_network);
-        let config = self.root.iter().fold(config, BuiltinsConfig::root);
+        // A sandbox around bash would mean little beside file tools that can write anywhere.
+        let root = self
+            .root
+            .clone()
+            .or((self.sandbox || self.no_network).then(|| ".".into()));
+        let config = root.into_iter().fold(config, BuiltinsConfig::root);
         Ok(match (self.sandbox, self.no_network) {
-            (false, _) => config,
+            (false, false) => config,
             (true, false) => config.sandbox(Sandbox::new()?),
-            (true, true) => config.sandbox(Sandbox::offline()?),
+            (_, true) => config.sandbox(Sandbox::offline()?),
         })
     }
 
@@ -65,9 +79,37 @@ impl Sources {
     }
 }
 
-/// Waits for the sources that are `wanted`, and shows on a terminal which are still missing.
+/// The project's file is the nearest above the current folder, or else a new one in it.
+pub(crate) fn scope_files() -> impl Iterator<Item = (Scope, PathBuf)> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut above = here.ancestors().map(|folder| folder.join(PROJECT_FILE));
+    let files = [
+        (
+            Scope::Global,
+            dirs::config_dir().map(|config| config.join("toolnexus/tools.toml")),
+        ),
+        (
+            Scope::Project,
+            above
+                .find(|file| file.exists())
+                .or(Some(here.join(PROJECT_FILE))),
+        ),
+        (
+            Scope::Session,
+            std::env::var_os("TOOLNEXUS_SESSION")
+                .filter(|file| !file.is_empty())
+                .map(PathBuf::from),
+        ),
+    ];
+    files
+        .into_iter()
+        .filter_map(|(scope, file)| Some((scope, file?)))
+}
+
+/// Waits for the sources that are `wanted`, and a moment for the others, whose failure is worth a
+/// warning. On a terminal it shows which are still missing.
 pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
-    let spinner = Spinner::new();
+    let (spinner, began) = (Spinner::new(), Instant::now());
     while tokio::time::timeout(TICK, toolkit.ready()).await.is_err() {
         let report = toolkit.report();
         let loading = report
@@ -79,10 +121,12 @@ pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
             .map(|source| source.id().name())
             .collect();
         let is_partial = !report.sources().iter().all(&wanted);
-        if loading.is_empty() && is_partial {
+        if loading.is_empty() && is_partial && began.elapsed() > PATIENCE {
             return;
         }
-        spinner.show(&format!("Waiting for {}", loading.join(", ")));
+        if !loading.is_empty() {
+            spinner.show(&format!("Waiting for {}", loading.join(", ")));
+        }
     }
 }
 

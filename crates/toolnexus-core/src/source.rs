@@ -69,6 +69,12 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
+    /// What a server offers in this source's place, if a call can change this one's list. One
+    /// client must not change what another sees.
+    fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
+        None
+    }
+
     /// Releases connections and child processes. Closing twice is harmless.
     async fn close(&self) -> Result<(), Error> {
         Ok(())
@@ -103,6 +109,10 @@ impl<S: ToolSource + ?Sized> ToolSource for Arc<S> {
 
     fn library(&self) -> Option<Arc<dyn Library>> {
         S::library(self)
+    }
+
+    fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
+        S::for_many_clients(self)
     }
 
     async fn close(&self) -> Result<(), Error> {

@@ -11,5 +11,7 @@ mod schemas;
 mod style;
 
 pub use crate::call::ToolCall;
+#[cfg(feature = "embeddings")]
+pub use crate::openai::embeddings::OpenAiEmbedder;
 pub use crate::schemas::ToolSchemas;
 pub use crate::style::Style;

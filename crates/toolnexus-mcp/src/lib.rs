@@ -2,6 +2,7 @@
 
 mod client;
 mod config;
+mod mend;
 #[cfg(feature = "server")]
 mod server;
 

@@ -1,3 +1,4 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +46,22 @@ impl SkillsSource {
 
     async fn loaded(&self) -> &Loaded {
         self.loaded.get_or_init(|| load(&self.config)).await
+    }
+}
+
+impl SkillsConfig {
+    /// A number that changes when a scan of the folders would give another inventory. It scans them.
+    pub async fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for found in scan(self).await {
+            match found {
+                Ok((skill, _)) => {
+                    (skill.name(), skill.description(), skill.path()).hash(&mut hasher)
+                }
+                Err(skipped) => skipped.to_string().hash(&mut hasher),
+            }
+        }
+        hasher.finish()
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod bare;
 mod builtins;
+mod discovery;
 mod mcp;
 mod measure;
 mod serve;
@@ -24,6 +25,9 @@ async fn main() -> anyhow::Result<()> {
         ("serve-load", serve::load().boxed_local()),
         ("builtins-search", builtins::search().boxed_local()),
         ("builtins-size", builtins::size().boxed_local()),
+        ("tools-discover", discovery::bytes().boxed_local()),
+        ("tools-scale", discovery::scale().boxed_local()),
+        ("tools-recall", discovery::recall().boxed_local()),
     ];
     for (name, benchmark) in benchmarks {
         if filter.as_ref().is_none_or(|filter| name.contains(filter)) {

@@ -1,6 +1,7 @@
 use anyhow::{Context as _, bail};
 use serde_json::Value;
-use toolnexus::{Context, Progress, Toolkit};
+use toolnexus::name::sanitize;
+use toolnexus::{Context, Progress, Report, Toolkit};
 use toolnexus_io::{document, text};
 
 use super::Outcome;
@@ -34,7 +35,13 @@ pub(super) async fn run(
     arguments: Value,
     json: bool,
 ) -> anyhow::Result<Outcome> {
-    load::wait(toolkit, |_| true).await;
+    // A name with a server's prefix need not wait for the others. Any other could be anybody's.
+    let is_its_server = |source: &Report| {
+        source.id().kind() == "mcp"
+            && name.starts_with(&sanitize(&format!("{}_", source.id().name())))
+    };
+    let has_server = toolkit.report().sources().iter().any(is_its_server);
+    load::wait(toolkit, |source| !has_server || is_its_server(source)).await;
     load::warn(&toolkit.report());
 
     let spinner = Spinner::new();

@@ -1,7 +1,7 @@
 //! Signing in and out. No other server of the config starts.
 
 use anyhow::Context as _;
-use toolnexus::mcp::McpSource;
+use toolnexus::mcp::{McpConfig, McpSource};
 use toolnexus::{Answer, Context, Request, ToolSource};
 
 use super::Outcome;
@@ -40,7 +40,10 @@ async fn show_link(request: Request) -> Answer {
 }
 
 async fn find(sources: &Sources, server: &str) -> anyhow::Result<McpSource> {
-    let config = sources.config().await?;
+    let mut config = McpConfig::default();
+    for file in &sources.configs {
+        config = config.merge(McpConfig::load(file).await?);
+    }
     let mut servers = config.sources(&sources.mcp_options()).into_iter();
     let found = servers.find(|source| source.name() == server || source.id().as_str() == server);
     found.with_context(|| super::unknown("server", server, &config.names().collect::<Vec<_>>()))

@@ -1,5 +1,6 @@
 mod call;
 mod login;
+mod search;
 mod serve;
 mod skills;
 mod status;
@@ -19,7 +20,22 @@ pub(crate) enum Outcome {
 
 pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome> {
     match command {
-        Command::Tools { format } => {
+        Command::Tools {
+            action: Some(action),
+            ..
+        } => {
+            with_toolkit(&sources, async |toolkit| {
+                tools::switch(toolkit, action).await
+            })
+            .await
+        }
+        Command::Search { query, limit, json } => {
+            with_toolkit(&sources, async |toolkit| {
+                search::run(toolkit, &query.join(" "), limit, json).await
+            })
+            .await
+        }
+        Command::Tools { format, .. } => {
             with_toolkit(&sources, async |toolkit| tools::run(toolkit, format).await).await
         }
         Command::Call {
@@ -51,10 +67,7 @@ async fn with_toolkit(
     sources: &Sources,
     command: impl AsyncFnOnce(&Toolkit) -> anyhow::Result<Outcome>,
 ) -> anyhow::Result<Outcome> {
-    let toolkit = sources
-        .builder(sources.config().await?, !sources.no_builtins)?
-        .build()
-        .await?;
+    let toolkit = sources.builder()?.build().await?;
     // No source has started yet: the runtime has one thread, and this task has not yielded.
     let stop = signals::listen()?;
     let outcome = tokio::select! {

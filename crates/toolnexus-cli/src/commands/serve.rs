@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use toolnexus::Toolkit;
 use toolnexus::mcp::{McpServer, McpServerConfig};
 
@@ -6,10 +8,10 @@ use crate::args::{Serve, Sources};
 use crate::{load, output, signals};
 
 pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcome> {
-    let config = sources.config().await?;
-    let has_builtins =
-        args.builtins || !sources.no_builtins && config.section("builtins").is_some();
-    let builder = sources.builder(config, has_builtins)?;
+    let builder = sources
+        .builder()?
+        .builtins_only_if_configured(!args.builtins)
+        .watch(true);
     // Whether a client can answer is known only at its call.
     let toolkit = builder
         .mcp_options(|options| options.elicitation(true))
@@ -32,8 +34,19 @@ async fn serve(toolkit: &Toolkit, args: Serve) -> anyhow::Result<Outcome> {
     }
     let warn = async {
         toolkit.ready().await;
-        load::warn(&toolkit.report());
-        std::future::pending().await
+        let mut last = toolkit.report();
+        load::warn(&last);
+        // A file that was saved broken changes nothing, so nothing else would tell of it.
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            let report = toolkit.report();
+            let news = report
+                .notices()
+                .iter()
+                .filter(|notice| !last.notices().contains(notice));
+            news.for_each(|notice| output::note(format_args!("warning: {notice}")));
+            last = report;
+        }
     };
     tokio::select! {
         () = server.finished() => {}

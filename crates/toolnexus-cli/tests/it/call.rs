@@ -16,6 +16,15 @@ fn a_call_prints_its_text_or_its_whole_result() {
 }
 
 #[test]
+fn a_call_to_one_server_does_not_wait_for_another() {
+    let [quick, never] = [json!({}), json!({"silentOn": "initialize"})].map(FaultServer::new);
+    let project = Project::new(
+        json!({"never": never.entry_with(json!({"timeout": 900})), "quick": quick.entry()}),
+    );
+    assert_eq!(project.run(&["call", "quick_echo"]).code, 0);
+}
+
+#[test]
 fn arguments_come_from_stdin_however_they_were_saved() {
     let run = Project::mixed().run_with(
         &["call", "demo_echo", "-", "--config", "mcp.json"],
@@ -88,6 +97,12 @@ fn the_root_confines_the_file_tools_and_the_sandbox_confines_bash() {
             && project.0.path().join("root/in").exists()
             && !project.0.path().join("out").exists(),
         "{run:?}"
+    );
+    assert!(
+        project
+            .run(&["call", "read", r#"{"path": ".."}"#, "--no-network"])
+            .stdout
+            .contains("is outside")
     );
     project
         .run(&["call", "bash", "--read-only"])

@@ -5,6 +5,7 @@ mod call;
 mod listing;
 mod serve;
 mod status;
+mod switching;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -51,6 +52,8 @@ impl Project {
             .env("HOME", self.0.path());
         command
             .env_remove("TOOLNEXUS_TOKEN")
+            .env_remove("TOOLNEXUS_SESSION")
+            .env_remove("XDG_CONFIG_HOME")
             .env_remove("XDG_CACHE_HOME")
             .env_remove("XDG_DATA_HOME");
         command

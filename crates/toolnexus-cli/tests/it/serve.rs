@@ -104,11 +104,19 @@ fn the_builtins_are_off_unless_the_flag_or_the_config_turns_them_on() {
             .names()
             .starts_with("bash read ")
     );
-    std::fs::write(
-        project.0.path().join("mcp.json"),
-        r#"{"builtins": {"tools": {"bash": false}}}"#,
-    )
-    .unwrap();
+    let configure = |builtins| {
+        std::fs::write(
+            project.0.path().join("mcp.json"),
+            json!({"builtins": builtins}).to_string(),
+        )
+    };
+    configure(json!({"tools": {"bash": false}})).unwrap();
+    assert_eq!(
+        Served::start(&project, &[]).names(),
+        "",
+        "switching one off turns none on"
+    );
+    configure(json!({"enabled": true, "tools": {"bash": false}})).unwrap();
     assert!(Served::start(&project, &[]).names().starts_with("read "));
     assert_eq!(Served::start(&project, &["--no-builtins"]).names(), "");
 }
@@ -189,6 +197,84 @@ fn the_log_folder_keeps_each_server_s_stderr_and_states() {
     ] {
         assert!(log.contains(line), "{log}");
     }
+}
+
+#[test]
+fn a_switch_or_a_changed_config_reaches_the_client() {
+    let server = FaultServer::new(json!({"tools": [{"name": "a"}, {"name": "b"}]}));
+    let project = Project::new(json!({"s": server.entry()}));
+    let mut served = Served::start(&project, &[]);
+    writeln!(
+        served.child.stdin.as_ref().unwrap(),
+        r#"{{"jsonrpc": "2.0", "method": "notifications/initialized"}}"#
+    )
+    .unwrap();
+    served.request("tools/list", json!({}));
+
+    project.run_with(&["tools", "disable", "s_a"], b"");
+    assert!(
+        served
+            .stdout
+            .next()
+            .unwrap()
+            .unwrap()
+            .contains("notifications/tools/list_changed")
+    );
+    assert_eq!(
+        served.request("tools/call", json!({"name": "s_a"}))["isError"],
+        true
+    );
+
+    let config =
+        json!({"s": server.entry(), "builtins": {"enabled": true, "tools": {"bash": false}}});
+    std::fs::write(project.0.path().join("mcp.json"), config.to_string()).unwrap();
+    assert!(
+        served
+            .stdout
+            .next()
+            .unwrap()
+            .unwrap()
+            .contains("notifications/tools/list_changed")
+    );
+    assert!(served.names().starts_with("s_b read "));
+    assert_eq!(server.pids().len(), 1);
+}
+
+#[test]
+fn under_discover_the_list_stays_fixed_and_call_tool_runs_what_was_found() {
+    let server = FaultServer::new(
+        json!({"tools": [{"name": "forecast", "description": "Tells the weather."}]}),
+    );
+    let project = Project::new(json!({"s": server.entry()}));
+    let mut served = Served::start(
+        &project,
+        &["--preset", "discover", "--audit", "audit.jsonl"],
+    );
+    let mut call = |name: &str, args: Value| {
+        served.request("tools/call", json!({"name": name, "arguments": args}))["content"][0]["text"]
+            .to_string()
+    };
+
+    assert!(
+        call(
+            "discover_tools",
+            json!({"query": "weather", "load": ["s_forecast"]})
+        )
+        .contains("inputSchema")
+    );
+    assert!(
+        call(
+            "call_tool",
+            json!({"name": "s_forecast", "arguments": {"city": "Oslo"}})
+        )
+        .contains("Oslo")
+    );
+    assert_eq!(served.names(), "discover_tools call_tool");
+    assert!(
+        std::fs::read_to_string(project.0.path().join("audit.jsonl"))
+            .unwrap()
+            .contains(r#""target":"s_forecast""#)
+    );
 }
 
 #[test]

@@ -153,6 +153,15 @@ impl ToolSource for Bounded {
         self.source.library()
     }
 
+    fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
+        let source = self.source.for_many_clients()?;
+        Some(Arc::new(Self::with(
+            source,
+            self.store.max_bytes,
+            self.store.capacity,
+        )))
+    }
+
     async fn close(&self) -> Result<(), Error> {
         self.source.close().await
     }

@@ -1,5 +1,8 @@
 //! OpenAI's chat completions.
 
+#[cfg(feature = "embeddings")]
+pub(crate) mod embeddings;
+
 use serde_json::{Value, json};
 use toolnexus_core::{ToolResult, ToolSpec};
 

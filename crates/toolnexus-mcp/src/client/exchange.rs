@@ -223,12 +223,17 @@ impl<'a> Exchange<'a> {
         let links =
             links.and_then(|data| serde_json::from_value(data["elicitations"].clone()).ok());
         let links: Vec<ElicitRequestParams> = links.unwrap_or_default();
+        let data = refusal
+            .data
+            .as_ref()
+            .map(|data| format!(" {data}"))
+            .unwrap_or_default();
         let refused = |kind| {
             self.error(
                 kind,
                 connection,
                 format!(
-                    "answered with error {}: {}",
+                    "answered with error {}: {}{data}",
                     refusal.code.0, refusal.message
                 ),
             )

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::json;
 use toolnexus_core::{
     Changes, Context, Error, Library, Report, SourceId, Status, Tool, ToolSource, async_trait,
 };
@@ -10,7 +11,7 @@ use super::failure::{Failure, Phase};
 use super::library::McpLibrary;
 use super::session::Lease;
 use super::supervisor::{Link, Supervisor, Unavailable};
-use super::{McpOptions, oauth};
+use super::{McpOptions, oauth, private_file};
 use crate::config::{Presentation, ServerConfig};
 
 /// One MCP server, as the source `mcp:<name>`. [`McpConfig::sources`](crate::McpConfig::sources)
@@ -29,6 +30,21 @@ impl McpSource {
     /// The server's name in its config.
     pub fn name(&self) -> &str {
         self.0.name()
+    }
+
+    /// A digest of its entry. A config that is read again gives the same one, unless the entry has
+    /// changed.
+    pub fn fingerprint(&self) -> String {
+        let config = &self.0.config;
+        let mut written = config.written.clone();
+        written.sort_all_objects();
+        let is_off = matches!(config.entry, Ok(None));
+        private_file::digest(&json!([
+            written,
+            is_off,
+            config.variables.inputs,
+            config.variables.folder.to_string_lossy()
+        ]))
     }
 
     /// Signs in to a remote server with OAuth, and connects.

@@ -177,7 +177,11 @@ impl McpTool {
             ("name".into(), name.into()),
             ("arguments".into(), args.into()),
         ]);
-        exchange.run("tools/call", params.into()).await
+        match exchange.run("tools/call", params.into()).await {
+            // The server took the call, and it went wrong there: the tool ran and failed.
+            Err(error) if error.kind() == ErrorKind::Other => Ok(error.into()),
+            outcome => outcome,
+        }
     }
 }
 

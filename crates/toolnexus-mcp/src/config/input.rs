@@ -10,7 +10,7 @@ use super::McpConfig;
 /// Claude Code keeps its history in the same file as its servers.
 const MAX_SIZE: u64 = 64 << 20;
 
-/// Where a config comes from: a path, JSON text, a JSON value, or an [`McpConfig`].
+/// Where a config comes from: a path, JSON text or a JSON value.
 ///
 /// A string is JSON text if it starts with `{`, `[` or a comment, and a path otherwise. A path
 /// that ends in `.toml` is read as TOML.
@@ -22,7 +22,6 @@ enum Input {
     File(PathBuf),
     Text(String),
     Value(Value),
-    Loaded(McpConfig),
 }
 
 /// A parsed config, and where it came from.
@@ -33,10 +32,17 @@ pub(super) struct Document {
 }
 
 impl ConfigInput {
+    /// The path, if it is one.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.0 {
+            Input::File(path) => Some(path),
+            _ => None,
+        }
+    }
+
     /// Blocks on the file.
     pub(super) fn read(self) -> Result<McpConfig, Error> {
         match self.0 {
-            Input::Loaded(config) => Ok(config),
             Input::Value(root) => McpConfig::new(Document {
                 root,
                 file: None,
@@ -129,12 +135,6 @@ impl From<&Path> for ConfigInput {
 impl From<Value> for ConfigInput {
     fn from(value: Value) -> Self {
         Self(Input::Value(value))
-    }
-}
-
-impl From<McpConfig> for ConfigInput {
-    fn from(config: McpConfig) -> Self {
-        Self(Input::Loaded(config))
     }
 }
 

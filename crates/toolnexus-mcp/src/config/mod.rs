@@ -49,6 +49,8 @@ pub(crate) struct ServerConfig {
     pub(crate) name: String,
     /// `None` if it is switched off.
     pub(crate) entry: Result<Option<Entry>, Problem>,
+    /// The entry as it was written.
+    pub(crate) written: Value,
     pub(crate) file: Option<PathBuf>,
     pub(crate) variables: Arc<Variables>,
 }
@@ -70,7 +72,7 @@ impl McpConfig {
         Document {
             root,
             file,
-            notices,
+            mut notices,
         }: Document,
     ) -> Result<Self, Error> {
         let invalid = |problem: &str| {
@@ -83,6 +85,13 @@ impl McpConfig {
             _ => return Err(invalid("it must be an object")),
         };
         let layout = Layout::of(root).map_err(|problem| invalid(&problem))?;
+        if layout.servers.is_empty() && Fields(root).find(&["mcpServer"]).is_some() {
+            let notice = Notice::new(
+                NoticeKind::Warning,
+                "`mcpServer` is ignored. Did you mean `mcpServers`?",
+            );
+            notices.push(notice.at(title(file.as_deref()), None));
+        }
         let folder = file.as_deref().and_then(Path::parent);
         let current = std::env::current_dir().unwrap_or_default();
         let variables = Arc::new(Variables {
@@ -99,6 +108,7 @@ impl McpConfig {
                 } else {
                     Entry::read(name, value)
                 },
+                written: value.clone(),
                 file: file.clone(),
                 variables: Arc::clone(&variables),
             })

@@ -42,6 +42,10 @@ impl Audit {
         let cut = |name: &str| name.chars().take(MAX_NAME).collect::<String>();
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let mut line = json!({"time": time, "client": cut(client), "source": null, "tool": cut(tool), "outcome": null, "durationMs": null});
+        // Under discovery, this one tool stands for most of the others.
+        if let ("call_tool", Some(Value::String(target))) = (tool, args.get("name")) {
+            line["target"] = cut(target).into();
+        }
         if self.with_arguments {
             line["arguments"] = args.clone().into();
         }

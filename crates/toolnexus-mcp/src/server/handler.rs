@@ -215,8 +215,15 @@ impl ServerHandler for Handler {
 
     async fn on_custom_request(&self, custom: CustomRequest, _: Request) -> Reply<CustomResult> {
         Err(match custom.method.as_str() {
-            stdio::TOO_DEEP => {
-                ErrorData::invalid_request("the message nests deeper than 128 levels", None)
+            stdio::UNREADABLE => {
+                let cause = custom
+                    .params
+                    .as_ref()
+                    .and_then(|params| params["cause"].as_str());
+                ErrorData::parse_error(
+                    format!("the message cannot be read: {}", cause.unwrap_or_default()),
+                    None,
+                )
             }
             _ => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, custom.method, None),
         })

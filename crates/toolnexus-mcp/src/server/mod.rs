@@ -83,7 +83,12 @@ impl McpServer {
             _ => None,
         };
         let address = listener.as_ref().map(|(_, address)| *address);
-        let gateway = Gateway::new(Arc::new(source), settings);
+        let gateway = Gateway::new(
+            source
+                .for_many_clients()
+                .unwrap_or_else(|| Arc::new(source)),
+            settings,
+        );
         let service = McpService::new(&gateway, address);
 
         let (shared, mounted) = (Arc::clone(&gateway), service.clone());

@@ -1,20 +1,21 @@
 //! One client on a pair of streams.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::gateway::Gateway;
 use super::handler::Handler;
+use crate::mend::{self, Unreadable};
 
-/// The method that stands in for a request which nests too deeply. rmcp would skip it in silence.
-pub(super) const TOO_DEEP: &str = "toolnexus/too-deep";
+/// The method that stands in for a request which cannot be read. rmcp would skip it in silence.
+pub(super) const UNREADABLE: &str = "toolnexus/unreadable";
 const BUFFER: usize = 64 << 10;
 /// Time for the last requests of the input to become calls, before calls are refused.
 const UNREAD: Duration = Duration::from_millis(20);
@@ -51,37 +52,34 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> i
 }
 
 async fn relay(input: Input, mut to: impl AsyncWrite + Unpin, limit: usize) -> io::Result<()> {
-    let mut input = BufReader::with_capacity(BUFFER, input);
+    let (mut input, mut starts_line) = (BufReader::with_capacity(BUFFER, input), true);
     loop {
-        let mut line = Vec::new();
+        let mut piece = Vec::new();
         if (&mut input)
             .take(limit as u64)
-            .read_until(b'\n', &mut line)
+            .read_until(b'\n', &mut piece)
             .await?
             == 0
         {
             return Ok(());
         }
-        to.write_all(&stand_in(&line).unwrap_or(line)).await?;
+        let ends_line = piece.ends_with(b"\n");
+        // A line past the limit comes in pieces, and rmcp refuses it.
+        if starts_line && ends_line && !piece.trim_ascii().is_empty() {
+            to.write_all(mend::message(&piece).unwrap_or_else(stand_in).as_bytes())
+                .await?;
+        } else {
+            to.write_all(&piece).await?;
+        }
+        starts_line = ends_line;
     }
 }
 
-fn stand_in(line: &[u8]) -> Option<Vec<u8>> {
-    /// Skipping a value has no limit of depth.
-    #[derive(Deserialize)]
-    struct Head {
-        id: Value,
-    }
-    line.iter().filter(|byte| b"[{".contains(byte)).nth(126)?;
-    serde_json::from_slice::<Value>(line).err()?;
-    let Head { id } = serde_json::from_slice(line).ok()?;
-    Some(
-        format!(
-            "{}\n",
-            json!({"jsonrpc": "2.0", "id": id, "method": TOO_DEEP})
-        )
-        .into(),
-    )
+/// What gets the client an error. rmcp answers `{}` with one that has no id.
+fn stand_in<'a>(Unreadable { id, cause }: Unreadable) -> Cow<'a, str> {
+    let request =
+        |id| json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": {"cause": cause}});
+    format!("{}\n", id.map_or(json!({}), request)).into()
 }
 
 /// The process's own streams.

@@ -46,29 +46,59 @@ async fn every_kind_of_content_arrives_whole() {
 async fn a_protocol_error_carries_the_server_s_words_and_the_connection_lives_on() {
     let server = FaultServer::new(json!({}));
     let source = source(server.entry()).await;
-    for (code, kind) in [
-        (-32602, ErrorKind::InvalidArguments),
-        (-32603, ErrorKind::Other),
-    ] {
-        let error = source
-            .execute(
-                "s_refuse",
-                json!({"error": {"code": code, "message": "not today"}}),
-            )
-            .await
-            .unwrap_err();
-        assert_eq!(error.kind(), kind);
-        assert_has(error, "not today");
-    }
+    let refuse = |code| {
+        source.execute(
+            "s_refuse",
+            json!({"error": {"code": code, "message": "not today", "data": {"why": 1}}}),
+        )
+    };
+    assert_eq!(
+        refuse(-32602).await.unwrap_err().kind(),
+        ErrorKind::InvalidArguments
+    );
+    let failed = refuse(-32603).await.unwrap();
+    assert!(failed.is_error() && failed.output().ends_with(r#"not today {"why":1}"#));
     let malformed = source
         .execute("s_reply", json!({"content": 5}))
         .await
-        .unwrap_err();
-    assert_has(malformed, "sent a malformed result");
+        .unwrap();
+    assert_has(malformed.output(), "sent a malformed result");
     assert_eq!(
         (server.pids().len(), server.received("tools/call").len()),
         (1, 3)
     );
+}
+
+#[tokio::test]
+async fn a_reply_that_is_not_quite_json_is_mended_or_fails_its_call_at_once() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"timeout": 900}))).await;
+    let deep = "[".repeat(140) + &"]".repeat(140);
+    for (before, text, expected) in [
+        (
+            "",
+            r#""cut \ud83d, whole \ud83e\udd80, plain \\ud83d""#,
+            "cut \u{FFFD}, whole 🦀, plain \\ud83d",
+        ),
+        ("Working... ", r#""done""#, "done"),
+        ("", "NaN", "its reply cannot be read: it is not JSON"),
+        ("", &deep, "it nests deeper than 128 levels"),
+    ] {
+        let result = format!(r#""result": {{"content": [{{"type": "text", "text": {text}}}]}}"#);
+        for line in [
+            format!(r#"{{"jsonrpc": "2.0", "id": ID, {result}}}"#),
+            format!(r#"{{{result},"jsonrpc":"2.0","id":ID}}"#),
+        ] {
+            assert_has(
+                source
+                    .execute("s_raw", json!({"line": before.to_owned() + &line}))
+                    .await
+                    .unwrap()
+                    .output(),
+                expected,
+            );
+        }
+    }
 }
 
 #[tokio::test]

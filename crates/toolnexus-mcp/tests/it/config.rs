@@ -81,6 +81,13 @@ async fn what_is_missing_or_is_no_config_is_refused() {
         refusal("no/such/mcp.json").await,
         "cannot read the config no/such/mcp.json",
     );
+    assert_has(
+        &McpConfig::load(json!({"mcpServer": {}}))
+            .await
+            .unwrap()
+            .notices()[0],
+        "Did you mean `mcpServers`?",
+    );
     assert_has(refusal("[1]").await, "it must be an object");
     assert_has(
         refusal(json!({"name": "pkg", "scripts": {"test": "jest"}})).await,

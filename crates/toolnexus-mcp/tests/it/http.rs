@@ -116,7 +116,8 @@ async fn a_refusal_without_an_id_still_ends_its_call() {
             .await
             .execute("s_echo", json!({}))
             .await
-            .unwrap_err(),
+            .unwrap()
+            .output(),
         "Too long",
     );
 }

@@ -110,12 +110,21 @@ async fn a_child_gets_a_small_environment_unless_it_is_to_inherit_all() {
 
 #[tokio::test]
 async fn an_argument_can_use_the_entry_s_own_env_and_a_script_keeps_its_dollars() {
-    let args = json!(["{}", "Authorization:${AUTH}", "$1 $line $$ 5$ ${a b} {x}"]);
+    let args = json!([
+        "{}",
+        "Authorization:${AUTH}",
+        "$1 $line $$ 5$ ${a b} {x}",
+        "pa$SWORD1 pa$$WORD $$X $${Y}"
+    ]);
     let entry = json!({"command": fault_server(), "args": args, "env": {"AUTH": "Bearer x"}});
     let args = &process(entry, McpOptions::new()).await["args"];
     assert_eq!(
         args,
-        &json!(["Authorization:Bearer x", "$1 $line $$ 5$ ${a b} {x}"])
+        &json!([
+            "Authorization:Bearer x",
+            "$1 $line $$ 5$ ${a b} {x}",
+            "pa$SWORD1 pa$$WORD $X ${Y}"
+        ])
     );
 }
 

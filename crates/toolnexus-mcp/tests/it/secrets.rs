@@ -47,7 +47,7 @@ async fn a_secret_shows_in_no_log_error_report_or_debug() {
     let echoes =
         json!({"stderr": "bad key hunter2-variable, or hunter2-literal", "exit": 1}).to_string();
     let config = json!({
-        "echoes": {"command": [fault_server(), echoes, "--key", "${KEY}", "--token=hunter2-argument"], "env": {"API_TOKEN": "hunter2-literal"}},
+        "echoes": {"command": [fault_server(), echoes, "--key", "${KEY}", "--token=hunter2-argument", "postgres://me:hunter2-url@db/x"], "env": {"API_TOKEN": "hunter2-literal"}},
         "missing": {"command": "/no/${KEY}"},
         "no_folder": {"command": "x", "cwd": "/no/${KEY}"},
         "remote": {"url": format!("{gone}/${{KEY}}?api_key=hunter2-query"), "headers": {"Authorization": "Bearer hunter2-header"}},
@@ -96,7 +96,7 @@ async fn a_server_s_log_stderr_and_stray_lines_go_into_tracing() {
             json!({"error": {"code": 1, "message": "hunter2 is wrong"}}),
         )
         .await;
-    assert_has(error.unwrap_err(), "${SECRET} is wrong");
+    assert_has(error.unwrap().output(), "${SECRET} is wrong");
 
     assert_has(
         log.text(),

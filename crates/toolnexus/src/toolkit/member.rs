@@ -8,29 +8,35 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::sync::watch;
 use toolnexus_core::{
-    Guards, Notice, NoticeKind, Origin, Override, Report, Status, Tool, ToolSource, name,
+    CancellationToken, Error, Guards, Notice, NoticeKind, Origin, Override, Report, SourceId,
+    Status, Tool, ToolSource, name,
 };
 
 const CUSTOM_LOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Member {
-    pub(super) source: Arc<dyn ToolSource>,
+    pub(crate) source: Arc<dyn ToolSource>,
     /// The same source.
-    pub(super) concrete: Arc<dyn Any + Send + Sync>,
-    pub(super) kind: Kind,
+    pub(crate) concrete: Arc<dyn Any + Send + Sync>,
+    pub(crate) kind: Kind,
+    /// A reload keeps a member whose successor has the same. With none, it is always replaced.
+    pub(crate) version: Option<String>,
+    /// It has left the toolkit, or the toolkit is closed.
+    pub(super) dismissed: CancellationToken,
     /// `None` until the first load has ended.
     listing: watch::Sender<Option<Listing>>,
 }
 
-/// What a toolkit can expect of a source.
-#[derive(Clone, Copy, PartialEq)]
+/// The kinds of source, in order of precedence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     /// It knows its names by their prefix, and can say why one of them is missing.
     Server,
-    /// It lists its tools or fails, within limits of its own.
-    Own,
-    /// Nothing.
+    Skills,
+    /// The only kind that has no limit of its own on loading.
     Custom,
+    Extra,
+    Builtins,
 }
 
 struct Listing {
@@ -47,8 +53,19 @@ impl Member {
             concrete: source.clone(),
             source,
             kind,
+            version: None,
+            dismissed: CancellationToken::new(),
             listing: watch::Sender::new(None),
         }
+    }
+
+    pub(super) fn id(&self) -> &SourceId {
+        self.source.id()
+    }
+
+    pub(super) async fn close(&self) -> Result<(), Error> {
+        self.dismissed.cancel();
+        self.source.close().await
     }
 
     pub(super) fn tools(&self) -> Vec<Arc<dyn Tool>> {
@@ -60,14 +77,19 @@ impl Member {
     }
 
     pub(super) async fn loaded(&self) {
-        drop(self.listing.subscribe().wait_for(Option::is_some).await);
+        let mut listing = self.listing.subscribe();
+        drop(
+            self.dismissed
+                .run_until_cancelled(listing.wait_for(Option::is_some))
+                .await,
+        );
     }
 
     /// Asks the source for its tools. Nothing that the source does gets past this.
     pub(super) async fn list(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
         let limit = match self.kind {
             Kind::Custom => CUSTOM_LOAD_TIMEOUT,
-            Kind::Server | Kind::Own => Duration::MAX,
+            _ => Duration::MAX,
         };
         match tokio::time::timeout(limit, AssertUnwindSafe(self.source.tools()).catch_unwind())
             .await

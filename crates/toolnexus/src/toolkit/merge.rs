@@ -1,84 +1,85 @@
 //! Many lists become one. It is a pure function of the lists, and of who held each name before.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use toolnexus_core::Tool;
+use tokio::sync::OnceCell;
+use toolnexus_core::{SourceId, Tool};
+
+use crate::search::Index;
+
+/// The tools of one source.
+pub(super) struct List {
+    pub(super) source: SourceId,
+    pub(super) tools: Vec<Arc<dyn Tool>>,
+}
 
 #[derive(Default)]
 pub(super) struct Snapshot {
-    pub(super) tools: Vec<Arc<dyn Tool>>,
-    by_name: HashMap<String, Holder>,
-    /// The tools that `disable_tools` took out.
-    pub(super) disabled: HashSet<String>,
+    pub(super) entries: Vec<Entry>,
+    by_name: HashMap<String, usize>,
     pub(super) losers: Vec<Loser>,
+    /// Built on the first search.
+    pub(super) index: OnceCell<Index>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct Holder {
-    list: usize,
-    position: usize,
+pub(super) struct Entry {
+    pub(super) tool: Arc<dyn Tool>,
+    pub(super) source: Arc<SourceId>,
 }
 
 pub(super) struct Loser {
     pub(super) name: String,
-    pub(super) list: usize,
-    pub(super) lost_to: usize,
+    pub(super) source: Arc<SourceId>,
+    pub(super) lost_to: SourceId,
+}
+
+impl Entry {
+    pub(super) fn name(&self) -> &str {
+        self.tool.spec().name()
+    }
 }
 
 impl Snapshot {
     /// The first list wins a name, unless another holds it in `self`: a model may be using it.
-    pub(super) fn next(&self, lists: &[Vec<Arc<dyn Tool>>], disabled: &HashSet<String>) -> Self {
-        let all = || {
-            let numbered = lists.iter().enumerate();
-            numbered.flat_map(|(list, tools)| {
-                tools
-                    .iter()
-                    .map(move |tool| (list, tool.spec().name(), tool))
-            })
-        };
+    pub(super) fn next(
+        &self,
+        lists: &[List],
+        replacements: &HashMap<String, Arc<dyn Tool>>,
+    ) -> Self {
         let mut winners = HashMap::new();
-        for (list, name, _) in all() {
-            if self
-                .by_name
-                .get(name)
-                .is_some_and(|holder| holder.list == list)
-            {
-                winners.insert(name, list);
-            } else {
-                winners.entry(name).or_insert(list);
+        for List { source, tools } in lists {
+            for name in tools.iter().map(|tool| tool.spec().name()) {
+                let winner = winners.entry(name).or_insert(source);
+                if self.get(name).is_some_and(|held| *held.source == *source) {
+                    *winner = source;
+                }
             }
         }
 
         let mut next = Self::default();
-        for (list, name, tool) in all() {
-            let (lost_to, name) = (winners[name], name.to_owned());
-            if disabled.contains(&name) {
-                next.disabled.insert(name);
-            } else if lost_to != list || next.by_name.contains_key(&name) {
-                next.losers.push(Loser {
-                    name,
-                    list,
-                    lost_to,
-                });
-            } else {
-                let position = next.tools.len();
-                next.by_name.insert(name, Holder { list, position });
-                next.tools.push(Arc::clone(tool));
+        for List { source, tools } in lists {
+            let source = Arc::new(source.clone());
+            for tool in tools {
+                let (name, source) = (tool.spec().name().to_owned(), Arc::clone(&source));
+                let winner = winners[name.as_str()];
+                if *winner != *source || next.by_name.contains_key(&name) {
+                    next.losers.push(Loser {
+                        name,
+                        source,
+                        lost_to: winner.clone(),
+                    });
+                } else {
+                    let tool = Arc::clone(replacements.get(&name).unwrap_or(tool));
+                    next.by_name.insert(name, next.entries.len());
+                    next.entries.push(Entry { tool, source });
+                }
             }
         }
         next
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.tools.get(self.by_name.get(name)?.position).cloned()
-    }
-
-    /// How many tools come from this list.
-    pub(super) fn count(&self, list: usize) -> usize {
-        self.by_name
-            .values()
-            .filter(|holder| holder.list == list)
-            .count()
+    pub(super) fn get(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(*self.by_name.get(name)?)
     }
 }

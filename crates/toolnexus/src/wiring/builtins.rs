@@ -1,9 +1,8 @@
-use std::path::PathBuf;
-
+use serde::Deserialize;
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
 use toolnexus_core::{Error, ErrorKind, ToolSource};
 
-use super::Wired;
+use super::{Wired, Wiring};
 use crate::ToolkitBuilder;
 use crate::toolkit::{Kind, Member};
 
@@ -17,27 +16,46 @@ impl ToolkitBuilder {
         self.wiring.builtins = config.into();
         self
     }
+
+    /// Keeps the built-ins off unless the `builtins` key of an MCP config is `true`, or has
+    /// `"enabled": true`.
+    pub fn builtins_only_if_configured(mut self, only: bool) -> Self {
+        self.wiring.builtins_need_config = only;
+        self
+    }
 }
 
-pub(super) async fn wire(
-    config: BuiltinsConfig,
-    readable: Vec<PathBuf>,
-    mut wired: Wired,
-) -> Result<Wired, Error> {
-    let mut config = readable.into_iter().fold(config, BuiltinsConfig::readable);
-    if let Some(section) = wired.builtins_section.take() {
-        // Going on without it would leave on what the user meant to switch off.
-        let invalid = |error| {
-            Error::new(
-                ErrorKind::InvalidConfig,
-                format!("`builtins` in the config: {error}"),
-            )
-        };
-        config = config.narrowed_by(serde_json::from_value(section).map_err(invalid)?);
-    }
-    let source = BuiltinsSource::new(config);
+pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Error> {
+    let section = wired.builtins_section.take();
+    let asks_for_them = section
+        .as_ref()
+        .is_some_and(|section| *section == true || section["enabled"] == true);
+    let section = if wiring.builtins_need_config && !asks_for_them {
+        false.into()
+    } else {
+        section.unwrap_or(true.into())
+    };
+    // Going on without it would leave on what the user meant to switch off.
+    let invalid = |error| {
+        Error::new(
+            ErrorKind::InvalidConfig,
+            format!("`builtins` in the config: {error}"),
+        )
+    };
+    let config = wiring
+        .builtins
+        .clone()
+        .narrowed_by(BuiltinsConfig::deserialize(&section).map_err(invalid)?);
+    let source = BuiltinsSource::new(
+        wiring
+            .readable
+            .iter()
+            .fold(config, BuiltinsConfig::readable),
+    );
     // A root that is missing is the caller's own mistake.
     source.tools().await?;
-    wired.last.push(Member::new(source, Kind::Own));
+    let mut member = Member::new(source, Kind::Builtins);
+    member.version = Some(section.to_string());
+    wired.members.push(member);
     Ok(wired)
 }

@@ -1,3 +1,6 @@
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
 use toolnexus_core::Error;
 use toolnexus_mcp::{ConfigInput, McpConfig, McpOptions};
 
@@ -10,7 +13,9 @@ type Change = Box<dyn FnOnce(McpOptions) -> McpOptions + Send>;
 #[derive(Default)]
 pub(super) struct Settings {
     configs: Vec<ConfigInput>,
-    changes: Vec<Change>,
+    /// They apply at the build, when it is known whether anybody can be asked.
+    changes: Mutex<Vec<Change>>,
+    options: McpOptions,
 }
 
 impl ToolkitBuilder {
@@ -26,30 +31,40 @@ impl ToolkitBuilder {
         mut self,
         change: impl FnOnce(McpOptions) -> McpOptions + Send + 'static,
     ) -> Self {
-        self.wiring.mcp.changes.push(Box::new(change));
+        self.wiring.mcp.changes.get_mut().push(Box::new(change));
         self
     }
 }
 
-pub(super) async fn wire(
-    settings: Settings,
-    can_ask: bool,
-    mut wired: Wired,
-) -> Result<Wired, Error> {
-    let mut config = McpConfig::default();
-    for input in settings.configs {
-        config = config.merge(McpConfig::load(input).await?);
+impl Settings {
+    pub(super) fn settle(&mut self, can_ask: bool) {
+        let options = McpOptions::new().elicitation(can_ask);
+        self.options = self
+            .changes
+            .get_mut()
+            .drain(..)
+            .fold(options, |options, change| change(options));
     }
-    let options = McpOptions::new().elicitation(can_ask);
-    let options = settings
-        .changes
-        .into_iter()
-        .fold(options, |options, change| change(options));
 
-    let servers = config.sources(&options).into_iter();
-    wired
-        .first
-        .extend(servers.map(|server| Member::new(server, Kind::Server)));
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.configs
+            .iter()
+            .filter_map(|config| Some(config.file()?.to_owned()))
+            .collect()
+    }
+}
+
+pub(super) async fn wire(settings: &Settings, mut wired: Wired) -> Result<Wired, Error> {
+    let mut config = McpConfig::default();
+    for input in &settings.configs {
+        config = config.merge(McpConfig::load(input.clone()).await?);
+    }
+    for server in config.sources(&settings.options) {
+        let version = Some(server.fingerprint());
+        let mut member = Member::new(server, Kind::Server);
+        member.version = version;
+        wired.members.push(member);
+    }
     wired.notices.extend_from_slice(config.notices());
     wired.builtins_section = config.section("builtins").cloned();
     Ok(wired)

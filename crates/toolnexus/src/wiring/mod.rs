@@ -7,6 +7,8 @@ mod mcp;
 #[cfg(feature = "skills")]
 mod skills;
 
+use std::path::PathBuf;
+
 use toolnexus_core::{Error, Notice};
 
 use crate::toolkit::Member;
@@ -29,16 +31,17 @@ pub(crate) struct Wiring {
     skills: toolnexus_skills::SkillsConfig,
     #[cfg(feature = "builtins")]
     builtins: toolnexus_builtins::BuiltinsConfig,
+    #[cfg(feature = "builtins")]
+    builtins_need_config: bool,
     /// The folders of skills, whose files a model is told to read.
     #[cfg(any(feature = "skills", feature = "builtins"))]
-    readable: Vec<std::path::PathBuf>,
+    readable: Vec<PathBuf>,
 }
 
-/// The sources that go before the user's own, and those that go after.
+/// The sources that the wiring makes, none of which has started.
 #[derive(Default)]
 pub(crate) struct Wired {
-    pub(crate) first: Vec<Member>,
-    pub(crate) last: Vec<Member>,
+    pub(crate) members: Vec<Member>,
     pub(crate) notices: Vec<Notice>,
     /// The `builtins` key of the configs.
     #[cfg(any(feature = "mcp", feature = "builtins"))]
@@ -48,18 +51,48 @@ pub(crate) struct Wired {
 impl Wiring {
     #[cfg_attr(
         not(feature = "mcp"),
-        expect(unused_variables, reason = "only servers are told")
+        expect(unused_variables, unused_mut, reason = "only servers are told")
     )]
-    pub(crate) async fn wire(self, can_ask: bool) -> Result<Wired, Error> {
+    pub(crate) fn settled(mut self, can_ask: bool) -> Self {
+        #[cfg(feature = "mcp")]
+        self.mcp.settle(can_ask);
+        self
+    }
+
+    /// Reads the configs. It runs again at each reload.
+    pub(crate) async fn wire(&self) -> Result<Wired, Error> {
         let wired = Wired::default();
         #[cfg(feature = "mcp")]
-        let wired = mcp::wire(self.mcp, can_ask, wired).await?;
+        let wired = mcp::wire(&self.mcp, wired).await?;
         #[cfg(feature = "skills")]
-        let wired = skills::wire(self.skills, wired);
+        let wired = skills::wire(&self.skills, wired);
         #[cfg(feature = "builtins")]
-        let wired = builtins::wire(self.builtins, self.readable, wired).await?;
+        let wired = builtins::wire(self, wired).await?;
         Ok(wired)
     }
+
+    /// The files that [`wire`](Self::wire) reads.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        #[cfg(feature = "mcp")]
+        return self.mcp.files();
+        #[cfg(not(feature = "mcp"))]
+        Vec::new()
+    }
+
+    pub(crate) async fn skills_stamp(&self) -> u64 {
+        #[cfg(feature = "skills")]
+        return self.skills.fingerprint().await;
+        #[cfg(not(feature = "skills"))]
+        0
+    }
+}
+
+#[cfg(feature = "skills")]
+pub(crate) use self::skills::searchable as skills;
+
+#[cfg(not(feature = "skills"))]
+pub(crate) async fn skills(_: &[std::sync::Arc<Member>]) -> Vec<crate::Hit> {
+    Vec::new()
 }
 
 #[cfg(not(feature = "builtins"))]

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use toolnexus_skills::{Skill, SkillsConfig, SkillsSource};
 
 use super::Wired;
-use crate::ToolkitBuilder;
 use crate::toolkit::{Kind, Member};
+use crate::{Hit, ToolkitBuilder};
 
 /// The first skill of a name wins: folders, then data, then providers.
 impl ToolkitBuilder {
@@ -51,11 +52,26 @@ impl ToolkitBuilder {
     }
 }
 
-pub(super) fn wire(config: SkillsConfig, mut wired: Wired) -> Wired {
+pub(super) fn wire(config: &SkillsConfig, mut wired: Wired) -> Wired {
     if !config.is_empty() {
         wired
-            .first
-            .push(Member::new(SkillsSource::new(config), Kind::Own));
+            .members
+            .push(Member::new(SkillsSource::new(config.clone()), Kind::Skills));
     }
     wired
+}
+
+/// The skills, for the search index.
+pub(crate) async fn searchable(members: &[Arc<Member>]) -> Vec<Hit> {
+    let Some(source) = members
+        .iter()
+        .find_map(|member| member.concrete.downcast_ref::<SkillsSource>())
+    else {
+        return Vec::new();
+    };
+    let hit = |skill: &Skill| Hit::Skill {
+        name: skill.name().to_owned(),
+        description: skill.description().to_owned(),
+    };
+    source.inventory().await.skills().iter().map(hit).collect()
 }

@@ -2,12 +2,18 @@
 #![cfg(test)]
 
 mod calls;
+mod discovery;
+mod filters;
 mod live;
 mod loading;
 mod merging;
+mod reloading;
+mod scope_files;
+mod search;
+mod switching;
 
 use serde_json::{Value, json};
-use toolnexus::{FnTool, Toolkit, ToolkitBuilder};
+use toolnexus::{FnTool, ToolList, Toolkit, ToolkitBuilder};
 
 fn builder() -> ToolkitBuilder {
     Toolkit::builder().builtins(false)
@@ -16,6 +22,22 @@ fn builder() -> ToolkitBuilder {
 /// A tool that answers with a fixed text.
 fn says(name: &str, text: &'static str) -> FnTool {
     FnTool::new(name, "Says something.", move |_: Value| text)
+}
+
+/// The sources `fake:a`, with `a1` and `a2`, and `fake:b`, with `b1`.
+fn two_sources() -> ToolkitBuilder {
+    let list = |id, names: &[&str]| ToolList::new(id, names.iter().map(|name| says(name, "ran")));
+    builder()
+        .source(list("fake:a", &["a1", "a2"]))
+        .source(list("fake:b", &["b1"]))
+}
+
+async fn refusal(toolkit: &Toolkit, tool: &str) -> String {
+    toolkit
+        .execute(tool, json!({}))
+        .await
+        .unwrap_err()
+        .to_string()
 }
 
 fn names(toolkit: &Toolkit) -> String {

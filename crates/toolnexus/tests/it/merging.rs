@@ -148,11 +148,8 @@ async fn skills_come_from_all_three_places_and_disable_subtracts_after_the_filte
         .skill_sample_limit(0);
     let toolkit = toolkit.build().await.unwrap();
 
-    let inventory = toolkit
-        .source::<SkillsSource>("skills")
-        .unwrap()
-        .inventory()
-        .await;
+    let source = toolkit.source::<SkillsSource>("skills").unwrap();
+    let inventory = source.inventory().await;
     assert_eq!(
         Vec::from_iter(inventory.skills().iter().map(Skill::name)),
         ["data", "hello-world", "provided"]

@@ -30,7 +30,17 @@ impl Expander {
 
     pub(super) fn text(&mut self, field: &str, text: &str) -> Result<String, Problem> {
         let expanded = self.variables.expand(text, &mut self.secrets);
-        expanded.map_err(|problem| format!("in `{field}`, {problem}"))
+        let expanded = expanded.map_err(|problem| format!("in `{field}`, {problem}"))?;
+        // Databases are named by a URL with the password in it.
+        let authority = expanded
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split('/').next());
+        if let Some((_, password)) =
+            authority.and_then(|authority| authority.rsplit_once('@')?.0.split_once(':'))
+        {
+            self.secrets.add("password", password);
+        }
+        Ok(expanded)
     }
 
     /// A path that may start with `~` or be relative to the config.

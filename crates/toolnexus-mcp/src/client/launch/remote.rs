@@ -24,7 +24,6 @@ impl Address {
         let url = Url::parse(expander.text("url", &remote.url)?.trim()).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("`url` must be a URL that starts with http:// or https://")?;
-        expander.note("password", url.password().unwrap_or_default());
         url.query_pairs()
             .for_each(|(name, value)| expander.note(&name, &value));
 

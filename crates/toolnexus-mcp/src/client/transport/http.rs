@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
+use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{StatusCode, redirect};
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use crate::client::launch::Address;
+use crate::mend;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 const MAX_REDIRECTS: usize = 10;
@@ -114,6 +116,16 @@ fn within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
     }
 }
 
+fn mended(events: Events) -> Events {
+    let mend = |mut event: sse_stream::Sse| {
+        event.data = event
+            .data
+            .map(|data| mend::surrogates(data.into()).into_owned());
+        event
+    };
+    Box::pin(events.map_ok(mend))
+}
+
 fn without_url(error: HttpError) -> HttpError {
     match error {
         HttpError::Client(error) => HttpError::Client(error.without_url()),
@@ -163,7 +175,12 @@ impl StreamableHttpClient for HttpClient {
             // Middleware does not know the id of what it refuses, and the call would wait on.
             refusal.id = id;
         }
-        Ok(response)
+        Ok(match response {
+            StreamableHttpPostResponse::Sse(events, session) => {
+                StreamableHttpPostResponse::Sse(mended(events), session)
+            }
+            other => other,
+        })
     }
 
     async fn get_stream(
@@ -192,7 +209,7 @@ impl StreamableHttpClient for HttpClient {
         let get = self
             .0
             .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, max_size);
-        get.await.map_err(without_url)
+        get.await.map(mended).map_err(without_url)
     }
 
     async fn delete_session(

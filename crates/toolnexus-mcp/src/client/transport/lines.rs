@@ -1,85 +1,130 @@
-//! What a server prints beside its messages, as lines that are safe to show.
+//! What a server prints: its messages, and beside them lines of text that are made safe to show.
 
 use std::sync::Arc;
 
-use crate::client::launch::Launch;
+use rmcp::model::ErrorCode;
+use serde_json::json;
 
-const MAX_HELD: usize = 16 << 10;
+use crate::client::launch::Launch;
+use crate::mend::{self, Unreadable};
+
+/// How much is held of a line that is no message.
+const MAX_TEXT: usize = 16 << 10;
 /// Far less than is held, so that a secret which is cut in two is not shown.
 const MAX_SHOWN: usize = 1000;
+/// How SDKs begin a message.
+const OPENINGS: [&str; 4] = [r#"{"jsonrpc""#, r#"{"result""#, r#"{"id""#, r#"{"method""#];
 
-/// Sorts the lines of a stream into messages and text, by the start of each.
+/// Sorts the lines of a stream into messages and text.
 ///
 /// rmcp skips stray text too, but it logs it with any secret that is in it.
 pub(super) struct Lines {
     launch: Arc<Launch>,
-    is_message: fn(&[u8]) -> bool,
-    start: Vec<u8>,
-    /// Whether the line is a message, once that is settled and its end is still to come.
-    passes: Option<bool>,
+    has_messages: bool,
+    line: Vec<u8>,
+    /// What becomes of the rest of a line that is too long to hold: it passes, or it does not.
+    rest_passes: Option<bool>,
 }
 
 impl Lines {
     pub(super) fn of_stderr(launch: &Arc<Launch>) -> Self {
         Self {
             launch: Arc::clone(launch),
-            is_message: |_| false,
-            start: Vec::new(),
-            passes: None,
+            has_messages: false,
+            line: Vec::new(),
+            rest_passes: None,
         }
     }
 
     pub(super) fn of_stdout(launch: &Arc<Launch>) -> Self {
-        let is_message = |start: &[u8]| {
-            let json = start
-                .strip_prefix("\u{FEFF}".as_bytes())
-                .unwrap_or(start)
-                .trim_ascii_start();
-            json.starts_with(b"{")
-                && (start.len() == MAX_HELD || json.windows(7).any(|word| word == b"jsonrpc"))
-        };
         Self {
-            is_message,
+            has_messages: true,
             ..Self::of_stderr(launch)
         }
     }
 
     /// Gives `show` the server's name with each line of text, and returns the bytes of messages.
     pub(super) fn feed(&mut self, bytes: &[u8], mut show: impl FnMut(&str, String)) -> Vec<u8> {
+        let limit = if self.has_messages {
+            self.launch.options.max_message_size
+        } else {
+            MAX_TEXT
+        };
         let mut messages = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let (ends_line, mut rest) = (piece.ends_with(b"\n"), piece);
-            if self.passes.is_none() {
-                let (held, unheld) = piece.split_at(piece.len().min(MAX_HELD - self.start.len()));
-                self.start.extend_from_slice(held);
-                if !ends_line && self.start.len() < MAX_HELD {
-                    break;
+            let ends_line = piece.ends_with(b"\n");
+            match self.rest_passes {
+                Some(true) => messages.extend_from_slice(piece),
+                Some(false) => {}
+                None => {
+                    self.line.extend_from_slice(piece);
+                    if ends_line || self.line.len() > limit {
+                        let line = std::mem::take(&mut self.line);
+                        let passes =
+                            self.has_messages && pass(&line, line.len() > limit, &mut messages);
+                        if !passes && !line.trim_ascii().is_empty() {
+                            show(&self.launch.server, self.text(&line));
+                        }
+                        self.rest_passes = Some(passes);
+                    }
                 }
-                let is_message = (self.is_message)(&self.start);
-                if is_message {
-                    messages.extend_from_slice(&self.start);
-                } else if !self.start.trim_ascii().is_empty() {
-                    show(&self.launch.server, self.text());
-                }
-                self.start.clear();
-                (self.passes, rest) = (Some(is_message), unheld);
             }
-            if self.passes == Some(true) {
-                messages.extend_from_slice(rest);
-            }
-            self.passes.take_if(|_| ends_line);
+            self.rest_passes.take_if(|_| ends_line);
         }
         messages
     }
 
-    fn text(&self) -> String {
-        let mut line = self
-            .launch
-            .secrets
-            .hide(String::from_utf8_lossy(self.start.trim_ascii_end()));
-        if let Some((end, _)) = line.char_indices().nth(MAX_SHOWN) {
-            line.replace_range(end.., "…");
+    fn text(&self, line: &[u8]) -> String {
+        let start = line[..line.len().min(MAX_TEXT)].trim_ascii_end();
+        let mut text = self.launch.secrets.hide(String::from_utf8_lossy(start));
+        if let Some((end, _)) = text.char_indices().nth(MAX_SHOWN) {
+            text.replace_range(end.., "…");
         }
-        line
+        text
     }
+}
+
+/// Adds what rmcp should see of a line, and tells whether that is the line's own message.
+fn pass(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
+    // A print without a newline may stand before it.
+    let opening = || {
+        OPENINGS
+            .iter()
+            .filter_map(|opening| memchr::memmem::find(line, opening.as_bytes()))
+            .min()
+    };
+    let Some(start) = line
+        .trim_ascii_start()
+        .starts_with(b"{")
+        .then_some(0)
+        .or_else(opening)
+    else {
+        return false;
+    };
+    let line = &line[start..];
+    if is_too_large {
+        // rmcp finds its id as it passes, and fails that call.
+        messages.extend_from_slice(line);
+        return true;
+    }
+    if memchr::memmem::find(line, b"jsonrpc").is_none() {
+        return false;
+    }
+    match mend::message(line) {
+        Ok(message) => {
+            messages.extend_from_slice(message.as_bytes());
+            return true;
+        }
+        Err(Unreadable {
+            id: Some(id),
+            cause,
+        }) if memchr::memmem::find(line, br#""result""#).is_some() => {
+            let error = json!({"code": ErrorCode::PARSE_ERROR, "message": format!("its reply cannot be read: {cause}")});
+            messages.extend(
+                format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "error": error})).bytes(),
+            );
+        }
+        Err(_) => {}
+    }
+    false
 }

@@ -154,10 +154,19 @@ async fn a_line_that_is_too_large_or_too_deep_is_refused_on_stdio_and_the_sessio
             (&deep["id"], &deep["error"]["message"]),
             (
                 &json!(9),
-                &json!("the message nests deeper than 128 levels")
+                &json!("the message cannot be read: it nests deeper than 128 levels")
             )
         );
     }
+    wire.send("{bad").await;
+    assert!(wire.receive().await["error"].is_object());
+    wire.send(
+        call(1, "echo", json!({"s": "HALF"}))
+            .to_string()
+            .replace("HALF", r"\ud83d"),
+    )
+    .await;
+    assert_eq!(text(&wire.receive().await), "{\"s\":\"\u{FFFD}\"}");
     wire.send(nested(120)).await;
     assert_has(text(&wire.receive().await), "[[]]");
 }

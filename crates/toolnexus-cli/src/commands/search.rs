@@ -1,0 +1,46 @@
+use toolnexus::{Hit, Toolkit};
+
+use super::Outcome;
+use crate::{load, output};
+
+pub(super) async fn run(
+    toolkit: &Toolkit,
+    query: &str,
+    limit: usize,
+    json: bool,
+) -> anyhow::Result<Outcome> {
+    load::wait(toolkit, |_| true).await;
+    load::warn(&toolkit.report());
+    // Skills are no tool objects, and must not use up the limit.
+    let matches = toolkit
+        .search(query, if json { usize::MAX } else { limit })
+        .await;
+    if let Some(warning) = matches.warning() {
+        output::note(format_args!("warning: {warning}"));
+    }
+    match matches.hits() {
+        _ if json => output::json(
+            &matches
+                .tools()
+                .take(limit)
+                .map(|tool| tool.spec())
+                .collect::<Vec<_>>(),
+        )?,
+        [] => output::note("Nothing matches."),
+        hits => output::table(Some(["NAME", "KIND", "DESCRIPTION"]), hits.iter().map(row))?,
+    }
+    Ok(Outcome::Done)
+}
+
+fn row(hit: &Hit) -> [String; 3] {
+    let kind = if matches!(hit, Hit::Tool(_)) {
+        "tool"
+    } else {
+        "skill"
+    };
+    [
+        hit.name().to_owned(),
+        kind.to_owned(),
+        output::summary(hit.description()),
+    ]
+}

@@ -1,0 +1,103 @@
+use std::fmt;
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::OnceCell;
+use toolnexus_core::{Embedder, async_trait};
+
+const MAX_REPLY: usize = 64 << 20;
+
+/// An [`Embedder`] on OpenAI's embeddings endpoint, or on a server that copies it.
+///
+/// ```
+/// use toolnexus_llm::OpenAiEmbedder;
+///
+/// let local = OpenAiEmbedder::new("http://localhost:11434/v1", "all-minilm");
+/// ```
+pub struct OpenAiEmbedder {
+    url: String,
+    model: String,
+    key: Option<String>,
+    client: OnceCell<reqwest::Client>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl OpenAiEmbedder {
+    /// The model at `<base_url>/embeddings`.
+    pub fn new(base_url: &str, model: impl Into<String>) -> Self {
+        Self {
+            url: format!(
+                "{}/embeddings",
+                base_url
+                    .trim_end_matches('/')
+                    .trim_end_matches("/embeddings")
+            ),
+            model: model.into(),
+            key: None,
+            client: OnceCell::new(),
+        }
+    }
+
+    /// Sends this key as a bearer token. None is read from the environment.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into()).filter(|key| !key.is_empty());
+        self
+    }
+}
+
+#[async_trait]
+impl Embedder for OpenAiEmbedder {
+    async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>> {
+        // Building a client reads the system's certificates.
+        let build = || async {
+            anyhow::Ok(tokio::task::spawn_blocking(|| reqwest::Client::builder().build()).await??)
+        };
+        let request = self.client.get_or_try_init(build).await?.post(&self.url);
+        let request = self
+            .key
+            .iter()
+            .fold(request, |request, key| request.bearer_auth(key));
+        let request =
+            request.json(&json!({"model": self.model, "input": texts, "encoding_format": "float"}));
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        // The body of a refusal may quote the key.
+        ensure!(response.status().is_success(), "HTTP {}", response.status());
+
+        let mut body = Vec::new();
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(reqwest::Error::without_url)?
+        {
+            body.extend(chunk);
+            ensure!(
+                body.len() <= MAX_REPLY,
+                "its reply is larger than the limit of 64 MiB"
+            );
+        }
+        let Reply { mut data } =
+            serde_json::from_slice(&body).context("its reply has no embeddings")?;
+        data.sort_by_key(|item| item.index);
+        Ok(data.into_iter().map(|item| item.embedding).collect())
+    }
+}
+
+impl fmt::Debug for OpenAiEmbedder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenAiEmbedder")
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,146 @@
+//! Scope files. All of it blocks.
+//!
+//! A file holds switches and nothing else, so one that came with a checkout cannot start a program.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use toml_edit::{Document, DocumentMut, Item, Value};
+use toolnexus_core::{Notice, NoticeKind};
+
+use super::Switches;
+use super::switches::{FORMAT_VERSION, check_version};
+
+const MAX_SIZE: u64 = 4 << 20;
+
+/// A file that is missing mentions nothing.
+pub(crate) fn read(path: &Path) -> Result<Switches, Notice> {
+    parse(
+        &text(path).map_err(|error| broken(path, error, None))?,
+        path,
+    )
+    .map(|(_, switches)| switches)
+}
+
+/// Changes one switch, and keeps all else in the file, which another process may just have written.
+pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches, Notice> {
+    let failed = |error: io::Error| broken(path, error, None);
+    // A link stays a link.
+    let real = fs::canonicalize(path)
+        .or_else(|_| std::path::absolute(path))
+        .map_err(failed)?;
+    let folder = real.parent().unwrap_or(&real);
+    fs::create_dir_all(folder).map_err(failed)?;
+    // The file is about to be replaced, so the lock is on something else.
+    let lock = if cfg!(unix) {
+        File::open(folder)
+    } else {
+        File::create(real.with_extension("lock"))
+    };
+    let lock = lock.map_err(failed)?;
+    lock.lock().map_err(failed)?;
+
+    let before = text(&real).map_err(failed)?;
+    let (mut document, mut switches) = parse(&before, path)?;
+    switches.set(id, on);
+    edit(&mut document, id, on);
+    let after = document.to_string().replace("\r\n", "\n");
+    let after = if before.contains("\r\n") {
+        after.replace('\n', "\r\n")
+    } else {
+        after
+    };
+    replace(&real, folder, &after).map_err(failed)?;
+    Ok(switches)
+}
+
+fn text(path: &Path) -> io::Result<String> {
+    match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        // A link to a pipe or a terminal would never end.
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
+        _ => toolnexus_io::text::read_exact(path, MAX_SIZE),
+    }
+}
+
+fn parse(text: &str, path: &Path) -> Result<(DocumentMut, Switches), Notice> {
+    let at = |span: Option<Range<usize>>, problem: &str| {
+        let line = span
+            .and_then(|span| text.get(..span.start))
+            .map(|before| before.matches('\n').count() + 1);
+        broken(path, problem, line)
+    };
+    let document = Document::parse(text).map_err(|error| at(error.span(), error.message()))?;
+    if let Some(version) = document.get("version") {
+        let number = version
+            .as_integer()
+            .ok_or("`version` must be a number".to_owned());
+        number
+            .and_then(check_version)
+            .map_err(|problem| at(version.span(), &problem))?;
+    }
+    let mut switches = Switches::default();
+    for (key, item) in document.iter().filter(|(key, _)| *key != "version") {
+        let misplaced = || {
+            at(
+                document.key(key).and_then(|key| key.span()),
+                &format!("`{key}` is not known; switches go under [tools]"),
+            )
+        };
+        let tools = item
+            .as_table_like()
+            .filter(|_| key == "tools")
+            .ok_or_else(misplaced)?;
+        for (id, value) in tools.iter() {
+            let not_a_flag = || {
+                at(
+                    tools.key(id).and_then(|key| key.span()),
+                    &format!("`{id}` must be true or false"),
+                )
+            };
+            switches.set(id, value.as_bool().ok_or_else(not_a_flag)?);
+        }
+    }
+    Ok((document.into_mut(), switches))
+}
+
+fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
+    document
+        .entry("version")
+        .or_insert(toml_edit::value(FORMAT_VERSION));
+    let Some(tools) = document
+        .entry("tools")
+        .or_insert_with(toml_edit::table)
+        .as_table_like_mut()
+    else {
+        return;
+    };
+    match (on, tools.get_mut(id).and_then(Item::as_value_mut)) {
+        (Some(on), Some(value)) => {
+            let comments = value.decor().clone();
+            *value = Value::from(on);
+            *value.decor_mut() = comments;
+        }
+        (Some(on), None) => drop(tools.insert(id, toml_edit::value(on))),
+        (None, _) => drop(tools.remove(id)),
+    }
+}
+
+fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
+    let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    if let Ok(existing) = fs::metadata(path) {
+        // A rename would get past the file's own write protection.
+        File::options().append(true).open(path)?;
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn broken(path: &Path, problem: impl ToString, line: Option<usize>) -> Notice {
+    Notice::new(NoticeKind::Skipped, problem.to_string()).at(path, line)
+}

@@ -1,0 +1,169 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use toolnexus_core::{Error, ErrorKind};
+
+pub(super) const FORMAT_VERSION: i64 = 1;
+const MAX_ID: usize = 256;
+
+/// Where a switch is kept, weakest first. For each id, the strongest scope that mentions it wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Scope {
+    /// A user's choices everywhere.
+    Global,
+    /// A project's, which may come with its checkout.
+    Project,
+    /// One conversation's.
+    Session,
+    /// One run's, from a flag or from code.
+    Runtime,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Global => "global",
+            Self::Project => "project",
+            Self::Session => "session",
+            Self::Runtime => "runtime",
+        })
+    }
+}
+
+impl FromStr for Scope {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let mut all = [Self::Global, Self::Project, Self::Session, Self::Runtime].into_iter();
+        let unknown = || {
+            invalid(format!(
+                "unknown scope `{name}`; use global, project or session"
+            ))
+        };
+        all.find(|scope| scope.to_string().eq_ignore_ascii_case(name))
+            .ok_or_else(unknown)
+    }
+}
+
+/// The ids that one [`Scope`] switches on or off.
+///
+/// An id is a tool's name, a group, a source such as `mcp:github`, or a kind such as `mcp`. To
+/// store a scope yourself, serialize it: that form has a version, and every later release reads it.
+///
+/// ```
+/// use toolnexus::Switches;
+///
+/// let switches: Switches = "mcp:github, -bash".parse()?;
+/// assert_eq!(switches, Switches::from_iter([("mcp:github", true), ("bash", false)]));
+/// # Ok::<(), toolnexus::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "Stored")]
+pub struct Switches(BTreeMap<String, bool>);
+
+impl Switches {
+    /// Whether `id` is on or off, if it is mentioned.
+    pub fn get(&self, id: &str) -> Option<bool> {
+        self.0.get(id).copied()
+    }
+
+    /// Switches `id` on or off. `None` leaves it to the weaker scopes.
+    pub fn set(&mut self, id: impl Into<String>, on: impl Into<Option<bool>>) {
+        match on.into() {
+            Some(on) => self.0.insert(id.into(), on),
+            None => self.0.remove(&id.into()),
+        };
+    }
+
+    /// Each id that is mentioned, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.0.iter().map(|(id, on)| (id.as_str(), *on))
+    }
+}
+
+impl<S: Into<String>> FromIterator<(S, bool)> for Switches {
+    fn from_iter<I: IntoIterator<Item = (S, bool)>>(switches: I) -> Self {
+        Self(
+            switches
+                .into_iter()
+                .map(|(id, on)| (id.into(), on))
+                .collect(),
+        )
+    }
+}
+
+/// Ids with commas between. A `-` before one turns it off.
+impl FromStr for Switches {
+    type Err = Error;
+
+    fn from_str(spec: &str) -> Result<Self, Error> {
+        let mut switches = Self::default();
+        for item in spec.trim().split_terminator(',').map(str::trim) {
+            let (id, on) = item
+                .strip_prefix('-')
+                .map_or((item.strip_prefix('+').unwrap_or(item), true), |id| {
+                    (id, false)
+                });
+            check_id(id)?;
+            if switches.0.insert(id.to_owned(), on) == Some(!on) {
+                return Err(invalid(format!("`{id}` is switched both on and off")));
+            }
+        }
+        Ok(switches)
+    }
+}
+
+/// Only the name of a source, after its colon, can hold any text.
+pub(crate) fn check_id(id: &str) -> Result<(), Error> {
+    let (kind, name) = id.split_once(':').unwrap_or((id, id));
+    let is_plain = !kind.is_empty()
+        && !kind.starts_with('-')
+        && kind
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./".contains(c));
+    if is_plain && !name.is_empty() && id.len() <= MAX_ID && !id.contains(char::is_control) {
+        return Ok(());
+    }
+    let shown: String = id.chars().take(MAX_ID).collect();
+    Err(invalid(format!(
+        "{shown:?} is not an id, such as `bash`, `mcp:github` or `mcp`"
+    )))
+}
+
+pub(crate) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidConfig, message)
+}
+
+pub(super) fn check_version(version: i64) -> Result<(), String> {
+    match version {
+        FORMAT_VERSION => Ok(()),
+        _ => Err(format!("format version {version} needs a newer toolnexus")),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: i64,
+    tools: BTreeMap<String, bool>,
+}
+
+impl From<Switches> for Stored {
+    fn from(Switches(tools): Switches) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            tools,
+        }
+    }
+}
+
+impl TryFrom<Stored> for Switches {
+    type Error = String;
+
+    fn try_from(Stored { version, tools }: Stored) -> Result<Self, String> {
+        check_version(version).map(|()| Self(tools))
+    }
+}

@@ -1,0 +1,147 @@
+use std::sync::Arc;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use toolnexus_core::{
+    Changes, Error, ErrorKind, Library, Report, SourceId, Tool, ToolSource, async_trait,
+};
+
+use crate::availability::invalid;
+
+/// Chooses tools by name or glob, such as `github_*`. The default keeps all.
+///
+/// ```
+/// use toolnexus::ToolFilter;
+///
+/// let filter = ToolFilter::default().include(["git_*"])?.exclude(["git_push"])?;
+/// assert!(filter.allows("git_log") && !filter.allows("git_push") && !filter.allows("bash"));
+/// # Ok::<(), toolnexus::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ToolFilter {
+    include: Option<Patterns>,
+    exclude: Patterns,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Patterns {
+    written: Vec<String>,
+    set: GlobSet,
+}
+
+impl ToolFilter {
+    /// Keeps only these, and those of an earlier call.
+    ///
+    /// # Errors
+    ///
+    /// For a bad glob, or an overlap: something that is included must not be excluded whole.
+    pub fn include(
+        mut self,
+        patterns: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Self, Error> {
+        self.include.get_or_insert_default().add(patterns)?;
+        self.checked()
+    }
+
+    /// Leaves these out. Its errors are those of [`include`](Self::include).
+    pub fn exclude(
+        mut self,
+        patterns: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Self, Error> {
+        self.exclude.add(patterns)?;
+        self.checked()
+    }
+
+    /// Whether the tool of this name is kept.
+    pub fn allows(&self, name: &str) -> bool {
+        self.include
+            .as_ref()
+            .is_none_or(|include| include.set.is_match(name))
+            && !self.exclude.set.is_match(name)
+    }
+
+    /// Any source, with only the tools that this keeps, however its list changes.
+    ///
+    /// For a toolkit, take a [`view`](crate::Toolkit::view): that filters its search too.
+    pub fn apply<S: ToolSource>(self, source: S) -> Filtered<S> {
+        Filtered {
+            source,
+            filter: self,
+        }
+    }
+
+    fn checked(self) -> Result<Self, Error> {
+        let mut included = self.include.iter().flat_map(|include| &include.written);
+        match included.find(|pattern| {
+            self.exclude.written.contains(pattern) || self.exclude.set.is_match(pattern)
+        }) {
+            Some(pattern) => Err(invalid(format!(
+                "`{pattern}` is both included and excluded"
+            ))),
+            None => Ok(self),
+        }
+    }
+}
+
+impl Patterns {
+    fn add(&mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Result<(), Error> {
+        let bad = |error: globset::Error| invalid(error.to_string());
+        self.written.extend(patterns.into_iter().map(Into::into));
+        let mut set = GlobSetBuilder::new();
+        for pattern in &self.written {
+            set.add(Glob::new(pattern).map_err(bad)?);
+        }
+        self.set = set.build().map_err(bad)?;
+        Ok(())
+    }
+}
+
+/// A source behind a [`ToolFilter`].
+#[derive(Clone, Debug)]
+pub struct Filtered<S> {
+    source: S,
+    filter: ToolFilter,
+}
+
+#[async_trait]
+impl<S: ToolSource> ToolSource for Filtered<S> {
+    fn id(&self) -> &SourceId {
+        self.source.id()
+    }
+
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        let mut tools = self.source.tools().await?;
+        tools.retain(|tool| self.filter.allows(tool.spec().name()));
+        Ok(tools)
+    }
+
+    async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
+        if self.filter.allows(name) {
+            match self.source.resolve(name).await {
+                // Its advice could name a tool that is filtered out.
+                Err(error) if error.kind() == ErrorKind::UnknownTool => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::unknown_tool(name, &self.tools().await?))
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.source.instructions()
+    }
+
+    fn changes(&self) -> Option<Changes> {
+        self.source.changes()
+    }
+
+    fn report(&self) -> Report {
+        self.source.report()
+    }
+
+    fn library(&self) -> Option<Arc<dyn Library>> {
+        self.source.library()
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.source.close().await
+    }
+}

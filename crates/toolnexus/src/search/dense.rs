@@ -1,0 +1,81 @@
+//! Likeness of meaning, from an embedder.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::Mutex;
+use toolnexus_core::Embedder;
+
+const BATCH: usize = 64;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Dense {
+    embedder: Arc<dyn Embedder>,
+    /// By text, so that a changed list embeds only what is new. Each has the length one.
+    vectors: Mutex<HashMap<String, Vec<f32>>>,
+}
+
+impl Dense {
+    pub(crate) fn new(embedder: Arc<dyn Embedder>) -> Self {
+        Self {
+            embedder,
+            vectors: Mutex::default(),
+        }
+    }
+
+    /// The cosine of the query with each text.
+    pub(super) async fn scores(&self, query: &str, texts: &[String]) -> Result<Vec<f32>, String> {
+        let query = self.embed(&[query.to_owned()]).await?.concat();
+        let mut vectors = self.vectors.lock().await;
+        if vectors.len() > 2 * texts.len() {
+            let mut all = std::mem::take(&mut *vectors);
+            vectors.extend(texts.iter().filter_map(|text| all.remove_entry(text)));
+        }
+        let missing: Vec<String> = texts
+            .iter()
+            .filter(|text| !vectors.contains_key(*text))
+            .cloned()
+            .collect();
+        for batch in missing.chunks(BATCH) {
+            vectors.extend(batch.iter().cloned().zip(self.embed(batch).await?));
+        }
+        let cosine = |text| {
+            vectors
+                .get(text)
+                .filter(|vector| vector.len() == query.len())
+                .map(|vector| dot(vector, &query))
+        };
+        let scores: Option<Vec<f32>> = texts.iter().map(cosine).collect();
+        scores.ok_or_else(|| {
+            vectors.clear();
+            "its vectors differ in length".to_owned()
+        })
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, String> {
+        let embedded = tokio::time::timeout(
+            TIMEOUT,
+            AssertUnwindSafe(self.embedder.embed(texts)).catch_unwind(),
+        )
+        .await;
+        let embedded = embedded
+            .map_err(|_| format!("it took over {TIMEOUT:?}"))?
+            .map_err(|_| "it panicked")?;
+        let vectors = embedded.map_err(|error| format!("{error:#}"))?;
+        let normalized = |vector: Vec<f32>| {
+            let length = Some(dot(&vector, &vector).sqrt()).filter(|length| length.is_normal())?;
+            Some(vector.iter().map(|part| part / length).collect())
+        };
+        let vectors: Vec<_> = vectors.into_iter().map_while(normalized).collect();
+        (vectors.len() == texts.len())
+            .then_some(vectors)
+            .ok_or_else(|| "it did not give a vector for each text".to_owned())
+    }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}

@@ -1,0 +1,51 @@
+//! Text as terms.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use heck::ToSnakeCase;
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_segmentation::UnicodeSegmentation;
+
+/// Words of English that say nothing of a subject, and those with which people ask for anything.
+const STOP_WORDS: &str = "a about above after again all also am an and any are as at be because been before being \
+    between both but by can could d did do does doing during each for from further had has have having he hello her here \
+    hey hi him his how i if in into is it its itself just like ll m may me might more most must my myself need no nor \
+    not of on once only or other our ours out over own please re s same shall she should so some such t than thanks that \
+    the their them then there these they this those through to too under until us ve very want was we were what when where \
+    which while who whom why will with would you your yours";
+
+/// The words of a text in lower case, with `snake_case` and `camelCase` taken apart.
+pub(super) fn words(text: &str) -> Vec<String> {
+    static STOP: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
+    let mut words = Vec::new();
+    for word in text.unicode_words() {
+        let parts = word.to_snake_case();
+        // `GitHub` is also written as one word.
+        if parts.contains('_') && word.chars().all(char::is_alphanumeric) {
+            words.push(word.to_lowercase());
+        }
+        words.extend(
+            parts
+                .split('_')
+                .filter(|part| !part.is_empty() && !STOP.contains(part))
+                .map(str::to_owned),
+        );
+    }
+    words
+}
+
+pub(super) fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
+}
+
+/// Runs of four letters, with the word's start and end marked. They find `finance` from
+/// `financial`, `weather` inside `weatherbot`, and a word that is misspelled.
+pub(super) fn pieces(word: &str) -> Vec<String> {
+    let letters: Vec<char> = ['<']
+        .into_iter()
+        .chain(word.chars().take(64))
+        .chain(['>'])
+        .collect();
+    letters.windows(4).map(String::from_iter).collect()
+}

@@ -1,0 +1,192 @@
+//! Switching tools on and off while running.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use toolnexus_core::{Error, Notice, NoticeKind, SourceId, Status, name};
+
+use super::Toolkit;
+use crate::availability::{Preset, Scope, State, Switches, check_id};
+
+/// Kinds that are no mistake in a file, though this toolkit may have no source of them.
+const KINDS: [&str; 8] = [
+    "mcp",
+    "skills",
+    "a2a",
+    "http",
+    "scripts",
+    "extra",
+    "builtin",
+    "discover_tools",
+];
+
+/// One tool's state, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Availability {
+    name: String,
+    source: SourceId,
+    state: State,
+    scope: Option<Scope>,
+    reason: String,
+    tokens: usize,
+}
+
+impl Availability {
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its source.
+    pub fn source(&self) -> &SourceId {
+        &self.source
+    }
+
+    /// Its state.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// The scope that decided, unless the floor, a mount or the preset did.
+    pub fn scope(&self) -> Option<Scope> {
+        self.scope
+    }
+
+    /// Why it has this state.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// About how many tokens it takes when it is loaded, at four bytes each.
+    pub fn tokens(&self) -> usize {
+        self.tokens
+    }
+}
+
+/// A change applies at once, to every view: to the list, the prompt and each call that starts
+/// afterwards. It starts and stops no server.
+impl Toolkit {
+    /// Switches an id on or off in a scope. `None` leaves it to the weaker scopes.
+    ///
+    /// # Errors
+    ///
+    /// If the scope has a [file](crate::ToolkitBuilder::scope_file) that is broken or cannot be
+    /// written. Nothing has changed then.
+    pub async fn switch(
+        &self,
+        id: &str,
+        on: impl Into<Option<bool>>,
+        scope: Scope,
+    ) -> Result<(), Error> {
+        check_id(id)?;
+        self.shared().board.switch(id, on.into(), scope).await
+    }
+
+    /// A scope as a value.
+    pub fn scope(&self, scope: Scope) -> Switches {
+        self.shared()
+            .board
+            .rules()
+            .scopes
+            .get(&scope)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// Replaces a scope, and writes no file. A scope that has a file gets the file's again at the
+    /// next reload.
+    pub fn set_scope(&self, scope: Scope, switches: Switches) {
+        self.shared().board.edit(scope, |old| *old = switches);
+    }
+
+    /// The preset.
+    pub fn preset(&self) -> Preset {
+        self.shared().board.rules().preset
+    }
+
+    /// Changes the preset.
+    pub fn set_preset(&self, preset: Preset) {
+        self.shared()
+            .board
+            .change(|rules| std::mem::replace(&mut rules.preset, preset) != preset);
+    }
+
+    /// Every tool of every source, with its state in this view.
+    pub fn availability(&self) -> Vec<Availability> {
+        let (rules, snapshot) = (self.shared().board.rules(), self.shared().roster.snapshot());
+        let rows = self
+            .view
+            .verdicts(&rules, &snapshot)
+            .map(|(entry, verdict)| {
+                let spec = entry.tool.spec();
+                Availability {
+                    name: spec.name().to_owned(),
+                    source: SourceId::clone(&entry.source),
+                    state: verdict.state,
+                    scope: verdict.scope(),
+                    reason: verdict.reason(),
+                    tokens: (spec.name().len()
+                        + spec.description().len()
+                        + spec.input_schema().to_string().len())
+                    .div_ceil(4),
+                }
+            });
+        rows.collect()
+    }
+
+    /// A warning for each id that a scope mentions and that stands for nothing, once all is loaded.
+    /// The log gets each only once.
+    pub(super) fn unknown_ids(&self) -> Vec<(String, Notice)> {
+        let (rules, members) = (self.shared().board.rules(), self.shared().roster.members());
+        let mentioned: BTreeSet<&str> = rules
+            .scopes
+            .values()
+            .flat_map(Switches::iter)
+            .map(|(id, _)| id)
+            .collect();
+        if mentioned.is_empty()
+            || members
+                .iter()
+                .any(|member| *member.report().status() == Status::Connecting)
+        {
+            return Vec::new();
+        }
+        let snapshot = self.shared().roster.preview();
+        let sources = members
+            .iter()
+            .flat_map(|member| [member.id().as_str(), member.id().kind()]);
+        let wide: Vec<&str> = sources
+            .chain(rules.groups.keys().map(String::as_str))
+            .chain(KINDS)
+            .collect();
+        let warn = |id: &str| {
+            // A server's bare name is the likeliest slip.
+            let by_name = members
+                .iter()
+                .find(|member| member.id().name() == id)
+                .map(|member| format!("Did you mean `{}`?", member.id()));
+            let known = snapshot
+                .entries
+                .iter()
+                .map(|entry| entry.name())
+                .chain(wide.iter().copied());
+            let advice = by_name
+                .or_else(|| name::did_you_mean(id, known).filter(|_| mentioned.len() <= 100))
+                .unwrap_or_default();
+            let message =
+                format!("`{id}` is switched, and is no tool, group, source or kind here. {advice}");
+            if self.shared().board.warned.lock().insert(id.to_owned()) {
+                tracing::warn!("{message}");
+            }
+            (
+                id.to_owned(),
+                Notice::new(NoticeKind::Warning, message.trim_end()),
+            )
+        };
+        mentioned
+            .iter()
+            .filter(|id| snapshot.get(id).is_none() && !wide.contains(id))
+            .map(|id| warn(id))
+            .collect()
+    }
+}
