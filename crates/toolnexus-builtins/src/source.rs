@@ -16,13 +16,14 @@ pub fn create_builtin_tools() -> Vec<Arc<dyn Tool>> {
 /// Processes that `bash` left in the background are killed when the last of its clones is dropped.
 pub fn select_builtins(config: impl Into<BuiltinsConfig>) -> Vec<Arc<dyn Tool>> {
     let config = config.into();
-    tools::select(&config, &Arc::new(Workspace::new(&config)), &Arc::default())
+    tools::select(&config, &Arc::new(Workspace::new(&config)), &Arc::default()).0
 }
 
 /// The source `builtin`. Closing or dropping it kills every process that `bash` started.
 #[derive(Debug)]
 pub struct BuiltinsSource {
     tools: Vec<Arc<dyn Tool>>,
+    left_out: Vec<Arc<dyn Tool>>,
     status: Status,
     workspace: Arc<Workspace>,
     jobs: Arc<Jobs>,
@@ -33,8 +34,8 @@ impl BuiltinsSource {
     pub fn new(config: impl Into<BuiltinsConfig>) -> Self {
         let (config, jobs) = (config.into(), Arc::default());
         let workspace = Arc::new(Workspace::new(&config));
-        Self {
-            tools: tools::select(&config, &workspace, &jobs),
+        let (tools, left_out) = tools::select(&config, &workspace, &jobs);
+        Self { tools, left_out,
             workspace,
             status: if config.is_enabled() {
                 Status::Ready
@@ -60,6 +61,15 @@ impl ToolSource for BuiltinsSource {
             opened.map_err(anyhow::Error::from)?.map_err(invalid)?;
         }
         Ok(self.tools.clone())
+    }
+
+    async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
+        let is_it = |tool: &&Arc<dyn Tool>| tool.spec().name() == name;
+        if self.left_out.iter().any(|tool| is_it(&tool)) {
+            let message = format!("the tool `{name}` is off: the host's built-ins leave it out. Use another.");
+            return Err(Error::new(ErrorKind::Disabled, message));
+        }
+        self.tools.iter().find(is_it).cloned().ok_or_else(|| Error::unknown_tool(name, &self.tools))
     }
 
     fn report(&self) -> Report {

@@ -11,13 +11,12 @@ mod signals;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::Parser;
 
 use crate::args::Cli;
 use crate::commands::Outcome;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_strictly();
     ExitCode::from(match run(cli) {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::Failed) => 1,

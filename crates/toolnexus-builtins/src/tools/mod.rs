@@ -19,11 +19,12 @@ pub(crate) use self::bash::Jobs;
 use crate::BuiltinsConfig;
 use crate::workspace::Workspace;
 
+/// The tools that the config keeps, and those that it leaves out.
 pub(crate) fn select(
     config: &BuiltinsConfig,
     workspace: &Arc<Workspace>,
     jobs: &Arc<Jobs>,
-) -> Vec<Arc<dyn Tool>> {
+) -> (Vec<Arc<dyn Tool>>, Vec<Arc<dyn Tool>>) {
     let workspace = || Arc::clone(workspace);
     let all: [FnTool; 10] = [
         bash::tool(config, workspace(), Arc::clone(jobs)),
@@ -37,8 +38,8 @@ pub(crate) fn select(
         apply_patch::tool(workspace()),
         todowrite::tool(),
     ];
-    let kept = all.into_iter().filter(|tool| config.keeps(tool.spec()));
-    kept.map(|tool| Arc::new(tool) as _).collect()
+    let all = all.into_iter().map(|tool| Arc::new(tool) as Arc<dyn Tool>);
+    all.partition(|tool| config.keeps(tool.spec()))
 }
 
 fn reads() -> Hints {

@@ -38,6 +38,7 @@ pub(super) async fn switch(toolkit: &Toolkit, action: ToolsAction) -> anyhow::Re
             return Ok(Outcome::Done);
         }
     };
+    ensure!(!id.trim().is_empty(), "the id is empty");
     let has_file = load::scope_files().any(|(with_file, _)| with_file == scope);
     ensure!(
         has_file,

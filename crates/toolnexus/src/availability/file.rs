@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use toml_edit::{Document, DocumentMut, Item, Value};
+use toml_edit::{Decor, Document, DocumentMut, Item, RawString, Value};
 use toolnexus_core::{Notice, NoticeKind};
 
 use super::Switches;
@@ -31,6 +31,9 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     let real = fs::canonicalize(path)
         .or_else(|_| std::path::absolute(path))
         .map_err(failed)?;
+    if real.is_symlink() {
+        return Err(broken(path, "it is a link to nothing", None));
+    }
     let folder = real.parent().unwrap_or(&real);
     fs::create_dir_all(folder).map_err(failed)?;
     // The file is about to be replaced, so the lock is on something else.
@@ -44,6 +47,11 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
 
     let before = text(&real).map_err(failed)?;
     let (mut document, mut switches) = parse(&before, path)?;
+    if document.is_empty() {
+        // Comments alone would otherwise end up below what is added.
+        let newline = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
+        (document, _) = parse(&format!("{before}{newline}version = {FORMAT_VERSION}\n"), path)?;
+    }
     switches.set(id, on);
     edit(&mut document, id, on);
     let after = document.to_string().replace("\r\n", "\n");
@@ -72,7 +80,10 @@ fn parse(text: &str, path: &Path) -> Result<(DocumentMut, Switches), Notice> {
             .map(|before| before.matches('\n').count() + 1);
         broken(path, problem, line)
     };
-    let document = Document::parse(text).map_err(|error| at(error.span(), error.message()))?;
+    let document = Document::parse(text).map_err(|error| match error.message() {
+        message if message.contains("unquoted key") => at(error.span(), r#"an id with a colon needs quotes, as in "mcp:github""#),
+        message => at(error.span(), message),
+    })?;
     if let Some(version) = document.get("version") {
         let number = version
             .as_integer()
@@ -124,7 +135,20 @@ fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
             *value.decor_mut() = comments;
         }
         (Some(on), None) => drop(tools.insert(id, toml_edit::value(on))),
-        (None, _) => drop(tools.remove(id)),
+        (None, _) => {
+            // The lines of comment above it stay, above whatever comes next.
+            let above = |decor: &Decor| decor.prefix().and_then(RawString::as_str).unwrap_or_default().to_owned();
+            let comments = tools.key(id).map(|key| above(key.leaf_decor())).filter(|text| text.contains('#')).unwrap_or_default();
+            let next = tools.iter().map(|(key, _)| key.to_owned()).skip_while(|key| key != id).nth(1);
+            tools.remove(id);
+            match next.and_then(|next| tools.key_mut(&next)) {
+                Some(mut next) => {
+                    let own = above(next.leaf_decor());
+                    next.leaf_decor_mut().set_prefix(comments + &own);
+                }
+                None => document.set_trailing(comments + document.trailing().as_str().unwrap_or_default()),
+            }
+        }
     }
 }
 

@@ -95,7 +95,9 @@ impl Board {
                 self.edit(scope, |switches| *switches = read);
             }
             Err(problem) => {
-                tracing::warn!("the {scope} scope stays as it was: {problem}");
+                let message = format!("{}. Until that is mended, nothing in this file is taken", problem.message());
+                let problem = Notice::new(problem.kind(), message).at(problem.file().unwrap_or("".as_ref()), problem.line());
+                tracing::warn!("{problem}");
                 self.broken.lock().insert(scope, problem);
             }
         }

@@ -148,6 +148,7 @@ async fn search(view: &View, query: &str, limit: usize) -> String {
     };
     let advice = match matches.hits() {
         [] => "Nothing matches. Try other words, or no arguments for an overview.",
+        _ if matches.tools().next().is_none() => "Load a skill with the `skill` tool.",
         _ if view.is_fixed => "Run a tool with `call_tool`.",
         _ => "To use a tool, call `discover_tools` with its name in `load`.",
     };
@@ -218,22 +219,17 @@ impl Tool for CallTool {
     }
 
     async fn call(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        let name = args.remove("name");
-        let Some(name) = name
-            .as_ref()
-            .and_then(Value::as_str)
-            .filter(|name| *name != self.spec.name())
-        else {
-            return Err(Error::new(
-                ErrorKind::InvalidArguments,
-                "`call_tool` needs the `name` of another tool, and its `arguments`",
-            ));
+        let (name, arguments) = (args.remove("name"), args.remove("arguments"));
+        // An argument in the wrong place must not leave the tool to run without it.
+        let name = name.as_ref().and_then(Value::as_str).filter(|_| args.is_empty());
+        let Some(name) = name.filter(|name| *name != self.spec.name()) else {
+            return Err(Error::new(ErrorKind::InvalidArguments, "`call_tool` takes only the `name` of another tool, and that tool's `arguments`"));
         };
         let tool = upgrade(&self.view)?
             .resolve(name, State::Discoverable)
             .await?;
         Handler::new(tool, cx.clone())
-            .run(args.remove("arguments"))
+            .run(arguments)
             .await
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolnexus_core::{CancellationToken, ChangeNotifier, Error, ErrorKind, Guards, Tool};
+use toolnexus_core::{CancellationToken, ChangeNotifier, Error, ErrorKind, Guards, SourceId, Tool};
 
 use super::member::{Kind, Member};
 use super::merge::{List, Snapshot};
@@ -79,6 +79,8 @@ impl Roster {
     pub(super) fn change_members<T>(&self, change: impl FnOnce(&mut Vec<Arc<Member>>) -> T) -> T {
         self.change(|state| {
             let outcome = change(&mut state.members);
+            let is_there = |source: &SourceId| state.members.iter().any(|member| member.id() == source);
+            state.replacements.retain(|_, tool| tool.spec().origin().is_some_and(|origin| is_there(origin.source())));
             state.members.sort_by_key(|member| member.kind);
             outcome
         })
@@ -112,6 +114,9 @@ impl Roster {
     pub(super) async fn ask(&self, member: Arc<Member>, name: &str) -> Result<(), Error> {
         if member.kind != Kind::Server {
             member.loaded().await;
+        }
+        // Any other source would answer from the list that we have, or repeat its failure.
+        if !matches!(member.kind, Kind::Server | Kind::Builtins) {
             return Ok(());
         }
         match member.source.resolve(name).await {

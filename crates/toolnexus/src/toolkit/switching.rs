@@ -155,7 +155,7 @@ impl Toolkit {
         let sources = members
             .iter()
             .flat_map(|member| [member.id().as_str(), member.id().kind()]);
-        let wide: Vec<&str> = sources
+        let wide: BTreeSet<&str> = sources
             .chain(rules.groups.keys().map(String::as_str))
             .chain(KINDS)
             .collect();
@@ -170,6 +170,8 @@ impl Toolkit {
                 .iter()
                 .map(|entry| entry.name())
                 .chain(wide.iter().copied());
+            // A kind is no correction for a source that is missing: it would switch all of its kind.
+            let known = known.filter(|known| known.contains(':') == id.contains(':'));
             let advice = by_name
                 .or_else(|| name::did_you_mean(id, known).filter(|_| mentioned.len() <= 100))
                 .unwrap_or_default();
@@ -185,7 +187,7 @@ impl Toolkit {
         };
         mentioned
             .iter()
-            .filter(|id| snapshot.get(id).is_none() && !wide.contains(id))
+            .filter(|id| snapshot.get(id).is_none() && !wide.contains(**id))
             .map(|id| warn(id))
             .collect()
     }

@@ -191,7 +191,10 @@ impl View {
             .chain(self.finders(&rules))
             .cloned()
             .collect();
-        let unknown = Error::unknown_tool(name, &reachable);
+        let mut unknown = Error::unknown_tool(name, &reachable);
+        if rules.preset == Preset::Discover {
+            unknown = Error::new(unknown.kind(), format!("{unknown} `discover_tools` searches for more."));
+        }
         let failed = members.iter().filter(|member| {
             member.tools().is_empty() && member.report().status().cause().is_some()
         });

@@ -30,19 +30,23 @@ async fn a_switch_creates_the_file_and_the_next_toolkit_reads_it() {
     );
     assert_eq!(names(&open(&file).await), "b1");
     assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
+
+    fs::write(&file, "# Mine").unwrap();
+    open(&file).await.switch("a1", true, Scope::Project).await.unwrap();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "# Mine\nversion = 1\n\n[tools]\na1 = true\n");
 }
 
 #[tokio::test]
 async fn a_write_keeps_comments_and_line_endings() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("tools.toml");
-    let before = "# Ours\nversion = 1\n\n[tools]\n# Risky\na1  = true # for now\na2 = false\n";
-    let after = "# Ours\nversion = 1\n\n[tools]\n# Risky\na1  = false # for now\nb1 = true\n";
+    let before = "# Ours\nversion = 1\n\n[tools]\n# Risky\na1  = true # for now\n# Slow\na2 = false\n# Last\nb1 = true\n";
+    let after = "# Ours\nversion = 1\n\n[tools]\n# Risky\na1  = false # for now\n# Slow\n# Last\n";
     for ending in ["\n", "\r\n"] {
         fs::write(&file, format!("\u{FEFF}{}", before.replace('\n', ending))).unwrap();
         let toolkit = open(&file).await;
         assert_eq!(names(&toolkit), "a1 b1");
-        for (id, on) in [("a1", Some(false)), ("a2", None), ("b1", Some(true))] {
+        for (id, on) in [("a1", Some(false)), ("a2", None), ("b1", None)] {
             toolkit.switch(id, on, Scope::Project).await.unwrap();
         }
         assert_eq!(
@@ -59,7 +63,7 @@ async fn a_broken_file_keeps_its_last_good_state_names_the_line_and_is_not_writt
     fs::write(&file, "[tools]\na1 = false\n").unwrap();
     let toolkit = open(&file).await;
     for (text, problem) in [
-        ("[tools]\na2 = false\nmcp:x = false\n", "tools.toml:3: "),
+        ("[tools]\na2 = false\nmcp:x = false\n", "tools.toml:3: an id with a colon needs quotes"),
         (
             "[tools]\n\na2 = \"off\"\n",
             "tools.toml:3: `a2` must be true or false",
@@ -128,8 +132,10 @@ async fn a_link_stays_a_link_and_one_to_a_device_is_refused() {
     assert!(
         open(&device).await.report().notices()[0]
             .to_string()
-            .ends_with("it is not a file")
-    );
+            .contains("it is not a file"));
+    fs::remove_file(link.canonicalize().unwrap()).unwrap();
+    open(&link).await.switch("a1", false, Scope::Project).await.unwrap_err();
+    assert!(link.is_symlink());
 }
 
 #[tokio::test]
