@@ -35,7 +35,9 @@ impl BuiltinsSource {
         let (config, jobs) = (config.into(), Arc::default());
         let workspace = Arc::new(Workspace::new(&config));
         let (tools, left_out) = tools::select(&config, &workspace, &jobs);
-        Self { tools, left_out,
+        Self {
+            tools,
+            left_out,
             workspace,
             status: if config.is_enabled() {
                 Status::Ready
@@ -66,10 +68,16 @@ impl ToolSource for BuiltinsSource {
     async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
         let is_it = |tool: &&Arc<dyn Tool>| tool.spec().name() == name;
         if self.left_out.iter().any(|tool| is_it(&tool)) {
-            let message = format!("the tool `{name}` is off: the host's built-ins leave it out. Use another.");
+            let message = format!(
+                "the tool `{name}` is off: the host's built-ins leave it out. Use another."
+            );
             return Err(Error::new(ErrorKind::Disabled, message));
         }
-        self.tools.iter().find(is_it).cloned().ok_or_else(|| Error::unknown_tool(name, &self.tools))
+        self.tools
+            .iter()
+            .find(is_it)
+            .cloned()
+            .ok_or_else(|| Error::unknown_tool(name, &self.tools))
     }
 
     fn report(&self) -> Report {

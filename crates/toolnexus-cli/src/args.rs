@@ -29,18 +29,38 @@ impl Cli {
     /// Exits with a usage error, where parsing alone would lose or overrule a flag in silence.
     pub(crate) fn parse_strictly() -> Self {
         let cli = Self::parse();
-        let refuse = |message: String| Self::command().error(ErrorKind::ArgumentConflict, message).exit();
-        let Sources { configs, skill_dirs, switches, .. } = &cli.sources;
+        let refuse = |message: String| {
+            Self::command()
+                .error(ErrorKind::ArgumentConflict, message)
+                .exit()
+        };
+        let Sources {
+            configs,
+            skill_dirs,
+            switches,
+            ..
+        } = &cli.sources;
         // Of a flag on both sides of a subcommand, clap keeps only the later ones.
-        for (flag, kept) in [("--config", configs.len()), ("--skills", skill_dirs.len()), ("--tools", switches.len())] {
+        for (flag, kept) in [
+            ("--config", configs.len()),
+            ("--skills", skill_dirs.len()),
+            ("--tools", switches.len()),
+        ] {
             let words = std::env::args_os().take_while(|word| word != "--");
-            if words.filter(|word| word.to_string_lossy().split('=').next() == Some(flag)).count() > kept {
-                refuse(format!("put every {flag} on the same side of the subcommand"));
+            if words
+                .filter(|word| word.to_string_lossy().split('=').next() == Some(flag))
+                .count()
+                > kept
+            {
+                refuse(format!(
+                    "put every {flag} on the same side of the subcommand"
+                ));
             }
         }
-        let mut all = switches.iter().flat_map(Switches::iter);
-        if let Some((id, _)) = all.find(|(id, on)| switches.iter().any(|other| other.get(id) == Some(!on))) {
-            refuse(format!("`{id}` is switched both on and off"));
+        for (id, on) in switches.iter().flat_map(Switches::iter) {
+            if switches.iter().any(|other| other.get(id) == Some(!on)) {
+                refuse(format!("`{id}` is switched both on and off"));
+            }
         }
         cli
     }

@@ -11,7 +11,6 @@ mod signals;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-
 use crate::args::Cli;
 use crate::commands::Outcome;
 

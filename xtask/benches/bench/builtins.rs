@@ -63,12 +63,18 @@ async fn trees(folder: &Path) -> Result<[PathBuf; 2]> {
     Ok([whole, tenth])
 }
 
-/// Each result's file and line. We cut very long lines, and ripgrep does not.
+/// Each result's file and line. We cut very long lines, and ripgrep does not. It gives the start of
+/// a file that turns out to be binary, with a warning, and we give none of it.
 fn places(output: &str) -> Vec<Vec<&str>> {
     let results = output.split('\n').filter(|line| !line.is_empty());
-    let mut places: Vec<_> = results
+    let mut places: Vec<Vec<&str>> = results
         .map(|line| line.trim_start_matches("./").split(':').take(2).collect())
         .collect();
+    let warnings = places
+        .iter()
+        .filter(|place| place.get(1) == Some(&" WARNING"));
+    let binaries: Vec<&str> = warnings.map(|place| place[0]).collect();
+    places.retain(|place| !binaries.contains(&place[0]));
     places.sort_unstable();
     places
 }

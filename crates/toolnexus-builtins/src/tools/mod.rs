@@ -19,12 +19,14 @@ pub(crate) use self::bash::Jobs;
 use crate::BuiltinsConfig;
 use crate::workspace::Workspace;
 
+type Tools = Vec<Arc<dyn Tool>>;
+
 /// The tools that the config keeps, and those that it leaves out.
 pub(crate) fn select(
     config: &BuiltinsConfig,
     workspace: &Arc<Workspace>,
     jobs: &Arc<Jobs>,
-) -> (Vec<Arc<dyn Tool>>, Vec<Arc<dyn Tool>>) {
+) -> (Tools, Tools) {
     let workspace = || Arc::clone(workspace);
     let all: [FnTool; 10] = [
         bash::tool(config, workspace(), Arc::clone(jobs)),

@@ -105,7 +105,8 @@ fn the_root_confines_the_file_tools_and_the_sandbox_confines_bash() {
             .contains("is outside")
     );
     project
-        .run(&["call", "bash", "--read-only"]).assert_refused("the tool `bash` is off");
+        .run(&["call", "bash", "--read-only"])
+        .assert_refused("the tool `bash` is off");
     project
         .run(&["tools", "--root", "missing"])
         .assert_refused("cannot use the folder missing");

@@ -43,10 +43,17 @@ fn switches_last_between_runs_and_the_flag_beats_the_files() {
     project
         .run(&["tools", "--tools", "a,,b"])
         .assert_refused("is not an id");
-    project.run(&["--tools=-bash", "tools", "--tools", "read"]).assert_refused("on the same side");
-    project.run(&["tools", "--tools=-bash", "--tools", "bash"]).assert_refused("both on and off");
-    project.run(&["tools", "disable", "", "global"]).assert_refused("the id is empty");
-    project.run(&["tools", "--preset", "huge"])
+    project
+        .run(&["--tools=-bash", "tools", "--tools", "read"])
+        .assert_refused("on the same side");
+    project
+        .run(&["tools", "--tools=-bash", "--tools", "bash"])
+        .assert_refused("both on and off");
+    project
+        .run(&["tools", "disable", "", "global"])
+        .assert_refused("the id is empty");
+    project
+        .run(&["tools", "--preset", "huge"])
         .assert_refused("unknown preset");
 }
 

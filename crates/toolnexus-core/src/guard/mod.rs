@@ -134,7 +134,7 @@ impl Chain {
         let checked = spec.schema().check(args);
         let args = checked.map_err(|problem| Error::invalid_arguments(spec.name(), problem))?;
         if let Some(approval) = &self.guards.approval {
-            approval.check(spec, &args, cx).await?;
+            Box::pin(approval.check(spec, &args, cx)).await?;
         }
         let timeout = spec.timeout().unwrap_or(self.guards.timeout);
         let limited = timeout::call(&*self.tool, args, cx, timeout, self.guards.ceiling);

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Miss, decode};
+use super::connection::{Connection, Miss};
+use super::reply::Reply;
 use super::transport::{Fault, FaultKind};
 
 const MAX_ITEMS: usize = 100_000;
@@ -31,7 +32,7 @@ impl Catalog {
         let mut pages = Pages::new("tools");
         while let Some(params) = pages.next_params().filter(|_| offers.tools.is_some()) {
             match connection.request("tools/list", params, None).await {
-                Ok(page) => pages.add(decode(&page).unwrap_or_default()),
+                Ok(page) => pages.add(Value::from_result(page).unwrap_or_default()),
                 Err(Miss::Rejected(refusal)) if refusal.code == ErrorCode::METHOD_NOT_FOUND => {
                     break;
                 }

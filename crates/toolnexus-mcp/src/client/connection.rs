@@ -213,10 +213,3 @@ impl Drop for Pending {
         }
     }
 }
-
-/// A result of rmcp's as a type of ours. It goes by way of text, in which an `f32` keeps its digits.
-pub(super) fn decode<T: serde::de::DeserializeOwned>(
-    result: &ServerResult,
-) -> serde_json::Result<T> {
-    serde_json::from_slice(&serde_json::to_vec(result)?)
-}

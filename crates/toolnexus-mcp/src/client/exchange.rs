@@ -8,13 +8,13 @@ use rmcp::model::{
     ElicitRequestParams, ElicitationAction, ErrorCode, ErrorData, InputRequest,
     InputRequiredResult, ServerResult,
 };
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 use toolnexus_core::{Context, Error, ErrorKind};
 
-use super::connection::{Connection, Miss, decode};
+use super::connection::{Connection, Miss};
 use super::failure::{Failure, Phase};
+use super::reply::Reply;
 use super::session::Lease;
 use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
@@ -53,7 +53,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub(super) async fn run<T: DeserializeOwned>(
+    /// The rare turns are boxed. Inline, their state would be copied about on every call.
+    pub(super) async fn run<T: Reply>(
         mut self,
         method: &str,
         mut params: Value,
@@ -66,17 +67,19 @@ impl<'a> Exchange<'a> {
                 .await
             {
                 Ok(ServerResult::InputRequiredResult(wanted)) => {
-                    self.answer(wanted, &mut params, connection).await?
+                    Box::pin(self.answer(wanted, &mut params, connection)).await?
                 }
                 Ok(result) => {
                     self.supervisor.note_success();
                     let malformed = |error| format!("sent a malformed result: {error}");
-                    return decode(&result).map_err(|error| {
+                    return T::from_result(result).map_err(|error| {
                         self.error(ErrorKind::Other, connection, malformed(error))
                     });
                 }
-                Err(Miss::Rejected(refusal)) => self.visit_links(refusal, connection).await?,
-                Err(Miss::Fault(fault)) => self.recover(fault, lease).await?,
+                Err(Miss::Rejected(refusal)) => {
+                    Box::pin(self.visit_links(refusal, connection)).await?
+                }
+                Err(Miss::Fault(fault)) => Box::pin(self.recover(fault, lease)).await?,
             }
         }
         let message = format!(
@@ -90,6 +93,10 @@ impl<'a> Exchange<'a> {
         if let Some(lease) = self.supervisor.lease() {
             return Ok(lease);
         }
+        Box::pin(self.reconnect()).await
+    }
+
+    async fn reconnect(&mut self) -> Result<Lease, Error> {
         loop {
             // A start has its own timeout.
             match self.cx.untimed(self.supervisor.connect()).await {

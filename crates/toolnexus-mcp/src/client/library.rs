@@ -13,6 +13,7 @@ use toolnexus_core::{
 use super::catalog::{Catalog, Pages};
 use super::exchange::Exchange;
 use super::launch::Launch;
+use super::reply::Reply;
 use super::supervisor::Supervisor;
 
 pub(super) struct McpLibrary {
@@ -22,7 +23,7 @@ pub(super) struct McpLibrary {
 }
 
 impl McpLibrary {
-    async fn request<T: DeserializeOwned>(
+    async fn request<T: Reply>(
         &self,
         method: &str,
         params: Value,
@@ -118,6 +119,7 @@ impl Library for McpLibrary {
         struct Read {
             contents: Vec<ResourceContents>,
         }
+        impl Reply for Read {}
         let Read { contents } = self
             .request("resources/read", json!({"uri": uri}), cx)
             .await?;

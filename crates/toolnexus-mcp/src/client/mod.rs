@@ -16,6 +16,7 @@ mod library;
 mod oauth;
 mod options;
 mod private_file;
+mod reply;
 mod session;
 mod source;
 mod supervisor;

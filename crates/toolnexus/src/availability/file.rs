@@ -49,8 +49,15 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     let (mut document, mut switches) = parse(&before, path)?;
     if document.is_empty() {
         // Comments alone would otherwise end up below what is added.
-        let newline = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
-        (document, _) = parse(&format!("{before}{newline}version = {FORMAT_VERSION}\n"), path)?;
+        let newline = if before.is_empty() || before.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
+        (document, _) = parse(
+            &format!("{before}{newline}version = {FORMAT_VERSION}\n"),
+            path,
+        )?;
     }
     switches.set(id, on);
     edit(&mut document, id, on);
@@ -81,7 +88,10 @@ fn parse(text: &str, path: &Path) -> Result<(DocumentMut, Switches), Notice> {
         broken(path, problem, line)
     };
     let document = Document::parse(text).map_err(|error| match error.message() {
-        message if message.contains("unquoted key") => at(error.span(), r#"an id with a colon needs quotes, as in "mcp:github""#),
+        message if message.contains("unquoted key") => at(
+            error.span(),
+            r#"an id with a colon needs quotes, as in "mcp:github""#,
+        ),
         message => at(error.span(), message),
     })?;
     if let Some(version) = document.get("version") {
@@ -137,16 +147,31 @@ fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
         (Some(on), None) => drop(tools.insert(id, toml_edit::value(on))),
         (None, _) => {
             // The lines of comment above it stay, above whatever comes next.
-            let above = |decor: &Decor| decor.prefix().and_then(RawString::as_str).unwrap_or_default().to_owned();
-            let comments = tools.key(id).map(|key| above(key.leaf_decor())).filter(|text| text.contains('#')).unwrap_or_default();
-            let next = tools.iter().map(|(key, _)| key.to_owned()).skip_while(|key| key != id).nth(1);
+            let above = |decor: &Decor| {
+                decor
+                    .prefix()
+                    .and_then(RawString::as_str)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
+            let comments = tools
+                .key(id)
+                .map(|key| above(key.leaf_decor()))
+                .filter(|text| text.contains('#'))
+                .unwrap_or_default();
+            let next = tools
+                .iter()
+                .map(|(key, _)| key.to_owned())
+                .skip_while(|key| key != id)
+                .nth(1);
             tools.remove(id);
             match next.and_then(|next| tools.key_mut(&next)) {
                 Some(mut next) => {
                     let own = above(next.leaf_decor());
                     next.leaf_decor_mut().set_prefix(comments + &own);
                 }
-                None => document.set_trailing(comments + document.trailing().as_str().unwrap_or_default()),
+                None => document
+                    .set_trailing(comments + document.trailing().as_str().unwrap_or_default()),
             }
         }
     }

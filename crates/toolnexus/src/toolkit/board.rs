@@ -95,8 +95,12 @@ impl Board {
                 self.edit(scope, |switches| *switches = read);
             }
             Err(problem) => {
-                let message = format!("{}. Until that is mended, nothing in this file is taken", problem.message());
-                let problem = Notice::new(problem.kind(), message).at(problem.file().unwrap_or("".as_ref()), problem.line());
+                let message = format!(
+                    "{}. Until that is mended, nothing in this file is taken",
+                    problem.message()
+                );
+                let problem = Notice::new(problem.kind(), message)
+                    .at(problem.file().unwrap_or("".as_ref()), problem.line());
                 tracing::warn!("{problem}");
                 self.broken.lock().insert(scope, problem);
             }

@@ -78,9 +78,17 @@ impl Toolkit {
                 row.reason()
             ));
         }
-        let is_disabled = self.report().source(id).is_some_and(|source| *source.status() == Status::Disabled);
-        lines.extend((is_disabled && on == Some(true)).then(|| "Its config disables it, and no switch changes that.".to_owned()));
-        lines.extend((id == "discover_tools").then(|| "Only the preset decides on this tool.".to_owned()));
+        let is_disabled = self
+            .report()
+            .source(id)
+            .is_some_and(|source| *source.status() == Status::Disabled);
+        lines.extend(
+            (is_disabled && on == Some(true))
+                .then(|| "Its config disables it, and no switch changes that.".to_owned()),
+        );
+        lines.extend(
+            (id == "discover_tools").then(|| "Only the preset decides on this tool.".to_owned()),
+        );
         Ok(lines.join("\n"))
     }
 

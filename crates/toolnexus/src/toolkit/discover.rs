@@ -221,16 +221,20 @@ impl Tool for CallTool {
     async fn call(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let (name, arguments) = (args.remove("name"), args.remove("arguments"));
         // An argument in the wrong place must not leave the tool to run without it.
-        let name = name.as_ref().and_then(Value::as_str).filter(|_| args.is_empty());
+        let name = name
+            .as_ref()
+            .and_then(Value::as_str)
+            .filter(|_| args.is_empty());
         let Some(name) = name.filter(|name| *name != self.spec.name()) else {
-            return Err(Error::new(ErrorKind::InvalidArguments, "`call_tool` takes only the `name` of another tool, and that tool's `arguments`"));
+            return Err(Error::new(
+                ErrorKind::InvalidArguments,
+                "`call_tool` takes only the `name` of another tool, and that tool's `arguments`",
+            ));
         };
         let tool = upgrade(&self.view)?
             .resolve(name, State::Discoverable)
             .await?;
-        Handler::new(tool, cx.clone())
-            .run(arguments)
-            .await
+        Handler::new(tool, cx.clone()).run(arguments).await
     }
 
     fn guards(&self) -> Option<&Guards> {

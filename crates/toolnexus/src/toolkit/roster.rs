@@ -79,8 +79,13 @@ impl Roster {
     pub(super) fn change_members<T>(&self, change: impl FnOnce(&mut Vec<Arc<Member>>) -> T) -> T {
         self.change(|state| {
             let outcome = change(&mut state.members);
-            let is_there = |source: &SourceId| state.members.iter().any(|member| member.id() == source);
-            state.replacements.retain(|_, tool| tool.spec().origin().is_some_and(|origin| is_there(origin.source())));
+            let is_there =
+                |source: &SourceId| state.members.iter().any(|member| member.id() == source);
+            state.replacements.retain(|_, tool| {
+                tool.spec()
+                    .origin()
+                    .is_some_and(|origin| is_there(origin.source()))
+            });
             state.members.sort_by_key(|member| member.kind);
             outcome
         })

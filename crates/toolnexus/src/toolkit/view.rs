@@ -17,6 +17,8 @@ use crate::availability::{Cause, Preset, Rules, State, Verdict};
 use crate::search::{Dense, Hit, Index, Matches};
 use crate::{ToolFilter, wiring};
 
+type Found = Result<Arc<dyn Tool>, Error>;
+
 const FILTERED: Verdict<'static> = Verdict {
     state: State::Off,
     cause: Cause::Floor("this view leaves it out"),
@@ -122,7 +124,7 @@ impl View {
     }
 
     /// The tool, or its tombstone. `None` if no source has it now.
-    pub(super) fn look_up(&self, name: &str, least: State) -> Option<Result<Arc<dyn Tool>, Error>> {
+    pub(super) fn look_up(&self, name: &str, least: State) -> Option<Found> {
         let (rules, snapshot) = (self.shared.board.rules(), self.shared.roster.snapshot());
         if let Some(finder) = self.finder(&rules, name) {
             return Some(Ok(finder));
@@ -148,7 +150,7 @@ impl View {
     }
 
     /// A tool that is loaded, or in the state `least`.
-    pub(super) async fn resolve(&self, name: &str, least: State) -> Result<Arc<dyn Tool>, Error> {
+    pub(super) async fn resolve(&self, name: &str, least: State) -> Found {
         let roster = &self.shared.roster;
         let look_up = || match roster.closed.is_cancelled() {
             true => Some(Err(Error::new(ErrorKind::Closed, "the toolkit is closed"))),
@@ -157,7 +159,12 @@ impl View {
         if let Some(outcome) = look_up() {
             return outcome;
         }
-        // It may belong to a source that is still loading, or to a server that is down.
+        Box::pin(self.ask_around(name, look_up)).await
+    }
+
+    /// The tool may belong to a source that is still loading, or to a server that is down.
+    async fn ask_around(&self, name: &str, look_up: impl Fn() -> Option<Found>) -> Found {
+        let roster = &self.shared.roster;
         let rules = self.shared.board.rules();
         let may_have =
             |member: &Arc<Member>| !self.verdict(&rules, name, member.id()).is_ruled_out();
@@ -193,7 +200,10 @@ impl View {
             .collect();
         let mut unknown = Error::unknown_tool(name, &reachable);
         if rules.preset == Preset::Discover {
-            unknown = Error::new(unknown.kind(), format!("{unknown} `discover_tools` searches for more."));
+            unknown = Error::new(
+                unknown.kind(),
+                format!("{unknown} `discover_tools` searches for more."),
+            );
         }
         let failed = members.iter().filter(|member| {
             member.tools().is_empty() && member.report().status().cause().is_some()

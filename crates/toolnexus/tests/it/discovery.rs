@@ -168,7 +168,9 @@ async fn for_many_clients_the_list_is_fixed_and_call_tool_meets_the_tool_s_own_g
         ["discover_tools", "a1", "Allow `a1` with {}?"]
     );
 
-    let misplaced = served.execute("call_tool", json!({"name": "a1", "args": {}})).await;
+    let misplaced = served
+        .execute("call_tool", json!({"name": "a1", "args": {}}))
+        .await;
     assert_eq!(misplaced.unwrap_err().kind(), ErrorKind::InvalidArguments);
     assert_eq!(served.tools().await.unwrap().len(), 2);
     for (name, kind) in [

@@ -36,7 +36,8 @@ async fn sources_come_and_go_and_a_name_in_use_keeps_its_tool() {
     );
 
     toolkit.replace(says("x", "goes with its source")).unwrap();
-    assert!(toolkit.remove_source("extra").await.unwrap()
+    assert!(
+        toolkit.remove_source("extra").await.unwrap()
             && !toolkit.remove_source("extra").await.unwrap()
     );
     toolkit.reload().await.unwrap();

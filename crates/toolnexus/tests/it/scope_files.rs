@@ -32,8 +32,15 @@ async fn a_switch_creates_the_file_and_the_next_toolkit_reads_it() {
     assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
 
     fs::write(&file, "# Mine").unwrap();
-    open(&file).await.switch("a1", true, Scope::Project).await.unwrap();
-    assert_eq!(fs::read_to_string(&file).unwrap(), "# Mine\nversion = 1\n\n[tools]\na1 = true\n");
+    open(&file)
+        .await
+        .switch("a1", true, Scope::Project)
+        .await
+        .unwrap();
+    assert_eq!(
+        fs::read_to_string(&file).unwrap(),
+        "# Mine\nversion = 1\n\n[tools]\na1 = true\n"
+    );
 }
 
 #[tokio::test]
@@ -63,7 +70,10 @@ async fn a_broken_file_keeps_its_last_good_state_names_the_line_and_is_not_writt
     fs::write(&file, "[tools]\na1 = false\n").unwrap();
     let toolkit = open(&file).await;
     for (text, problem) in [
-        ("[tools]\na2 = false\nmcp:x = false\n", "tools.toml:3: an id with a colon needs quotes"),
+        (
+            "[tools]\na2 = false\nmcp:x = false\n",
+            "tools.toml:3: an id with a colon needs quotes",
+        ),
         (
             "[tools]\n\na2 = \"off\"\n",
             "tools.toml:3: `a2` must be true or false",
@@ -132,9 +142,14 @@ async fn a_link_stays_a_link_and_one_to_a_device_is_refused() {
     assert!(
         open(&device).await.report().notices()[0]
             .to_string()
-            .contains("it is not a file"));
+            .contains("it is not a file")
+    );
     fs::remove_file(link.canonicalize().unwrap()).unwrap();
-    open(&link).await.switch("a1", false, Scope::Project).await.unwrap_err();
+    open(&link)
+        .await
+        .switch("a1", false, Scope::Project)
+        .await
+        .unwrap_err();
     assert!(link.is_symlink());
 }
 

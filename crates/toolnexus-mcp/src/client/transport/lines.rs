@@ -107,7 +107,8 @@ fn pass(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
         messages.extend_from_slice(line);
         return true;
     }
-    if memchr::memmem::find(line, b"jsonrpc").is_none() {
+    if !line.starts_with(OPENINGS[0].as_bytes()) && memchr::memmem::find(line, b"jsonrpc").is_none()
+    {
         return false;
     }
     match mend::message(line) {
