@@ -11,8 +11,8 @@ use toolnexus_core::{
 };
 
 use crate::availability::invalid;
-use crate::toolkit::{Kind, Member, Plan, Stamps};
-use crate::wiring::Wiring;
+use crate::toolkit::{Member, Plan, Stamps};
+use crate::wiring::{Kind, Wiring};
 use crate::{Preset, Scope, Switches, Toolkit};
 
 /// How long a cancelled build lets its sources close, before it drops and so kills them.

@@ -12,6 +12,8 @@ use toolnexus_core::{
     Status, Tool, ToolSource, name,
 };
 
+use crate::wiring::Kind;
+
 const CUSTOM_LOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Member {
@@ -25,18 +27,6 @@ pub(crate) struct Member {
     pub(super) dismissed: CancellationToken,
     /// `None` until the first load has ended.
     listing: watch::Sender<Option<Listing>>,
-}
-
-/// The kinds of source, in order of precedence.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
-    /// It knows its names by their prefix, and can say why one of them is missing.
-    Server,
-    Skills,
-    /// The only kind that has no limit of its own on loading.
-    Custom,
-    Extra,
-    Builtins,
 }
 
 struct Listing {

@@ -31,7 +31,7 @@ use toolnexus_core::{
 
 use self::board::Board;
 use self::library::Libraries;
-pub(crate) use self::member::{Kind, Member};
+pub(crate) use self::member::Member;
 use self::roster::Roster;
 pub use self::switching::Availability;
 use self::task::OwnedTask;

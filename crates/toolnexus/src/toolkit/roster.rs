@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolnexus_core::{CancellationToken, ChangeNotifier, Error, ErrorKind, Guards, SourceId, Tool};
 
-use super::member::{Kind, Member};
+use super::member::Member;
 use super::merge::{List, Snapshot};
+use crate::wiring::Kind;
 
 pub(super) struct Roster {
     pub(super) changes: ChangeNotifier,

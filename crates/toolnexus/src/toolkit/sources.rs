@@ -8,10 +8,11 @@ use toolnexus_core::{
     ToolSource,
 };
 
-use super::member::{Kind, Member};
+use super::member::Member;
 use super::task::OwnedTask;
 use super::{Owner, Toolkit};
 use crate::availability::invalid;
+use crate::wiring::Kind;
 
 impl Toolkit {
     /// Adds a source, and waits until it has loaded or failed. A name that is in use keeps its tool.

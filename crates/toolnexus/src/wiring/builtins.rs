@@ -2,9 +2,9 @@ use serde::Deserialize;
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
 use toolnexus_core::{Error, ErrorKind, ToolSource};
 
-use super::{Wired, Wiring};
+use super::{Kind, Wired, Wiring};
 use crate::ToolkitBuilder;
-use crate::toolkit::{Kind, Member};
+use crate::toolkit::Member;
 
 impl ToolkitBuilder {
     /// Switches the built-ins on or off, or takes a [`BuiltinsConfig`]. They are on by default.

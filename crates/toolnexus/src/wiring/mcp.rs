@@ -4,9 +4,9 @@ use parking_lot::Mutex;
 use toolnexus_core::Error;
 use toolnexus_mcp::{ConfigInput, McpConfig, McpOptions};
 
-use super::Wired;
+use super::{Kind, Wired};
 use crate::ToolkitBuilder;
-use crate::toolkit::{Kind, Member};
+use crate::toolkit::Member;
 
 type Change = Box<dyn FnOnce(McpOptions) -> McpOptions + Send>;
 

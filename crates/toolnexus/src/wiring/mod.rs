@@ -22,6 +22,22 @@ pub(crate) mod crates {
     pub use toolnexus_skills as skills;
 }
 
+/// The kinds of source, in order of precedence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(
+    not(all(feature = "skills", feature = "builtins")),
+    expect(dead_code, reason = "some are not compiled in")
+)]
+pub(crate) enum Kind {
+    /// It knows its names by their prefix, and can say why one of them is missing.
+    Server,
+    Skills,
+    /// The only kind that has no limit of its own on loading.
+    Custom,
+    Extra,
+    Builtins,
+}
+
 /// What the builder has been told about each kind of source.
 #[derive(Default)]
 pub(crate) struct Wiring {

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use toolnexus_skills::{Skill, SkillsConfig, SkillsSource};
 
-use super::Wired;
-use crate::toolkit::{Kind, Member};
+use super::{Kind, Wired};
+use crate::toolkit::Member;
 use crate::{Hit, ToolkitBuilder};
 
 /// The first skill of a name wins: folders, then data, then providers.
