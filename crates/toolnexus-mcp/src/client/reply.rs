@@ -1,0 +1,51 @@
+//! A result of rmcp's as a type of ours.
+
+use rmcp::model::{CallToolResult, ContentBlock, ServerResult};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolnexus_core::{Content, PromptMessages, ToolResult};
+
+pub(super) trait Reply: DeserializeOwned {
+    fn from_result(result: ServerResult) -> serde_json::Result<Self> {
+        by_text(&result)
+    }
+}
+
+impl Reply for Value {}
+
+impl Reply for PromptMessages {}
+
+impl Reply for ToolResult {
+    /// Most results are plain text, which need not be written and parsed once more.
+    fn from_result(result: ServerResult) -> serde_json::Result<Self> {
+        let is_plain = |block: &ContentBlock| {
+            block
+                .as_text()
+                .is_some_and(|text| text.annotations.is_none() && text.meta.is_none())
+        };
+        match result {
+            ServerResult::CallToolResult(CallToolResult {
+                content,
+                structured_content: None,
+                is_error: Some(is_error),
+                meta: None,
+                ..
+            }) if content.iter().all(is_plain) => {
+                let text = |block| {
+                    if let ContentBlock::Text(block) = block {
+                        Some(Content::text(block.text))
+                    } else {
+                        None
+                    }
+                };
+                Ok(Self::new(content.into_iter().filter_map(text)).with_error(is_error))
+            }
+            other => by_text(&other),
+        }
+    }
+}
+
+/// In text, an `f32` keeps its digits.
+fn by_text<T: DeserializeOwned>(result: &ServerResult) -> serde_json::Result<T> {
+    serde_json::from_slice(&serde_json::to_vec(result)?)
+}
