@@ -9,11 +9,11 @@ from importlib import import_module
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 download = import_module("huggingface_hub").hf_hub_download
-tokenizer = import_module("tokenizers").Tokenizer.from_file(
-    download(MODEL, "tokenizer.json")
-)
-tokenizer.no_padding()
-tokenizer.enable_truncation(256)
+tokenizers = import_module("tokenizers")
+settings = tokenizers.Tokenizer.from_file(download(MODEL, "tokenizer.json"))
+settings.padding = None
+settings.truncation = tokenizers.Truncation(max_length=256)
+tokenizer = settings.compile()
 model = import_module("onnxruntime").InferenceSession(
     download(MODEL, "onnx/model.onnx")
 )

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::words::{pieces, stem, words};
+use super::words::{importance, pieces, stem, words};
 
-/// BM25's usual constants.
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+const K1: f32 = 2.0;
+/// Below the usual 0.75: a tool with a long description does more, and is not just wordier.
+const B: f32 = 0.4;
 /// Of a word's pieces, the share that a text must have for them to count.
 const MIN_OVERLAP: f32 = 0.4;
 
@@ -63,14 +63,15 @@ impl Lexical {
     pub(super) fn scores(&self, query: &str) -> Vec<f32> {
         let (mut scores, mut words) = (vec![0.0; self.count], words(query));
         words.sort_unstable();
-        words.dedup();
         let (mut overlap, mut touched) = (vec![(0.0, 0.0); self.count], Vec::new());
-        for word in words {
-            for &(text, weight) in self.stems.get(&stem(&word)) {
-                scores[text as usize] += weight;
+        for repeats in words.chunk_by(PartialEq::eq) {
+            let (word, stem) = (&repeats[0], stem(&repeats[0]));
+            let importance = importance(&stem) * (repeats.len() as f32).sqrt();
+            for &(text, weight) in self.stems.get(&stem) {
+                scores[text as usize] += importance * weight;
             }
             // All the pieces of a word together weigh as much as one stem.
-            let pieces = pieces(&word);
+            let pieces = pieces(word);
             let share = 1.0 / pieces.len() as f32;
             for &(text, weight) in pieces.iter().flat_map(|piece| self.pieces.get(piece)) {
                 let (shared, score) = &mut overlap[text as usize];
@@ -81,7 +82,11 @@ impl Lexical {
             }
             for text in touched.drain(..) {
                 let (shared, score) = std::mem::take(&mut overlap[text]);
-                scores[text] += if shared >= MIN_OVERLAP { score } else { 0.0 };
+                scores[text] += if shared >= MIN_OVERLAP {
+                    importance * score
+                } else {
+                    0.0
+                };
             }
         }
         scores

@@ -14,7 +14,7 @@ pub(crate) use self::dense::Dense;
 use self::lexical::Lexical;
 
 /// A name says more than a description, and a list of arguments less.
-const WEIGHTS: [f32; 3] = [2.0, 1.0, 0.2];
+const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.2];
 /// The share of meaning in a hybrid score. The rest is the words'.
 const DENSE_SHARE: f32 = 0.7;
 /// How many characters of a query or a field count.

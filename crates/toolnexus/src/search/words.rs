@@ -15,6 +15,12 @@ const STOP_WORDS: &str = "a about above after again all also am an and any are a
     the their them then there these they this those through to too under until us ve very want was we were what when where \
     which while who whom why will with would you your yours";
 
+/// Words that frame a request more often than they name its subject. A catalog cannot tell: they
+/// are rare in it, and so look telling.
+const FRAMING_WORDS: &str = "able anything assist available based best certain current detail find get give good \
+    great help include information interested kindly know let look make new particular possible provide really \
+    recommend regarding related see show someone something specific suggest tell thing try use way";
+
 /// The words of a text in lower case, with `snake_case` and `camelCase` taken apart.
 pub(super) fn words(text: &str) -> Vec<String> {
     static STOP: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
@@ -39,7 +45,14 @@ pub(super) fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into_owned()
 }
 
-/// Runs of four letters, with the word's start and end marked. They find `finance` from
+/// How much a stem of a query counts.
+pub(super) fn importance(term: &str) -> f32 {
+    static FRAMING: LazyLock<HashSet<String>> =
+        LazyLock::new(|| FRAMING_WORDS.split(' ').map(stem).collect());
+    if FRAMING.contains(term) { 0.4 } else { 1.0 }
+}
+
+/// Runs of three letters, with the word's start and end marked. They find `finance` from
 /// `financial`, `weather` inside `weatherbot`, and a word that is misspelled.
 pub(super) fn pieces(word: &str) -> Vec<String> {
     let letters: Vec<char> = ['<']
@@ -47,5 +60,5 @@ pub(super) fn pieces(word: &str) -> Vec<String> {
         .chain(word.chars().take(64))
         .chain(['>'])
         .collect();
-    letters.windows(4).map(String::from_iter).collect()
+    letters.windows(3).map(String::from_iter).collect()
 }
