@@ -48,3 +48,8 @@ pub fn catalogs(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<Value>>> {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+/// So is the manual's.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/llm.md")]
+struct Manual;

@@ -68,6 +68,12 @@ fn main() -> anyhow::Result<()> {
             if retrieval.is_some() {
                 peers::python(&sh, "embeddings", "xtask/peers/embeddings.txt")?;
             }
+            if filter
+                .as_ref()
+                .is_none_or(|filter| "llm-loop".contains(filter))
+            {
+                peers::rig(&sh)?;
+            }
             for (name, folder) in [("BENCH_CATALOGS", catalogs), ("BENCH_RETRIEVAL", retrieval)] {
                 folder
                     .into_iter()

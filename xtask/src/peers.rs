@@ -37,11 +37,31 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
             .run()?)
         },
     )?;
+    once(
+        sh,
+        "model",
+        "xtask/peers/python/to_gguf.py",
+        |folder, script| {
+            sh.create_dir(folder)?;
+            Ok(cmd!(sh, "python {script} {folder}/model.gguf").run()?)
+        },
+    )?;
     // A module finds packages only beside itself.
     for script in sh.read_dir("xtask/peers/node")? {
         sh.copy_file(script, peer("node"))?;
     }
     Ok(())
+}
+
+/// Builds the rig agent that a benchmark runs beside ours.
+pub(crate) fn rig(sh: &Shell) -> anyhow::Result<()> {
+    let folder = peer("rig");
+    sh.create_dir(&folder)?;
+    for file in sh.read_dir("xtask/peers/rig")? {
+        sh.copy_file(file, &folder)?;
+    }
+    let _inside = sh.push_dir(folder);
+    Ok(cmd!(sh, "cargo build --quiet --release --target-dir target").run()?)
 }
 
 pub(crate) fn python(sh: &Shell, name: &str, pins: &str) -> anyhow::Result<()> {

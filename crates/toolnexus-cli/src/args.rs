@@ -1,9 +1,11 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use serde_json::{Map, Value};
 use toolnexus::llm::Style;
 use toolnexus::{Preset, Scope, Switches};
 
@@ -115,6 +117,8 @@ pub(crate) enum Command {
     },
     /// Serve the tools as one MCP server, on stdio or HTTP
     Serve(Serve),
+    /// Give the tools to a model: for one prompt, or in a chat
+    Run(Run),
     /// Sign in to a remote MCP server
     Login {
         /// Its name in the config
@@ -235,6 +239,36 @@ pub(crate) struct Serve {
     /// Put each call's arguments into the audit file. They may hold secrets
     #[arg(long, requires = "audit")]
     pub(crate) audit_arguments: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    /// What to ask. Without it, a terminal gets a chat, and any other stdin is the prompt
+    pub(crate) prompt: Option<String>,
+    /// The model's name at its provider
+    #[arg(long)]
+    pub(crate) model: String,
+    /// The form of the API. By default openai, or with no --base-url, what the model's name suggests
+    #[arg(long, value_parser = PossibleValuesParser::new(Style::ALL.iter().map(|style| style.as_str())).try_map(|name| name.parse::<Style>()))]
+    pub(crate) style: Option<Style>,
+    /// Where the API is, such as http://localhost:11434/v1
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The system prompt
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) system: Option<String>,
+    /// Run every tool without asking
+    #[arg(long)]
+    pub(crate) yes: bool,
+    /// Keep the conversation in this file, and go on with the one that is in it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) session: Option<PathBuf>,
+    /// How often the model may be asked for one prompt
+    #[arg(long, value_name = "N", default_value = "10")]
+    pub(crate) max_turns: NonZeroUsize,
+    /// A JSON object to merge into each request, such as '{"temperature": 0}'
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    pub(crate) extra_body: Option<Map<String, Value>>,
 }
 
 #[derive(Clone, Copy, Debug)]

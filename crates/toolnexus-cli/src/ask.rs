@@ -1,27 +1,34 @@
 //! A call's questions, answered at the terminal.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
+use rustyline::error::ReadlineError;
 use serde_json::{Map, Value, json};
-use toolnexus::{Answer, Context, FnTool, Handler, Request, RequestKind};
+use toolnexus::{Answer, CancellationToken, Context, FnTool, Handler, Request, RequestKind};
 
+use crate::input::Editor;
 use crate::output::{note, printable};
 
-pub(crate) async fn at_terminal(request: Request) -> Answer {
+/// Ctrl-C cancels `stop`.
+pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> Answer {
     let id = request.id().to_owned();
     match tokio::task::spawn_blocking(move || converse(&request)).await {
         Ok(Ok(answer)) => answer,
+        // Ctrl-C reaches the line editor as a key, and not us as a signal.
+        Ok(Err(ReadlineError::Interrupted)) => {
+            stop.cancel();
+            Answer::cancel(id, "the user stopped the call")
+        }
         _ => Answer::cancel(id, "the input ended"),
     }
 }
 
-fn converse(request: &Request) -> io::Result<Answer> {
+fn converse(request: &Request) -> rustyline::Result<Answer> {
     let (accept, decline) = (Answer::accept(request.id()), Answer::decline(request.id()));
     let data = request.data().unwrap_or(&Value::Null);
     if request.kind() == RequestKind::Question {
         let questions = data["questions"].as_array().into_iter().flatten();
-        let answers: Vec<Value> = questions.map(question).collect::<io::Result<_>>()?;
+        let answers: Vec<Value> = questions.map(question).collect::<rustyline::Result<_>>()?;
         return Ok(accept.with_data(json!({"answers": answers})));
     }
     match data["server"].as_str() {
@@ -47,7 +54,7 @@ fn converse(request: &Request) -> io::Result<Answer> {
 }
 
 /// A number picks an option, and any other text stands for itself.
-fn question(question: &Value) -> io::Result<Value> {
+fn question(question: &Value) -> rustyline::Result<Value> {
     note(question["question"].as_str().unwrap_or_default());
     let options = question["options"].as_array().into_iter().flatten();
     let options: Vec<&str> = options.filter_map(Value::as_str).collect();
@@ -71,7 +78,7 @@ fn question(question: &Value) -> io::Result<Value> {
     })
 }
 
-fn form(schema: &Value) -> io::Result<Value> {
+fn form(schema: &Value) -> rustyline::Result<Value> {
     let mut filled = Map::new();
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let is_required = schema["required"]
@@ -120,12 +127,8 @@ fn is_yes(text: &str) -> bool {
     ["y", "yes", "true"].contains(&text.to_lowercase().as_str())
 }
 
-fn line(label: &str) -> io::Result<String> {
-    write!(io::stderr(), "{}: ", printable(label))?;
-    let line = io::stdin()
-        .lines()
-        .next()
-        .ok_or(io::ErrorKind::UnexpectedEof)??;
+fn line(label: &str) -> rustyline::Result<String> {
+    let line = Editor::new()?.line(&format!("{}: ", printable(label)))?;
     Ok(line.trim().to_owned())
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod commands;
+mod input;
 mod load;
 mod log;
 mod output;
@@ -41,6 +42,7 @@ fn run(cli: Cli) -> anyhow::Result<Outcome> {
     let outcome = runtime.block_on(commands::run(cli));
     // A read of stdin cannot be cancelled, and would keep the runtime from ending.
     runtime.shutdown_background();
+    input::restore_terminal();
     outcome
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use comfy_table::presets::NOTHING;
 use comfy_table::{Attribute, Cell, ColumnConstraint, ContentArrangement, Table};
 use serde::Serialize;
+use toolnexus::Progress;
 
 const MAX_SUMMARY: usize = 100;
 
@@ -41,7 +42,10 @@ pub(crate) fn table<const N: usize>(
     if let Some(header) = header {
         table.set_header(header.map(|title| Cell::new(title).add_attribute(Attribute::Bold)));
     }
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.map(|cell| printable(&cell).replace('\t', " "))),
+    );
     // Only the last column wraps, so that a name can always be copied whole.
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, if index + 1 < N { 2 } else { 0 }));
@@ -63,13 +67,35 @@ pub(crate) fn summary(text: &str) -> String {
         .next()
         .unwrap_or_default()
         .trim_end();
-    match sentence.char_indices().nth(MAX_SUMMARY) {
-        Some((end, _)) => format!("{}…", sentence[..end].trim_end()),
-        None => sentence.to_owned(),
+    cut(sentence, MAX_SUMMARY)
+}
+
+/// The start of a call's arguments or of its result.
+pub(crate) fn shortened(text: &str) -> String {
+    cut(text, 2 * MAX_SUMMARY)
+}
+
+fn cut(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text.to_owned(),
     }
 }
 
 /// Text from a server or a skill must not steer the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
+}
+
+pub(crate) fn progress(progress: &Progress) -> String {
+    match (progress.message(), progress.total()) {
+        (Some(message), _) => message
+            .trim_end()
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .to_owned(),
+        (None, Some(total)) => format!("{} of {total}", progress.done()),
+        (None, None) => progress.done().to_string(),
+    }
 }

@@ -186,6 +186,11 @@ impl Handler {
         }
     }
 
+    /// Whether [`run`](Self::run) would have somebody to answer.
+    pub fn has_wait_for(&self) -> bool {
+        self.wait_for().is_some()
+    }
+
     fn wait_for(&self) -> Option<WaitFor> {
         let State::New(tool, cx) = &self.state else {
             return None;

@@ -23,6 +23,8 @@ mod handler;
 mod hints;
 mod library;
 mod list;
+#[cfg(feature = "testing")]
+mod mock;
 pub mod name;
 mod output;
 mod overrides;

@@ -1,10 +1,11 @@
-//! The contract test that every [`ToolSource`] must pass, ours or yours.
+//! The contract test that every [`ToolSource`] must pass, ours or yours, and a mock source.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub use crate::mock::MockSource;
 use crate::{
     CancellationToken, Context, Error, ErrorKind, Step, Tool, ToolResult, ToolSource,
     ToolSourceExt, ToolSpec, name,

@@ -2,6 +2,8 @@
 
 mod anthropic;
 mod call;
+#[cfg(feature = "client")]
+mod client;
 mod gemini;
 mod openai;
 mod openai_responses;
@@ -9,8 +11,15 @@ mod parts;
 mod schema;
 mod schemas;
 mod style;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use crate::call::ToolCall;
+#[cfg(feature = "client")]
+pub use crate::client::{
+    Chat, Conversation, Ending, Event, Events, Finish, Hook, Input, LlmClient, Message,
+    ModelRequest, Outcome, Provider, Reason, Reply, ToolChoice, Usage,
+};
 #[cfg(feature = "embeddings")]
 pub use crate::openai::embeddings::OpenAiEmbedder;
 pub use crate::schemas::ToolSchemas;

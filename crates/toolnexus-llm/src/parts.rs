@@ -1,4 +1,4 @@
-//! A result, reduced to what every provider takes: text and common images.
+//! A result or a prompt, reduced to what every provider takes: text and common images.
 
 use toolnexus_core::{Content, ToolResult};
 
@@ -17,8 +17,18 @@ pub(crate) struct Image<'a> {
 
 impl<'a> Parts<'a> {
     pub(crate) fn of(result: &'a ToolResult) -> Self {
-        let (mut lines, mut images) = (vec![result.output()], Vec::new());
-        for content in result.content() {
+        Self::new(result.output(), result.content())
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn of_prompt(content: &'a [Content]) -> Self {
+        let texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
+        Self::new(texts.join("\n"), content)
+    }
+
+    fn new(text: String, content: &'a [Content]) -> Self {
+        let (mut lines, mut images) = (vec![text], Vec::new());
+        for content in content {
             match content {
                 Content::Text { .. } => {}
                 Content::Image {

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolnexus_core::{Error, ErrorKind, Tool, ToolResult};
+use toolnexus_core::{Error, ErrorKind, Tool, ToolResult, ToolSpec};
 
 use crate::schema::{self, RenamedKeys};
 use crate::{Style, ToolCall};
@@ -26,11 +26,18 @@ impl ToolSchemas {
     /// [`LimitExceeded`](ErrorKind::LimitExceeded) past 128 tools for OpenAI chat, or 512 for
     /// Gemini. No tool is ever dropped silently.
     pub fn new(style: Style, tools: &[Arc<dyn Tool>]) -> Result<Self, Error> {
+        Self::of_specs(style, tools.iter().map(|tool| tool.spec()))
+    }
+
+    pub(crate) fn of_specs<'a>(
+        style: Style,
+        tools: impl ExactSizeIterator<Item = &'a ToolSpec>,
+    ) -> Result<Self, Error> {
         let dialect = style.dialect();
         if tools.len() > dialect.max_tools {
             let message = format!(
                 "{style} takes at most {} tools, and there are {}. Switch some off, \
-                 or offer a few and let the model discover the rest",
+                 or let the model discover them, as the preset `discover` does",
                 dialect.max_tools,
                 tools.len(),
             );
@@ -38,7 +45,7 @@ impl ToolSchemas {
         }
         let mut renamed = HashMap::new();
         let mut declared = Vec::new();
-        for spec in tools.iter().map(|tool| tool.spec()) {
+        for spec in tools {
             let mut schema = schema::portable(spec.input_schema());
             if dialect.restricts_keys
                 && let Some(keys) = RenamedKeys::rename(&mut schema)
@@ -78,12 +85,15 @@ impl ToolSchemas {
                 return Err(Error::new(ErrorKind::Other, message));
             }
         };
-        for call in &mut calls {
-            if let Some(keys) = self.renamed.get(call.name()) {
-                keys.restore(&mut call.arguments);
-            }
-        }
+        calls.iter_mut().for_each(|call| self.restore(call));
         Ok(calls)
+    }
+
+    /// Gives the arguments of a call the names of the tool's own schema.
+    pub(crate) fn restore(&self, call: &mut ToolCall) {
+        if let Some(keys) = self.renamed.get(call.name()) {
+            keys.restore(call.arguments_mut());
+        }
     }
 
     /// The messages that answer the calls of one turn. Append them after the model's own message.

@@ -4,6 +4,7 @@
 mod bare;
 mod builtins;
 mod discovery;
+mod llm;
 mod mcp;
 mod measure;
 mod serve;
@@ -28,6 +29,7 @@ async fn main() -> anyhow::Result<()> {
         ("tools-discover", discovery::bytes().boxed_local()),
         ("tools-scale", discovery::scale().boxed_local()),
         ("tools-recall", discovery::recall().boxed_local()),
+        ("llm-loop", llm::turns().boxed_local()),
     ];
     for (name, benchmark) in benchmarks {
         if filter.as_ref().is_none_or(|filter| name.contains(filter)) {

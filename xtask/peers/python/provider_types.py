@@ -1,7 +1,7 @@
 """Checks our envelopes against the types of the providers' own SDKs.
 
-Stdin holds one JSON object to a line: a `style`, and any of `tools`, `response` and
-`messages`.
+Stdin holds one JSON object to a line: a `style`, and any of `tools`, `response`,
+`messages`, `requests` and `events`.
 """
 
 import json
@@ -12,28 +12,50 @@ from typing import Any
 from anthropic import types as anthropic
 from google.genai import types as gemini
 from openai.types import chat, responses
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic.alias_generators import to_camel
+
+
+class GeminiRequest(BaseModel):
+    """The SDK has a type for each field of the body, and none for the whole."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
+
+    contents: list[gemini.Content]
+    system_instruction: gemini.Content | None = None
+    tools: list[gemini.Tool] | None = None
+    tool_config: gemini.ToolConfig | None = None
+    generation_config: gemini.GenerationConfig | None = None
+
 
 TYPES: dict[str, dict[str, Any]] = {
     "openai": {
         "tools": chat.ChatCompletionFunctionToolParam,
         "response": chat.ChatCompletion,
+        "requests": chat.CompletionCreateParams,
+        "events": chat.ChatCompletionChunk,
         "messages": chat.ChatCompletionMessageParam,
     },
     "openai-responses": {
         "tools": responses.FunctionToolParam,
         "response": responses.Response,
+        "requests": responses.ResponseCreateParams,
+        "events": responses.ResponseStreamEvent,
         "messages": responses.ResponseInputItemParam,
     },
     "anthropic": {
         "tools": anthropic.ToolParam,
         "response": anthropic.Message,
+        "requests": anthropic.MessageCreateParams,
+        "events": anthropic.RawMessageStreamEvent,
         "messages": anthropic.MessageParam,
     },
     "gemini": {
         "tools": gemini.Tool,
         "response": gemini.GenerateContentResponse,
         "messages": gemini.Content,
+        "requests": GeminiRequest,
+        "events": gemini.GenerateContentResponse,
     },
 }
 

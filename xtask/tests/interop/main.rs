@@ -6,6 +6,7 @@ mod clients;
 mod conformance;
 mod conformance_fixture;
 mod desktop;
+mod llama;
 mod oauth;
 mod providers;
 mod python;

@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use fixture_servers::{Received, ScriptedHttp, Sent};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
-use toolnexus::Toolkit;
-use toolnexus::llm::{Style, ToolSchemas};
+use toolnexus::llm::{LlmClient, Style, ToolChoice, ToolSchemas};
+use toolnexus::{Content, FnTool, ToolList, Toolkit};
 
 use crate::python;
 
@@ -58,6 +60,63 @@ async fn the_sdks_take_the_tools_of_real_servers_and_our_own() {
     sdks_take(&Vec::from_iter(Style::ALL.iter().map(envelopes))).unwrap();
 }
 
+#[tokio::test]
+async fn the_sdks_take_every_form_of_request_and_the_scripted_streams() {
+    let choices = [
+        ToolChoice::Auto,
+        ToolChoice::None,
+        ToolChoice::Required,
+        ToolChoice::Tool("echo".into()),
+    ];
+    let image = || Content::image("AA==", "image/png");
+    let tools = ToolList::new(
+        "t",
+        [FnTool::new("echo", "Repeats.", move |_: Value| image())],
+    );
+    let foreign = std::fs::read(xtask::root().join("fixtures/conversation-v1.json")).unwrap();
+    let mut envelopes = Vec::new();
+    for &style in Style::ALL {
+        let fixture =
+            std::fs::read_to_string(xtask::root().join(format!("fixtures/streams/{style}.json")))
+                .unwrap();
+        // This field is not OpenAI's. It goes back only to a server that sent it.
+        let fixture: Value =
+            serde_json::from_str(&fixture.replace("reasoning_content", "content")).unwrap();
+        let turns = ["calling", "answering"].map(|turn| fixture[turn].as_array().unwrap());
+        let server = ScriptedHttp::queue(
+            turns
+                .iter()
+                .cycle()
+                .take(16)
+                .map(|turn| Sent::events(*turn)),
+        );
+        for choice in &choices {
+            let client = LlmClient::new(style, "m")
+                .base_url(server.url(""))
+                .api_key("")
+                .tool_choice(choice.clone());
+            client.run("Go.", tools.clone()).await.unwrap();
+            let chat = client
+                .system("Be brief.")
+                .max_tokens(100)
+                .chat_from(serde_json::from_slice(&foreign).unwrap(), tools.clone());
+            chat.stream(vec![Content::text("Look."), image()])
+                .for_each(async |event| drop(event.unwrap()))
+                .await;
+        }
+        let requests = Vec::from_iter(server.received().iter().map(Received::json));
+        let events = Vec::from_iter(
+            turns
+                .into_iter()
+                .flatten()
+                .filter(|event| **event != "[DONE]"),
+        );
+        assert_eq!(requests.len(), 16);
+        envelopes.push(json!({"style": style.as_str(), "requests": requests, "events": events}));
+    }
+    sdks_take(&envelopes).unwrap();
+}
+
 #[test]
 fn the_check_refuses_a_wrong_envelope() {
     let unknown_key = json!({"style": "anthropic", "tools": [{"name": "t", "input_schema": {"type": "object"}, "parameters": {}}]});
@@ -66,6 +125,10 @@ fn the_check_refuses_a_wrong_envelope() {
             .unwrap_err()
             .contains("does not know")
     );
+    for style in Style::ALL {
+        let request = json!({"model": "m", "max_tokens": 1, "messages": [], "contents": [], "input": [], "nonsense": 1});
+        assert!(sdks_take(&[json!({"style": style.as_str(), "requests": [request]})]).is_err());
+    }
     let deep = json!({"style": "anthropic", "messages": [{"role": "user", "content": [{"type": "tool_result"}]}]});
     assert!(sdks_take(&[deep]).unwrap_err().contains("ValidationError"));
 }

@@ -1,28 +1,20 @@
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use serde_json::Value;
 use toolnexus::name::sanitize;
-use toolnexus::{Context, Progress, Report, Toolkit};
-use toolnexus_io::{document, text};
+use toolnexus::{CancellationToken, Context, Report, Toolkit};
+use toolnexus_io::document;
 
 use super::Outcome;
 use crate::load::{self, Spinner};
-use crate::{ask, output};
-
-const MAX_STDIN: u64 = 256 << 20;
+use crate::{ask, input, output};
 
 /// It comes before any server starts, so a slip costs no wait.
 pub(super) fn read_arguments(given: &str) -> anyhow::Result<Value> {
-    let bytes = match given {
-        "-" => {
-            text::read_limited(std::io::stdin(), MAX_STDIN).context("cannot read the arguments")?
-        }
-        _ => given.into(),
+    let text = match given {
+        "-" => &input::stdin("the arguments")?,
+        _ => given,
     };
-    let decoded = text::decode(&bytes);
-    if let Some(line) = decoded.invalid_line {
-        bail!("line {line} of the arguments is not UTF-8");
-    }
-    match document::parse_json(&decoded.text) {
+    match document::parse_json(text) {
         Ok(arguments @ (Value::Object(_) | Value::Null)) => Ok(arguments),
         Ok(_) => bail!(r#"the arguments must be a JSON object, such as '{{"path": "README.md"}}'"#),
         Err(error) => bail!("the arguments are not JSON, at {error}"),
@@ -46,16 +38,23 @@ pub(super) async fn run(
 
     let spinner = Spinner::new();
     let (shown, hidden) = (spinner.clone(), spinner.clone());
-    let mut cx = Context::new().with_progress(move |progress| shown.show(&describe(&progress)));
+    let stop = CancellationToken::new();
+    let mut cx = Context::new()
+        .with_cancellation(stop.clone())
+        .with_progress(move |progress| shown.show(&output::progress(&progress)));
     if crate::is_interactive() {
+        let stop = stop.clone();
         cx = cx.with_wait_for(move |request| {
             hidden.clear();
-            ask::at_terminal(request)
+            ask::at_terminal(request, stop.clone())
         });
     }
     let result = toolkit.execute_with(name, arguments, cx).await;
     spinner.clear();
 
+    if stop.is_cancelled() {
+        return Ok(Outcome::Interrupted);
+    }
     let result = result?;
     if json {
         output::json(&result)?;
@@ -77,17 +76,4 @@ pub(super) async fn run(
     } else {
         Outcome::Done
     })
-}
-
-fn describe(progress: &Progress) -> String {
-    match (progress.message(), progress.total()) {
-        (Some(message), _) => message
-            .trim_end()
-            .lines()
-            .last()
-            .unwrap_or_default()
-            .to_owned(),
-        (None, Some(total)) => format!("{} of {total}", progress.done()),
-        (None, None) => progress.done().to_string(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 use toolnexus::mcp::{McpConfig, McpSource};
-use toolnexus::{Answer, Context, Request, ToolSource};
+use toolnexus::{Answer, CancellationToken, Context, Request, ToolSource};
 
 use super::Outcome;
 use crate::args::Sources;
@@ -29,7 +29,7 @@ pub(super) async fn logout(sources: &Sources, server: &str) -> anyhow::Result<Ou
 
 async fn show_link(request: Request) -> Answer {
     if crate::is_interactive() {
-        return ask::at_terminal(request).await;
+        return ask::at_terminal(request, CancellationToken::new()).await;
     }
     let link = request.url().unwrap_or_default();
     output::note(format_args!(

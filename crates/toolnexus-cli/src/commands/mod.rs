@@ -1,5 +1,6 @@
 mod call;
 mod login;
+mod run;
 mod search;
 mod serve;
 mod skills;
@@ -57,6 +58,7 @@ pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome
         }
         Command::Skills { json } => skills::run(&sources, json).await,
         Command::Serve(args) => serve::run(&sources, args).await,
+        Command::Run(args) => run::run(&sources, args).await,
         Command::Login { server } => login::login(&sources, &server).await,
         Command::Logout { server } => login::logout(&sources, &server).await,
     }

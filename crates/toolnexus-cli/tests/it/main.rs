@@ -2,7 +2,10 @@
 #![cfg(test)]
 
 mod call;
+#[cfg(unix)]
+mod chat;
 mod listing;
+mod run;
 mod serve;
 mod status;
 mod switching;
@@ -51,6 +54,10 @@ impl Project {
             .current_dir(self.0.path())
             .env("HOME", self.0.path());
         command
+            .env_remove("OPENAI_API_KEY")
+            .env_remove("OPENAI_BASE_URL")
+            .env_remove("ANTHROPIC_API_KEY")
+            .env_remove("ANTHROPIC_BASE_URL")
             .env_remove("TOOLNEXUS_TOKEN")
             .env_remove("TOOLNEXUS_SESSION")
             .env_remove("XDG_CONFIG_HOME")

@@ -1,5 +1,7 @@
 use std::collections::VecDeque;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
@@ -39,7 +41,9 @@ impl Store {
     /// Gives the id, unless the text is larger than the whole store.
     pub(super) fn keep(&self, text: String, caller: Option<&str>) -> Option<u64> {
         // One count for all stores, so that an id is never taken for another store's.
-        static NEXT: AtomicU64 = AtomicU64::new(1);
+        // It starts anywhere, since a saved conversation has the ids of an earlier process.
+        static NEXT: LazyLock<AtomicU64> =
+            LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(()) % 1_000_000_000));
         let room = self.capacity.checked_sub(text.len())?;
         let mut kept = self.kept.lock();
         while kept.bytes > room {

@@ -1,8 +1,13 @@
 //! Anthropic's Messages.
 
+#[cfg(feature = "client")]
+mod provider;
+
 use serde_json::{Value, json};
 use toolnexus_core::{ToolResult, ToolSpec};
 
+#[cfg(feature = "client")]
+pub(crate) use self::provider::Anthropic;
 use crate::ToolCall;
 use crate::parts::Parts;
 use crate::style::{Dialect, list};
@@ -27,19 +32,25 @@ fn items(reply: &Value) -> Option<&[Value]> {
 }
 
 fn call(item: &Value) -> Option<ToolCall> {
-    ToolCall::new(&item["id"], &item["name"], &item["input"]).filter(|_| item["type"] == "tool_use")
+    ToolCall::read(&item["id"], &item["name"], &item["input"])
+        .filter(|_| item["type"] == "tool_use")
 }
 
 fn messages(results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
     let block = |(call, result): &(ToolCall, ToolResult)| {
-        let Parts { text, images } = Parts::of(result);
-        let mut content = vec![json!({"type": "text", "text": text})];
-        for image in images {
-            let source =
-                json!({"type": "base64", "media_type": image.mime_type, "data": image.data});
-            content.push(json!({"type": "image", "source": source}));
-        }
+        let content = blocks(Parts::of(result));
         json!({"type": "tool_result", "tool_use_id": call.id(), "content": content, "is_error": result.is_error()})
     };
     vec![json!({"role": "user", "content": results.iter().map(block).collect::<Value>()})]
+}
+
+fn blocks(Parts { text, images }: Parts<'_>) -> Vec<Value> {
+    let images = images.iter().map(|image| {
+        let source = json!({"type": "base64", "media_type": image.mime_type, "data": image.data});
+        json!({"type": "image", "source": source})
+    });
+    [json!({"type": "text", "text": text})]
+        .into_iter()
+        .chain(images)
+        .collect()
 }

@@ -1,10 +1,15 @@
 //! Google's Gemini.
 
+#[cfg(feature = "client")]
+mod provider;
+
 use serde_json::{Value, json};
 use toolnexus_core::{ToolResult, ToolSpec};
 
+#[cfg(feature = "client")]
+pub(crate) use self::provider::Gemini;
 use crate::ToolCall;
-use crate::parts::Parts;
+use crate::parts::{Image, Parts};
 use crate::style::{Dialect, list};
 
 pub(crate) const DIALECT: Dialect = Dialect {
@@ -36,7 +41,7 @@ fn items(reply: &Value) -> Option<&[Value]> {
 
 fn call(item: &Value) -> Option<ToolCall> {
     let call = &item["functionCall"];
-    ToolCall::new(&call["id"], &call["name"], &call["args"])
+    ToolCall::read(&call["id"], &call["name"], &call["args"])
 }
 
 /// Images stand beside the responses, as only the newest models take them inside one.
@@ -46,14 +51,16 @@ fn messages(results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         let parts = Parts::of(result);
         let key = if result.is_error() { "error" } else { "output" };
         let mut response = json!({"name": call.name(), "response": {key: parts.text}});
-        if let Some(id) = call.id() {
+        if let Some(id) = call.providers_id() {
             response["id"] = id.into();
         }
         responses.push(json!({"functionResponse": response}));
-        for image in parts.images {
-            images.push(json!({"inlineData": {"mimeType": image.mime_type, "data": image.data}}));
-        }
+        images.extend(parts.images.iter().map(image));
     }
     responses.append(&mut images);
     vec![json!({"role": "user", "parts": responses})]
+}
+
+fn image(image: &Image<'_>) -> Value {
+    json!({"inlineData": {"mimeType": image.mime_type, "data": image.data}})
 }

@@ -3,8 +3,8 @@ use std::fmt;
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::OnceCell;
 use toolnexus_core::{Embedder, async_trait};
+use toolnexus_io::http::{self, Credentials, Http, Limits};
 
 const MAX_REPLY: usize = 64 << 20;
 
@@ -19,7 +19,7 @@ pub struct OpenAiEmbedder {
     url: String,
     model: String,
     key: Option<String>,
-    client: OnceCell<reqwest::Client>,
+    http: Http,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +46,7 @@ impl OpenAiEmbedder {
             ),
             model: model.into(),
             key: None,
-            client: OnceCell::new(),
+            http: Http::default(),
         }
     }
 
@@ -60,33 +60,25 @@ impl OpenAiEmbedder {
 #[async_trait]
 impl Embedder for OpenAiEmbedder {
     async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>> {
-        // Building a client reads the system's certificates.
-        let build = || async {
-            anyhow::Ok(tokio::task::spawn_blocking(|| reqwest::Client::builder().build()).await??)
-        };
-        let request = self.client.get_or_try_init(build).await?.post(&self.url);
-        let request = self
+        let url =
+            http::parse_url(&self.url).context("its URL must start with http:// or https://")?;
+        let key = self
             .key
             .iter()
-            .fold(request, |request, key| request.bearer_auth(key));
-        let request =
-            request.json(&json!({"model": self.model, "input": texts, "encoding_format": "float"}));
-        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+            .map(|key| http::header("authorization", &format!("Bearer {key}")));
+        let credentials = Credentials::new(
+            &url,
+            key.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
+        );
+        let body = json!({"model": self.model, "input": texts, "encoding_format": "float"});
+        let response = self
+            .http
+            .send(http::post_json(url, body.to_string()), &credentials)
+            .await?;
         // The body of a refusal may quote the key.
         ensure!(response.status().is_success(), "HTTP {}", response.status());
 
-        let mut body = Vec::new();
-        while let Some(chunk) = response
-            .chunk()
-            .await
-            .map_err(reqwest::Error::without_url)?
-        {
-            body.extend(chunk);
-            ensure!(
-                body.len() <= MAX_REPLY,
-                "its reply is larger than the limit of 64 MiB"
-            );
-        }
+        let body = http::read(response, Limits::of_size(MAX_REPLY)).await?;
         let Reply { mut data } =
             serde_json::from_slice(&body).context("its reply has no embeddings")?;
         data.sort_by_key(|item| item.index);

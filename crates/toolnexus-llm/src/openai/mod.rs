@@ -2,10 +2,16 @@
 
 #[cfg(feature = "embeddings")]
 pub(crate) mod embeddings;
+#[cfg(feature = "client")]
+mod provider;
+#[cfg(feature = "client")]
+mod stream;
 
 use serde_json::{Value, json};
 use toolnexus_core::{ToolResult, ToolSpec};
 
+#[cfg(feature = "client")]
+pub(crate) use self::provider::OpenAi;
 use crate::ToolCall;
 use crate::parts::Parts;
 use crate::style::{Dialect, list};
@@ -36,7 +42,7 @@ fn items(reply: &Value) -> Option<&[Value]> {
 }
 
 fn call(item: &Value) -> Option<ToolCall> {
-    ToolCall::new(
+    ToolCall::read(
         &item["id"],
         &item["function"]["name"],
         &item["function"]["arguments"],

@@ -1,8 +1,13 @@
 //! OpenAI's Responses.
 
+#[cfg(feature = "client")]
+mod provider;
+
 use serde_json::{Value, json};
 use toolnexus_core::{ToolResult, ToolSpec};
 
+#[cfg(feature = "client")]
+pub(crate) use self::provider::OpenAiResponses;
 use crate::ToolCall;
 use crate::parts::{Image, Parts};
 use crate::style::{Dialect, list};
@@ -37,23 +42,25 @@ fn items(reply: &Value) -> Option<&[Value]> {
 }
 
 fn call(item: &Value) -> Option<ToolCall> {
-    ToolCall::new(&item["call_id"], &item["name"], &item["arguments"])
+    ToolCall::read(&item["call_id"], &item["name"], &item["arguments"])
         .filter(|_| item["type"] == "function_call")
 }
 
 fn messages(results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
     let item = |(call, result): &(ToolCall, ToolResult)| {
-        let Parts { text, images } = Parts::with_failure_in_text(result);
-        let image =
-            |image: &Image<'_>| json!({"type": "input_image", "image_url": image.data_url()});
-        let output: Value = match images[..] {
-            [] => text.into(),
-            _ => [json!({"type": "input_text", "text": text})]
-                .into_iter()
-                .chain(images.iter().map(image))
-                .collect(),
-        };
+        let output = content(Parts::with_failure_in_text(result));
         json!({"type": "function_call_output", "call_id": call.id(), "output": output})
     };
     results.iter().map(item).collect()
+}
+
+fn content(Parts { text, images }: Parts<'_>) -> Value {
+    let image = |image: &Image<'_>| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"});
+    match images[..] {
+        [] => text.into(),
+        _ => [json!({"type": "input_text", "text": text})]
+            .into_iter()
+            .chain(images.iter().map(image))
+            .collect(),
+    }
 }

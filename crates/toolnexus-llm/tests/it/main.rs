@@ -1,6 +1,7 @@
-//! Each rule that a provider has for tools, as a test of its own.
+//! Each rule that a provider has for tools as a test of its own, and the loop.
 #![cfg(test)]
 
+mod client;
 mod envelopes;
 mod keys;
 mod schemas;

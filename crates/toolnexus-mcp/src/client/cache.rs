@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::catalog::Catalog;
 use super::launch::Launch;
-use super::private_file;
+use toolnexus_io::private_file;
 
 /// A server that is never called would otherwise keep an old list for good.
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);

@@ -11,7 +11,7 @@ use super::failure::{Failure, Phase};
 use super::library::McpLibrary;
 use super::session::Lease;
 use super::supervisor::{Link, Supervisor, Unavailable};
-use super::{McpOptions, oauth, private_file};
+use super::{McpOptions, digest::digest, oauth};
 use crate::config::{Presentation, ServerConfig};
 
 /// One MCP server, as the source `mcp:<name>`. [`McpConfig::sources`](crate::McpConfig::sources)
@@ -39,7 +39,7 @@ impl McpSource {
         let mut written = config.written.clone();
         written.sort_all_objects();
         let is_off = matches!(config.entry, Ok(None));
-        private_file::digest(&json!([
+        digest(&json!([
             written,
             is_off,
             config.variables.inputs,

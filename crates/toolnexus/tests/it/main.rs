@@ -7,6 +7,7 @@ mod filters;
 mod live;
 mod loading;
 mod merging;
+mod model;
 mod reloading;
 mod scope_files;
 mod search;

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolnexus_io::variables::{Secrets, Variables};
+use toolnexus_io::secrets::Secrets;
+use toolnexus_io::variables::Variables;
 use toolnexus_io::{home, text};
 
 use crate::config::{Entry, Problem};
@@ -67,24 +68,6 @@ impl Expander {
         self.variables.env(name, &mut self.secrets)
     }
 
-    /// Notes a value that the user wrote out, if its name says that it is a secret.
-    pub(super) fn note(&mut self, name: &str, value: &str) {
-        let lowercase = name.to_ascii_lowercase();
-        let signs = [
-            "key",
-            "token",
-            "secret",
-            "pass",
-            "auth",
-            "credential",
-            "cookie",
-        ];
-        if signs.iter().any(|sign| lowercase.contains(sign)) {
-            self.secrets
-                .add(name, value.strip_prefix("Bearer ").unwrap_or(value));
-        }
-    }
-
     /// The entry's own variables: its `envFile`, then its `env`. Its other fields can use them.
     pub(super) fn environment(
         &mut self,
@@ -99,7 +82,7 @@ impl Expander {
         }
         for (name, value) in &entry.env {
             let value = self.text(&format!("env.{name}"), value)?;
-            self.note(name, &value);
+            self.secrets.note(name, &value);
             env.insert(name.clone(), value);
         }
         self.variables.given.extend(env.clone());

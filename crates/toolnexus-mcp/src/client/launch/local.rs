@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tokio::process::Command;
 use toolnexus_io::home;
-use toolnexus_io::variables::Secrets;
+use toolnexus_io::secrets::Secrets;
 
 use super::Expander;
 use crate::McpOptions;
-use crate::client::private_file;
+use crate::client::digest::digest;
 use crate::config::{Local, Problem, ServerConfig};
 
 /// What programs need in order to run at all, and what holds no credential.
@@ -87,7 +87,7 @@ impl Program {
         {
             if let Some((flag, value)) = arg.split_once('=').or(next.map(|next| (&**arg, &**next)))
             {
-                expander.note(flag.trim_start_matches('-'), value);
+                expander.secrets.note(flag.trim_start_matches('-'), value);
             }
         }
         Ok(Self {
@@ -104,7 +104,7 @@ impl Program {
     /// without end.
     pub(super) fn started_by(mut self, config: &ServerConfig) -> Result<Self, Problem> {
         if let Some(file) = &config.file {
-            let entry = private_file::digest(&json!([file.to_string_lossy(), config.name]));
+            let entry = digest(&json!([file.to_string_lossy(), config.name]));
             if self.ancestry.contains(&entry) {
                 return Err(
                     "it is the entry that started this process, and would do so without end".into(),

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
-use toolnexus_io::variables::Secrets;
+use toolnexus_io::secrets::Secrets;
 use url::Url;
 
 use self::expander::Expander;
 pub(super) use self::local::Program;
 pub(super) use self::remote::Address;
-use super::{McpOptions, private_file};
+use super::{McpOptions, digest::digest};
 use crate::config::{Endpoint, Entry, Presentation, Problem, ServerConfig};
 
 pub(super) struct Launch {
@@ -114,7 +114,7 @@ impl Launch {
             Target::Remote(address) => address.identity(),
         };
         let roots: Vec<&str> = self.roots.iter().map(Url::as_str).collect();
-        private_file::digest(&json!([
+        digest(&json!([
             target,
             self.protocol,
             roots,

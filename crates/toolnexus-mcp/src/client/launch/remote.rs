@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use serde_json::{Value, json};
-use url::{Position, Url};
+use toolnexus_io::http::{self, header};
+use url::Url;
 
 use super::Expander;
 use crate::config::{OAuthClient, Problem, Remote};
@@ -21,16 +22,15 @@ pub(in crate::client) struct Address {
 
 impl Address {
     pub(super) fn new(remote: &Remote, expander: &mut Expander) -> Result<Self, Problem> {
-        let url = Url::parse(expander.text("url", &remote.url)?.trim()).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = http::parse_url(&expander.text("url", &remote.url)?);
         let url = url.ok_or("`url` must be a URL that starts with http:// or https://")?;
         url.query_pairs()
-            .for_each(|(name, value)| expander.note(&name, &value));
+            .for_each(|(name, value)| expander.secrets.note(&name, &value));
 
         let mut headers = HashMap::new();
         for (name, value) in &remote.headers {
             let value = expander.text(&format!("headers.{name}"), value)?;
-            expander.note(name, &value);
+            expander.secrets.note(name, &value);
             headers.extend([header(name, &value)?]);
         }
         for (name, variable) in &remote.env_headers {
@@ -57,7 +57,9 @@ impl Address {
             for field in [id, &mut *secret, metadata_url].into_iter().flatten() {
                 *field = expander.text("oauth", field)?;
             }
-            expander.note("clientSecret", secret.as_deref().unwrap_or_default());
+            expander
+                .secrets
+                .note("clientSecret", secret.as_deref().unwrap_or_default());
         }
         let is_sse = remote.is_sse;
         Ok(Self {
@@ -69,15 +71,12 @@ impl Address {
     }
 
     pub(super) fn details(&self) -> Vec<(&'static str, String)> {
-        // The user's name and the query are left out: either may be a credential.
-        let url = format!(
-            "{}://{}",
-            self.url.scheme(),
-            &self.url[Position::BeforeHost..Position::AfterPath]
-        );
         let mut names: Vec<&str> = self.headers.keys().map(HeaderName::as_str).collect();
         names.sort_unstable();
-        vec![("url", url), ("headers", names.join(", "))]
+        vec![
+            ("url", http::shown(&self.url)),
+            ("headers", names.join(", ")),
+        ]
     }
 
     pub(super) fn identity(&self) -> Value {
@@ -87,11 +86,4 @@ impl Address {
             .map(|(name, value)| (name.as_str(), value.as_bytes()));
         json!([self.url.as_str(), headers.collect::<BTreeMap<_, _>>()])
     }
-}
-
-fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Problem> {
-    let invalid = |what| format!("`headers.{name}` is not a valid header {what}");
-    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid("value"))?;
-    value.set_sensitive(true);
-    Ok((name.parse().map_err(|_| invalid("name"))?, value))
 }

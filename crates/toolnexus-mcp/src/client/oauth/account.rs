@@ -11,8 +11,8 @@ use serde_json::json;
 use url::{Position, Url};
 
 use super::slot::Slot;
+use crate::client::digest::digest;
 use crate::client::launch::{Launch, Target};
-use crate::client::private_file;
 use crate::client::transport::HttpClient;
 use crate::config::OAuthClient;
 
@@ -34,7 +34,7 @@ impl<'a> Account<'a> {
             client: address.oauth.as_ref()?,
             slot: Slot {
                 store: Arc::clone(&launch.options.token_store),
-                key: private_file::digest(&json!([launch.server, url])),
+                key: digest(&json!([launch.server, url])),
                 client_secret: None,
                 challenge: None,
             },

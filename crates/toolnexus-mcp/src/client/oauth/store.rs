@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolnexus_core::async_trait;
 
-use crate::client::private_file;
+use toolnexus_io::private_file;
 
 /// Keeps the OAuth credentials of remote servers: in files, a keyring or a database.
 ///

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
@@ -17,7 +17,8 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpPostResponse, StreamableHttpResponseLimits,
 };
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use toolnexus_io::http::{self, Limits};
+use url::Url;
 
 use crate::client::launch::Address;
 use crate::mend;
@@ -61,22 +62,11 @@ pub(in crate::client) struct HttpClient(reqwest::Client);
 
 impl HttpClient {
     pub(in crate::client) async fn new(url: &Url) -> anyhow::Result<Self> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
+        let builder = http::builder(url)
             .redirect(redirect::Policy::custom(within_origin))
             // A write to a pooled connection that the server has closed cannot be told from a
             // request that it got, and such a call could not be sent again.
             .pool_max_idle_per_host(0);
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
-        let builder = if is_loopback {
-            builder.no_proxy()
-        } else {
-            builder
-        };
         // It reads the system's certificates.
         let client = tokio::task::spawn_blocking(|| builder.build()).await?;
         Ok(Self(client.context("cannot set up HTTP")?))
@@ -86,18 +76,8 @@ impl HttpClient {
         &self,
         url: Url,
     ) -> anyhow::Result<T> {
-        let (mut response, mut body) = (
-            self.0.get(url).send().await?.error_for_status()?,
-            Vec::new(),
-        );
-        while let Some(chunk) = response.chunk().await? {
-            body.extend(chunk);
-            ensure!(
-                body.len() <= MAX_DOCUMENT,
-                "{} is too large",
-                response.url()
-            );
-        }
+        let response = self.0.get(url).send().await?.error_for_status()?;
+        let body = http::read(response, Limits::of_size(MAX_DOCUMENT)).await?;
         Ok(serde_json::from_slice(&body)?)
     }
 }

@@ -1,18 +1,11 @@
-//! Files that only their owner can read: tokens and cached lists. All of it blocks.
+//! Files that only their owner can read: tokens, cached lists and conversations. All of it blocks.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::Value;
-use sha2::{Digest, Sha256};
-
-/// A file name that tells nothing of what it stands for.
-pub(super) fn digest(identity: &Value) -> String {
-    format!("{:x}", Sha256::digest(identity.to_string()))
-}
-
-pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
+/// Creates a folder and its parents.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -20,7 +13,7 @@ pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Replaces the file in one step. A temporary file is its owner's alone from the start.
-pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

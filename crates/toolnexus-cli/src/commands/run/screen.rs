@@ -1,0 +1,72 @@
+//! A run as it happens: the model's text on stdout, and all else on stderr.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use toolnexus::llm::Event;
+
+use crate::load::Spinner;
+use crate::output;
+
+#[derive(Default)]
+pub(super) struct Screen {
+    spinner: Option<Spinner>,
+    is_in_line: bool,
+}
+
+impl Screen {
+    pub(super) fn show(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Text(text) => self.write(&text)?,
+            Event::Reasoning(_) => self.spin("Thinking"),
+            Event::Progress(call, progress) => {
+                self.spin(&format!("{}: {}", call.name(), output::progress(&progress)))
+            }
+            Event::ToolCall(call) => self.note(format_args!(
+                "→ {} {}",
+                call.name(),
+                output::shortened(&call.arguments().to_string())
+            ))?,
+            Event::ToolResult(call, result) => {
+                let (mark, output) = (if result.is_error() { '✗' } else { '✓' }, result.output());
+                let first = output.trim().lines().next().unwrap_or_default();
+                self.note(format_args!(
+                    "{mark} {}: {}",
+                    call.name(),
+                    output::shortened(first)
+                ))?;
+            }
+            Event::Retry(error, wait) => {
+                self.note(format_args!("warning: {error}; trying again in {wait:.1?}"))?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Leaves the cursor at the start of an empty line.
+    pub(super) fn settle(&mut self) -> io::Result<()> {
+        self.write(if self.is_in_line { "\n" } else { "" })
+    }
+
+    fn note(&mut self, text: impl Display) -> io::Result<()> {
+        self.settle().map(|()| output::note(text))
+    }
+
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        self.spinner.take().inspect(Spinner::clear);
+        self.is_in_line = !text.is_empty() && !text.ends_with('\n');
+        let mut stdout = io::stdout().lock();
+        match stdout.is_terminal() {
+            true => write!(stdout, "{}", output::printable(text))?,
+            false => write!(stdout, "{text}")?,
+        }
+        stdout.flush()
+    }
+
+    fn spin(&mut self, message: &str) {
+        if !self.is_in_line {
+            self.spinner.get_or_insert_with(Spinner::new).show(message);
+        }
+    }
+}

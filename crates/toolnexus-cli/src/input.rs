@@ -1,0 +1,61 @@
+//! What the user pipes in or types.
+
+use anyhow::{Context, bail};
+use rustyline::{Behavior, Config, DefaultEditor};
+use toolnexus_io::text;
+
+const MAX_STDIN: u64 = 256 << 20;
+
+/// All of stdin, which holds `what`.
+pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
+    let bytes = text::read_limited(std::io::stdin(), MAX_STDIN)
+        .with_context(|| format!("cannot read {what}"))?;
+    let decoded = text::decode(&bytes);
+    if let Some(line) = decoded.invalid_line {
+        bail!("line {line} of {what} is not UTF-8");
+    }
+    Ok(decoded.text.into_owned())
+}
+
+/// A line editor on the terminal itself, so that stdout holds only results.
+pub(crate) struct Editor(DefaultEditor);
+
+/// The terminal's own mode, while a line is being read.
+#[cfg(unix)]
+static MODE: std::sync::Mutex<Option<rustix::termios::Termios>> = std::sync::Mutex::new(None);
+
+impl Editor {
+    pub(crate) fn new() -> rustyline::Result<Self> {
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .auto_add_history(true);
+        DefaultEditor::with_config(config.build()).map(Self)
+    }
+
+    pub(crate) fn line(&mut self, prompt: &str) -> rustyline::Result<String> {
+        #[cfg(unix)]
+        let set_mode = |mode| drop(MODE.lock().map(|mut saved| *saved = mode));
+        #[cfg(unix)]
+        set_mode(rustix::termios::tcgetattr(std::io::stdin()).ok());
+        let line = self.0.readline(prompt);
+        #[cfg(unix)]
+        set_mode(None);
+        line
+    }
+}
+
+/// A read cannot be cancelled, and one that is still open at the exit would leave the terminal raw.
+pub(crate) fn restore_terminal() {
+    #[cfg(unix)]
+    if let Ok(Some(mode)) = MODE.lock().as_deref() {
+        use std::io::Write;
+
+        let _ = rustix::termios::tcsetattr(
+            std::io::stdin(),
+            rustix::termios::OptionalActions::Now,
+            mode,
+        );
+        // It ends bracketed paste.
+        drop(writeln!(std::io::stderr(), "\x1b[?2004l"));
+    }
+}

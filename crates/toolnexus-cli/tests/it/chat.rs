@@ -1,0 +1,113 @@
+//! The chat, in a pseudo-terminal.
+
+use std::process::Stdio;
+
+use fixture_servers::{ScriptedHttp, Sent, wait_until, wait_until_gone};
+use rexpect::session::{PtySession, spawn_command};
+use serde_json::json;
+
+use crate::Project;
+use crate::run::{calls, last_message, says};
+
+fn start(project: &Project, model: &ScriptedHttp, flags: &[&str]) -> PtySession {
+    let mut command = project.command(
+        &[
+            &["run", "--model", "m", "--base-url", &model.url("/v1")],
+            flags,
+        ]
+        .concat(),
+    );
+    command
+        .env("TERM", "xterm")
+        .stdin(Stdio::inherit())
+        .stdout(Stdio::inherit())
+        .stderr(Stdio::inherit());
+    spawn_command(command, Some(30_000)).unwrap()
+}
+
+/// Waits for a text, then types.
+#[track_caller]
+fn after(terminal: &mut PtySession, shown: &str, keys: &str) {
+    terminal.exp_string(shown).unwrap();
+    terminal.send(keys).unwrap();
+    terminal.flush().unwrap();
+}
+
+#[test]
+fn lines_can_be_edited_and_recalled_and_a_switch_applies_to_the_next_turn() {
+    let (project, model) = (
+        Project::new(json!({})),
+        ScriptedHttp::queue([says("First\x1b[2J."), says("Second.")]),
+    );
+    let terminal = &mut start(&project, &model, &[]);
+    after(terminal, "> ", "Helo\x1b[Dl\r");
+    after(terminal, "First [2J.", "");
+    after(terminal, "> ", "/tools disable bash session\r");
+    after(terminal, "`bash` is off", "");
+    after(terminal, "> ", "\x1b[A\x1b[A\r");
+    after(terminal, "Second.", "");
+    after(terminal, "> ", "\x04");
+    terminal.exp_eof().unwrap();
+
+    assert_eq!(last_message(&model), "Hello");
+    let has_bash = |turn: usize| {
+        model.received()[turn].json()["tools"]
+            .to_string()
+            .contains("\"bash\"")
+    };
+    assert!(has_bash(0) && !has_bash(1));
+}
+
+#[test]
+fn it_asks_before_a_tool_that_is_not_read_only() {
+    let write = |path| calls("write", json!({"path": path, "content": ""}));
+    let model = ScriptedHttp::queue([
+        calls("glob", json!({"pattern": "*"})),
+        write("no"),
+        write("yes"),
+        write("stopped"),
+    ]);
+    let project = Project::new(json!({}));
+    let terminal = &mut start(&project, &model, &[]);
+    after(terminal, "> ", "Go.\r");
+    after(terminal, "glob: mcp.json", "");
+    after(terminal, "[y/N]", "n\r");
+    after(terminal, "declined", "");
+    after(terminal, "[y/N]", "y\r");
+    after(terminal, "write: ", "");
+    after(terminal, "[y/N]", "\x03");
+    after(terminal, "Stopped.", "");
+    after(terminal, "> ", "/exit\r");
+    terminal.exp_eof().unwrap();
+    assert_eq!(
+        ["no", "yes", "stopped"].map(|file| project.0.path().join(file).exists()),
+        [false, true, false]
+    );
+}
+
+#[tokio::test]
+async fn ctrl_c_stops_a_stream_or_a_tool_and_the_chat_goes_on() {
+    let endless =
+        Sent::events([&json!({"choices": [{"delta": {"content": "On and on"}}]})]).stalled();
+    let model = ScriptedHttp::queue([
+        endless,
+        calls("bash", json!({"command": "echo $$ > pid; sleep 600"})),
+        says("Still here."),
+    ]);
+    let project = Project::new(json!({}));
+    let terminal = &mut start(&project, &model, &["--yes", "--session", "s.json"]);
+    after(terminal, "> ", "Talk.\r");
+    after(terminal, "On and on", "\x03");
+    after(terminal, "Stopped.", "");
+    after(terminal, "> ", "Sleep.\r");
+
+    let read = |file| std::fs::read_to_string(project.0.path().join(file)).unwrap_or_default();
+    wait_until("bash runs", || read("pid").ends_with('\n')).await;
+    assert!(read("s.json").contains("sleep 600"));
+    after(terminal, "bash {", "\x03");
+    after(terminal, "Stopped.", "");
+    wait_until_gone(read("pid").trim().parse().unwrap()).await;
+    after(terminal, "> ", "And now?\r");
+    after(terminal, "Still here.", "");
+    assert_eq!(model.received()[2].json()["messages"][3]["role"], "tool");
+}

@@ -1,0 +1,119 @@
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    Arguments, Context, Error, ErrorKind, SourceId, Tool, ToolResult, ToolSource, ToolSpec, name,
+};
+
+/// Real tools' specs with results that you queue, so that a test needs none of their servers.
+///
+/// Arguments are validated as always. Clones share the queues and the record of calls.
+#[derive(Clone, Debug)]
+pub struct MockSource {
+    tools: Vec<Arc<dyn Tool>>,
+    record: Arc<Mutex<Record>>,
+}
+
+#[derive(Debug, Default)]
+struct Record {
+    queues: HashMap<String, VecDeque<Result<ToolResult, Error>>>,
+    calls: Vec<(String, Arguments)>,
+}
+
+struct MockTool(ToolSpec, Arc<Mutex<Record>>);
+
+impl MockSource {
+    /// A source of these tools, with the id `mock`.
+    pub fn new(specs: impl IntoIterator<Item = ToolSpec>) -> Self {
+        let record = Arc::default();
+        let tool = |spec| Arc::new(MockTool(spec, Arc::clone(&record))) as _;
+        Self {
+            tools: specs.into_iter().map(tool).collect(),
+            record,
+        }
+    }
+
+    /// The tools in the output of `toolnexus tools --format json`.
+    pub fn from_json(json: &str) -> Result<Self, Error> {
+        let specs: Vec<ToolSpec> = serde_json::from_str(json.trim_start_matches('\u{FEFF}'))
+            .map_err(|error| {
+                Error::new(
+                    ErrorKind::InvalidConfig,
+                    format!("expected an array of MCP tool objects: {error}"),
+                )
+            })?;
+        Ok(Self::new(specs))
+    }
+
+    /// Adds the result of a tool's next call. A call that finds none fails.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such tool.
+    #[track_caller]
+    pub fn queue(&self, tool: &str, result: ToolResult) -> &Self {
+        self.push(tool, Ok(result))
+    }
+
+    /// [`queue`](Self::queue), for a call that cannot run.
+    #[track_caller]
+    pub fn queue_error(&self, tool: &str, error: Error) -> &Self {
+        self.push(tool, Err(error))
+    }
+
+    /// The name and the arguments of each call so far.
+    pub fn calls(&self) -> Vec<(String, Arguments)> {
+        self.record.lock().calls.clone()
+    }
+
+    #[track_caller]
+    fn push(&self, tool: &str, outcome: Result<ToolResult, Error>) -> &Self {
+        let names = || self.tools.iter().map(|tool| tool.spec().name());
+        let advice = || name::did_you_mean(tool, names()).unwrap_or_default();
+        assert!(
+            names().any(|name| name == tool),
+            "the mock has no tool `{tool}`. {}",
+            advice()
+        );
+        self.record
+            .lock()
+            .queues
+            .entry(tool.to_owned())
+            .or_default()
+            .push_back(outcome);
+        self
+    }
+}
+
+#[async_trait]
+impl ToolSource for MockSource {
+    fn id(&self) -> &SourceId {
+        const { &SourceId::from_static("mock") }
+    }
+
+    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        Ok(self.tools.clone())
+    }
+}
+
+#[async_trait]
+impl Tool for MockTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    async fn call(&self, args: Arguments, _: &Context) -> Result<ToolResult, Error> {
+        let (name, mut record) = (self.0.name(), self.1.lock());
+        record.calls.push((name.to_owned(), args));
+        let queued = record.queues.get_mut(name).and_then(VecDeque::pop_front);
+        queued.unwrap_or_else(|| {
+            Err(Error::new(
+                ErrorKind::Other,
+                format!("no result is queued for `{name}`"),
+            ))
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! HTTP whose credentials stay with their origin, and whose replies have a limit.
+//!
+//! No error holds a URL, since a URL may hold a key.
+
+mod body;
+mod client;
+
+use std::io;
+
+use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use reqwest::{Body, Method, Request};
+use url::{Host, Position, Url};
+
+pub use self::body::{Limits, events, head, is_event_stream, read};
+pub use self::client::{Credentials, Http, builder};
+
+/// The URL, if it is one of HTTP.
+pub fn parse_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text.trim()).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// A URL for a message: with no user and no query, since either may be a credential.
+pub fn shown(url: &Url) -> String {
+    let place = &url[Position::BeforeHost..Position::AfterPath];
+    format!("{}://{place}", url.scheme())
+}
+
+/// A header that `Debug` does not show. The error never quotes the value.
+pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let invalid = |what| format!("`headers.{name}` is not a valid header {what}");
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid("value"))?;
+    value.set_sensitive(true);
+    Ok((name.parse().map_err(|_| invalid("name"))?, value))
+}
+
+/// A request that posts the text of some JSON.
+pub fn post_json(url: Url, json: impl Into<Body>) -> Request {
+    let mut request = Request::new(Method::POST, url);
+    request
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    *request.body_mut() = Some(json.into());
+    request
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The innermost cause is the one that says something, such as "Connection refused".
+fn failure(error: reqwest::Error) -> io::Error {
+    let kind = match &error {
+        error if error.is_connect() => io::ErrorKind::NotConnected,
+        error if error.is_timeout() => io::ErrorKind::TimedOut,
+        _ => io::ErrorKind::ConnectionAborted,
+    };
+    let error: &dyn std::error::Error = &error.without_url();
+    let cause = std::iter::successors(Some(error), |error| error.source()).last();
+    io::Error::new(kind, cause.unwrap_or(error).to_string())
+}

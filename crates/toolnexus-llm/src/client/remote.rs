@@ -1,0 +1,306 @@
+//! One reply from a provider, over HTTP.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use reqwest::header::HeaderMap;
+use reqwest::{Request, Response, Url};
+use serde_json::{Map, Value};
+use toolnexus_core::{Error, ErrorKind, ToolSpec};
+use toolnexus_io::http::{self, Credentials, Http, Limits};
+use toolnexus_io::secrets::Secrets;
+
+use super::event::Sink;
+use super::retry::{Failure, back_off};
+use super::{Event, ModelRequest, Provider, Reply, json};
+use crate::ToolSchemas;
+
+/// A stream spends some hundred bytes on each token.
+const MAX_REPLY: usize = 256 << 20;
+const MAX_REFUSAL: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(super) struct Remote {
+    pub(super) provider: Arc<dyn Provider>,
+    pub(super) base_url: Option<String>,
+    pub(super) key: Option<String>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) extra: Vec<Value>,
+    pub(super) http: Arc<Http>,
+    pub(super) max_retries: usize,
+    pub(super) timeout: Option<Duration>,
+}
+
+/// A tool list as this provider gets it.
+pub(super) struct Declared {
+    schemas: ToolSchemas,
+    keys: Vec<String>,
+    /// Its fields of the body, as the text of an object.
+    fields: String,
+}
+
+impl Remote {
+    pub(super) fn new(provider: Arc<dyn Provider>) -> Self {
+        let variable = |name: &str| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+        };
+        Self {
+            base_url: provider.base_url_variable().and_then(variable),
+            key: provider
+                .key_variables()
+                .iter()
+                .find_map(|name| variable(name)),
+            provider,
+            headers: Vec::new(),
+            extra: Vec::new(),
+            http: Arc::default(),
+            max_retries: 3,
+            timeout: None,
+        }
+    }
+
+    pub(super) async fn reply(&self, request: &ModelRequest, sink: &Sink) -> Result<Reply, Error> {
+        let declared = request
+            .offer
+            .declared
+            .get_or_init(|| self.declare(request.tools()));
+        let declared = declared.as_ref().map_err(Error::clone)?;
+        let (path, body) = self.provider.encode(request)?;
+        let (url, body) = (self.url(&path)?, self.body(body, declared));
+        let credentials = Credentials::new(&url, self.headers()?);
+
+        let mut waits = back_off(self.max_retries);
+        loop {
+            let post = http::post_json(url.clone(), body.clone());
+            let failure = match self
+                .attempt(post, &credentials, request.is_streamed, sink)
+                .await
+            {
+                Ok(mut reply) => {
+                    reply
+                        .calls
+                        .iter_mut()
+                        .for_each(|call| declared.schemas.restore(call));
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let error = self.error(&failure, &url);
+            let wait = failure.wait(&mut waits).ok_or_else(|| error.clone())?;
+            tracing::warn!("{error}; trying again in {wait:.1?}");
+            sink.send(|| Event::Retry(error, wait));
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        post: Request,
+        credentials: &Credentials,
+        is_streamed: bool,
+        sink: &Sink,
+    ) -> Result<Reply, Failure> {
+        let silence =
+            self.timeout
+                .unwrap_or(Duration::from_secs(if is_streamed { 300 } else { 600 }));
+        let stalled = |_| {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("it was silent for {silence:?}"),
+            )
+        };
+        let response = tokio::time::timeout(silence, self.http.send(post, credentials))
+            .await
+            .map_err(stalled)??;
+        if !response.status().is_success() {
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let body = tokio::time::timeout(silence, http::head(response, MAX_REFUSAL)).await;
+            let (body, _) = body.ok().and_then(Result::ok).unwrap_or_default();
+            return Err(Failure::refusal(
+                &*self.provider,
+                status,
+                &headers,
+                &String::from_utf8_lossy(&body),
+            ));
+        }
+
+        let limits = Limits {
+            size: MAX_REPLY,
+            silence,
+        };
+        // Some servers stream unasked, and some do not when asked.
+        let is_stream = http::is_event_stream(&response);
+        let whole = match is_stream {
+            true => self.fold(response, limits, sink).await?,
+            false => parse(&http::read(response, limits).await?)?,
+        };
+        if let Some(failure) = Failure::inside(&*self.provider, &whole) {
+            return Err(failure);
+        }
+        let reply = self.provider.decode(whole);
+        let reply = reply.ok_or_else(|| {
+            Failure::lasting(
+                "its response is not one of this API; check the style and the base URL",
+            )
+        })?;
+        if !is_stream {
+            sink.show(&reply);
+        }
+        Ok(reply)
+    }
+
+    async fn fold(
+        &self,
+        response: Response,
+        limits: Limits,
+        sink: &Sink,
+    ) -> Result<Value, Failure> {
+        let (mut events, mut whole) = (pin!(http::events(response, limits)), Value::Null);
+        while let Some(data) = events.try_next().await? {
+            if data.trim() == "[DONE]" {
+                return Ok(whole);
+            }
+            let event = parse(data.as_bytes())?;
+            if let Some(failure) = Failure::inside(&*self.provider, &event) {
+                return Err(failure);
+            }
+            self.provider
+                .fold(&mut whole, event, &mut |event| sink.show_part(event));
+        }
+        match self.provider.is_whole(&whole) {
+            true => Ok(whole),
+            false => Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "its stream ended before the reply did",
+            )
+            .into()),
+        }
+    }
+
+    fn declare(&self, tools: &[ToolSpec]) -> Result<Declared, Error> {
+        if !self.extra.iter().all(Value::is_object) {
+            return Err(invalid("the extra body must be a JSON object"));
+        }
+        let schemas = ToolSchemas::of_specs(self.provider.style(), tools.iter())?;
+        let mut fields = match tools {
+            [] => Map::new().into(),
+            _ => self.provider.declare(schemas.tools().clone()),
+        };
+        let keys: Vec<String> = json::fields(&fields).map(|(key, _)| key.clone()).collect();
+        self.add_extra(&mut fields, |key| keys.contains(key));
+        Ok(Declared {
+            schemas,
+            keys,
+            fields: fields.to_string(),
+        })
+    }
+
+    /// The tools are most of a body, so they are spliced in as the text that they already are.
+    fn body(&self, mut body: Value, declared: &Declared) -> bytes::Bytes {
+        self.add_extra(&mut body, |key| !declared.keys.contains(key));
+        let mut text = serde_json::to_vec(&body).unwrap_or_default();
+        if let Some(fields) = declared
+            .fields
+            .strip_prefix('{')
+            .filter(|rest| *rest != "}")
+        {
+            text.pop();
+            text.extend((text.len() > 1).then_some(b','));
+            text.extend_from_slice(fields.as_bytes());
+        }
+        text.into()
+    }
+
+    fn add_extra(&self, onto: &mut Value, is_wanted: impl Fn(&String) -> bool) {
+        for extra in &self.extra {
+            let wanted = json::fields(extra).filter(|(key, _)| is_wanted(key));
+            json::merge(
+                onto,
+                &wanted
+                    .map(|(key, value)| (key.clone(), value.clone()))
+                    .collect(),
+            );
+        }
+    }
+
+    fn url(&self, path: &str) -> Result<Url, Error> {
+        let base = self.base_url.as_deref().unwrap_or(self.provider.base_url());
+        let mut url = http::parse_url(base)
+            .ok_or_else(|| invalid("the base URL must start with http:// or https://"))?;
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
+        // People write the version into the base URL or leave it out, and some the whole path.
+        let (base, path) = (url.path().trim_end_matches('/'), format!("/{path}"));
+        let mut ends = path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([path.len()]);
+        let shared = ends
+            .rfind(|&end| base.ends_with(&path[..end]))
+            .unwrap_or_default();
+        url.set_path(&format!("{base}{}", &path[shared..]));
+        let queries = [url.query().unwrap_or_default(), query].join("&");
+        url.set_query(Some(queries.trim_matches('&')).filter(|query| !query.is_empty()));
+        Ok(url)
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Error> {
+        let key = self
+            .key
+            .as_deref()
+            .map(str::trim)
+            .filter(|key| !key.is_empty());
+        if let (None, None, [], [variable, ..]) = (
+            key,
+            &self.base_url,
+            &self.headers[..],
+            self.provider.key_variables(),
+        ) {
+            let name = self.provider.name();
+            return Err(invalid(format!(
+                "there is no key for {name}: set {variable}, or the base URL of a server that needs none"
+            )));
+        }
+        let mut headers = HeaderMap::new();
+        let own = self.provider.headers(key);
+        let own = own.iter().map(|(name, value)| (*name, value));
+        for (name, value) in own.chain(
+            self.headers
+                .iter()
+                .map(|(name, value)| (name.as_str(), value)),
+        ) {
+            let (name, value) = http::header(name, value).map_err(invalid)?;
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// A refusal may quote the key.
+    fn error(&self, failure: &Failure, url: &Url) -> Error {
+        let mut secrets = Secrets::default();
+        secrets.add("key", self.key.as_deref().unwrap_or_default());
+        self.headers
+            .iter()
+            .for_each(|(name, value)| secrets.note(name, value));
+        url.query_pairs()
+            .for_each(|(name, value)| secrets.note(&name, &value));
+        let (url, cause) = (
+            http::shown(url),
+            failure.describe(|text| secrets.hide(text)),
+        );
+        Error::new(failure.kind, format!("the model at {url} failed: {cause}"))
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Value, Failure> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| Failure::lasting(format!("its response is not JSON: {error}")))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidConfig, message)
+}

@@ -1,0 +1,148 @@
+//! Which failures pass, and when to try again.
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use toolnexus_core::ErrorKind;
+
+use super::Provider;
+use super::json::text;
+use crate::style::list;
+
+/// A provider that asks for a longer wait gets no retry.
+const MAX_WAIT: Duration = Duration::from_secs(120);
+const MAX_QUOTE: usize = 1000;
+
+/// Why one attempt failed.
+pub(super) struct Failure {
+    pub(super) kind: ErrorKind,
+    pub(super) message: String,
+    is_transient: bool,
+    retry_after: Option<Duration>,
+}
+
+/// The waits between attempts, where the provider names none.
+pub(super) fn back_off(retries: usize) -> impl Iterator<Item = Duration> + Send {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(500))
+        .with_max_delay(Duration::from_secs(16))
+        .with_max_times(retries)
+        .with_jitter()
+        .build()
+}
+
+impl Failure {
+    pub(super) fn lasting(message: impl Into<String>) -> Self {
+        Self {
+            kind: ErrorKind::Other,
+            message: message.into(),
+            is_transient: false,
+            retry_after: None,
+        }
+    }
+
+    pub(super) fn refusal(
+        provider: &dyn Provider,
+        status: u16,
+        headers: &HeaderMap,
+        body: &str,
+    ) -> Self {
+        let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
+        let error = error_in(body.get(0).unwrap_or(&body)).unwrap_or(&body);
+        let mut failure = Self::with_status(provider, status, error);
+        failure.message = format!("HTTP {status}: {}", failure.message);
+        let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
+        failure.is_transient = header("x-should-retry")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(failure.is_transient);
+        let millis = header("retry-after-ms")
+            .and_then(seconds)
+            .map(|time| time / 1000);
+        let stated =
+            header("retry-after").and_then(|value| seconds(value).or_else(|| until(value)));
+        failure.retry_after = millis.or(stated).or(failure.retry_after);
+        failure
+    }
+
+    /// The error in a response or an event that came after status 200.
+    pub(super) fn inside(provider: &dyn Provider, value: &Value) -> Option<Self> {
+        let error = error_in(value)?;
+        let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
+        let named = [&error["code"], &error["type"]]
+            .into_iter()
+            .find_map(|name| match text(name) {
+                "rate_limit_error" | "rate_limit_exceeded" => Some(429),
+                "api_error" | "overloaded_error" | "server_error" | "timeout_error" => Some(500),
+                _ => None,
+            });
+        Some(Self::with_status(
+            provider,
+            status.or(named).unwrap_or(400),
+            error,
+        ))
+    }
+
+    fn with_status(provider: &dyn Provider, status: u16, error: &Value) -> Self {
+        let said = error["message"].as_str().or(error.as_str());
+        let gemini_delay = |detail: &Value| seconds(text(&detail["retryDelay"]).strip_suffix('s')?);
+        Self {
+            kind: match status {
+                401 | 403 => ErrorKind::Denied,
+                413 | 429 => ErrorKind::LimitExceeded,
+                500.. => ErrorKind::Unreachable,
+                _ => ErrorKind::Other,
+            },
+            message: said.map_or_else(|| error.to_string(), str::to_owned),
+            is_transient: provider.is_transient(status, error),
+            retry_after: list(&error["details"]).iter().find_map(gemini_delay),
+        }
+    }
+
+    /// How long to wait before the next attempt, if there should be one.
+    pub(super) fn wait(&self, back_off: &mut impl Iterator<Item = Duration>) -> Option<Duration> {
+        let wait = self.retry_after.unwrap_or(back_off.next()?);
+        (self.is_transient && wait <= MAX_WAIT).then_some(wait)
+    }
+
+    /// The message, short enough to show. `hide` comes first, since a cut could halve a secret.
+    pub(super) fn describe(&self, hide: impl FnOnce(&str) -> String) -> String {
+        let message: String = hide(&self.message).chars().take(MAX_QUOTE).collect();
+        match self.retry_after.filter(|wait| *wait > MAX_WAIT) {
+            Some(wait) => format!("{message} (it asks for a wait of {} s)", wait.as_secs()),
+            None => message,
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        let (kind, is_transient) = match error.kind() {
+            io::ErrorKind::TimedOut => (ErrorKind::TimedOut, true),
+            io::ErrorKind::FileTooLarge => (ErrorKind::LimitExceeded, false),
+            io::ErrorKind::InvalidData | io::ErrorKind::Other => (ErrorKind::Other, false),
+            _ => (ErrorKind::Unreachable, true),
+        };
+        Self {
+            kind,
+            is_transient,
+            ..Self::lasting(error.to_string())
+        }
+    }
+}
+
+fn error_in(value: &Value) -> Option<&Value> {
+    let nested = value.get("error").filter(|error| !error.is_null());
+    nested.or((value["type"] == "error").then_some(value))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+fn until(date: &str) -> Option<Duration> {
+    let date = httpdate::parse_http_date(date).ok()?;
+    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+}

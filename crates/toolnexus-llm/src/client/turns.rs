@@ -1,0 +1,204 @@
+//! The loop: ask the model, run its calls, and again.
+
+use tokio::sync::mpsc::UnboundedSender;
+use toolnexus_core::{Content, Context, Error, ErrorKind, ToolResult};
+use tracing::Instrument;
+
+use super::chat::State;
+use super::round::{NOT_RUN, Round};
+use super::{
+    Chat, Ending, Event, Finish, Input, Message, ModelRequest, Outcome, Reason, Reply, ToolChoice,
+    Usage,
+};
+
+/// What a run carries from turn to turn, and past a question.
+#[derive(Default)]
+pub(super) struct Run {
+    /// Where its messages start in the conversation.
+    first: usize,
+    turns: usize,
+    usage: Usage,
+    round: Round,
+}
+
+pub(super) async fn take(
+    chat: &Chat,
+    input: Input,
+    cx: &Context,
+    listener: Option<UnboundedSender<Event>>,
+) -> Result<Outcome, Error> {
+    let state = &*chat.0;
+    let mut pending = state
+        .pending
+        .try_lock()
+        .map_err(|_| invalid("this chat is in another run: finish or drop that first"))?;
+    let is_streamed = listener.is_some();
+    state.sink.connect(listener);
+
+    let mut run = Run::begin(state, input, &mut pending, cx).await?;
+    let ending = run.finish(state, cx, is_streamed).await?;
+    let outcome = Outcome {
+        messages: state.conversation.lock().messages[run.first..].to_vec(),
+        usage: run.usage,
+        chat: chat.clone(),
+        ending,
+    };
+    if let Ending::Pending(request) = &outcome.ending {
+        state.sink.send(|| Event::Pending(request.clone()));
+        *pending = Some(run);
+    }
+    Ok(outcome)
+}
+
+impl Run {
+    async fn begin(
+        chat: &State,
+        input: Input,
+        pending: &mut Option<Self>,
+        cx: &Context,
+    ) -> Result<Self, Error> {
+        let first = chat.conversation.lock().messages.len();
+        let is_blank = |part: &Content| part.as_text().is_some_and(|text| text.trim().is_empty());
+        match input {
+            Input::Answer(answer) => {
+                let awaits = |run: &mut Self| {
+                    run.round
+                        .requests()
+                        .any(|request| request.id() == answer.id())
+                };
+                let mut run = pending.take_if(awaits).ok_or_else(|| {
+                    invalid(format!("no call in this chat waits for `{}`", answer.id()))
+                })?;
+                run.round.answer(answer, chat, cx).await;
+                return Ok(run);
+            }
+            // Providers refuse it, and would refuse the conversation from then on.
+            Input::Prompt(content) if content.iter().all(is_blank) => {
+                return Err(invalid("the prompt is empty"));
+            }
+            Input::Prompt(content) => chat
+                .conversation
+                .lock()
+                .messages
+                .push(Message::User(content)),
+            Input::Continue if first == 0 => {
+                return Err(invalid("there is nothing to continue: give a prompt"));
+            }
+            Input::Continue => {}
+        }
+        *pending = None;
+        Ok(Self {
+            first,
+            ..Self::default()
+        })
+    }
+
+    async fn finish(
+        &mut self,
+        chat: &State,
+        cx: &Context,
+        is_streamed: bool,
+    ) -> Result<Ending, Error> {
+        loop {
+            self.round.advance(chat, cx).await;
+            if cx.is_cancelled() {
+                return Ok(Ending::Incomplete(Reason::Cancelled));
+            } else if let Some(request) = self.round.requests().next() {
+                return Ok(Ending::Pending(request.clone()));
+            } else if self.turns >= chat.settings.max_turns {
+                return Ok(Ending::Incomplete(Reason::MaxTurns));
+            }
+            if let Some(turn) = unless_cancelled(cx, self.turn(chat, is_streamed)).await
+                && let Some(ending) = turn?
+            {
+                return Ok(ending);
+            }
+        }
+    }
+
+    /// Asks the model once. Gives the ending, unless the run goes on.
+    async fn turn(&mut self, chat: &State, is_streamed: bool) -> Result<Option<Ending>, Error> {
+        let mut request = request(chat, self.turns, is_streamed).await?;
+        for hook in &chat.settings.hooks {
+            hook.before_model(&mut request).await?;
+        }
+        let span = tracing::info_span!(
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.request.model = request.model()
+        );
+        let reply = ask(chat, &request).instrument(span).await?;
+        for hook in &chat.settings.hooks {
+            hook.after_model(&reply).await?;
+        }
+
+        self.turns += 1;
+        self.usage += reply.usage();
+        self.round = Round::new(reply.calls(), &request.offer);
+        // The arguments of a reply that was cut may be cut too, so its calls do not run.
+        let ending = match reply.finish() {
+            Finish::Complete if reply.calls().is_empty() => Some(Ending::Done),
+            Finish::Complete | Finish::Paused => None,
+            Finish::MaxTokens => Some(Ending::Incomplete(Reason::MaxTokens)),
+            Finish::Stopped(reason) => Some(Ending::Incomplete(Reason::Stopped(reason.clone()))),
+        };
+        chat.sink.send(|| Event::Usage(reply.usage()));
+        let results = Vec::from_iter(
+            reply
+                .calls()
+                .iter()
+                .map(|call| (call.clone(), ToolResult::error(NOT_RUN))),
+        );
+        let results = (!results.is_empty()).then_some(Message::Tool(results));
+        chat.conversation
+            .lock()
+            .messages
+            .extend([Message::Assistant(reply)].into_iter().chain(results));
+        Ok(ending)
+    }
+}
+
+async fn request(chat: &State, turn: usize, is_streamed: bool) -> Result<ModelRequest, Error> {
+    let settings = &chat.settings;
+    let offer = settings
+        .offers
+        .current(&*chat.source, chat.bounded.as_ref())
+        .await?;
+    let prompts = settings
+        .system
+        .clone()
+        .into_iter()
+        .chain(chat.source.instructions());
+    Ok(ModelRequest {
+        model: settings.model.clone(),
+        system: Vec::from_iter(prompts.filter(|text| !text.trim().is_empty())).join("\n\n"),
+        messages: chat.conversation.lock().messages.clone(),
+        offer,
+        tool_choice: match &settings.tool_choice {
+            ToolChoice::Required | ToolChoice::Tool(_) if turn > 0 => ToolChoice::Auto,
+            choice => choice.clone(),
+        },
+        max_tokens: settings.max_tokens,
+        is_streamed,
+    })
+}
+
+async fn ask(chat: &State, request: &ModelRequest) -> Result<Reply, Error> {
+    #[cfg(feature = "testing")]
+    if let Some(script) = &chat.settings.script {
+        return script.next(request).inspect(|reply| chat.sink.show(reply));
+    }
+    chat.settings.remote.reply(request, &chat.sink).await
+}
+
+pub(super) async fn unless_cancelled<T>(cx: &Context, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = cx.cancelled() => None,
+        value = work => Some(value),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidStep, message)
+}
