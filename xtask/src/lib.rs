@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -25,6 +26,25 @@ pub fn peer(path: &str) -> PathBuf {
 /// The folders of the peers' programs, to go in front of `PATH`.
 pub fn peer_programs() -> [PathBuf; 3] {
     ["python/bin", "node/node_modules/.bin", "conda/bin"].map(peer)
+}
+
+/// An agent on the official A2A SDK, at protocol `1.0` or `0.3`. Its `mode` is `stream` or `poll`.
+pub fn agent(protocol: &str, mode: &str) -> Command {
+    let folder = if protocol == "1.0" {
+        "python"
+    } else {
+        "a2a-old"
+    };
+    let (scripts, mut command) = (
+        root().join("xtask/peers"),
+        Command::new(peer(folder).join("bin/python")),
+    );
+    command
+        .arg("-B")
+        .arg(scripts.join(folder).join("agent.py"))
+        .arg(mode)
+        .env("PYTHONPATH", scripts.join("python"));
+    command
 }
 
 /// Each `tools/list` result in a folder: the file's name, and its tools.

@@ -22,6 +22,7 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
         create.run().context("the peers need micromamba")
     })?;
     python(sh, "python", "xtask/peers/requirements.txt")?;
+    python(sh, "a2a-old", "xtask/peers/a2a-old.txt")?;
     once(
         sh,
         "node",
@@ -91,5 +92,12 @@ pub(crate) fn lint(sh: &Shell) -> anyhow::Result<()> {
     let cache = xtask::target("mypy");
     cmd!(sh, "ruff check --no-cache xtask/peers").run()?;
     cmd!(sh, "ruff format --check --no-cache xtask/peers").run()?;
-    Ok(cmd!(sh, "mypy --strict --cache-dir {cache} xtask/peers").run()?)
+    cmd!(sh, "mypy --strict --cache-dir {cache} xtask/peers/python").run()?;
+    let old = peer("a2a-old/bin/python");
+    Ok(cmd!(
+        sh,
+        "mypy --strict --cache-dir {cache}-old --python-executable {old} xtask/peers/a2a-old"
+    )
+    .env("MYPYPATH", "xtask/peers/python")
+    .run()?)
 }

@@ -59,7 +59,7 @@ impl ToolSource for BuiltinsSource {
         let workspace = Arc::clone(&self.workspace);
         if self.status == Status::Ready && workspace.is_confined() {
             let opened = tokio::task::spawn_blocking(move || workspace.root().map(drop)).await;
-            let invalid = |error| Error::new(ErrorKind::InvalidConfig, format!("{error:#}"));
+            let invalid = |error| Error::invalid_config(format!("{error:#}"));
             opened.map_err(anyhow::Error::from)?.map_err(invalid)?;
         }
         Ok(self.tools.clone())

@@ -39,6 +39,7 @@ impl Cli {
         let Sources {
             configs,
             skill_dirs,
+            agents,
             switches,
             ..
         } = &cli.sources;
@@ -46,6 +47,7 @@ impl Cli {
         for (flag, kept) in [
             ("--config", configs.len()),
             ("--skills", skill_dirs.len()),
+            ("--agent", agents.len()),
             ("--tools", switches.len()),
         ] {
             let words = std::env::args_os().take_while(|word| word != "--");
@@ -161,6 +163,9 @@ pub(crate) struct Sources {
     /// A folder of skills. May repeat
     #[arg(long = "skills", value_name = "DIR", global = true)]
     pub(crate) skill_dirs: Vec<PathBuf>,
+    /// An A2A agent: its base URL, or the URL of its card. May repeat
+    #[arg(long = "agent", value_name = "URL", global = true)]
+    pub(crate) agents: Vec<String>,
     /// Leave out the built-in tools
     #[arg(long, global = true)]
     pub(crate) no_builtins: bool,

@@ -31,7 +31,7 @@ fn converse(request: &Request) -> rustyline::Result<Answer> {
         let answers: Vec<Value> = questions.map(question).collect::<rustyline::Result<_>>()?;
         return Ok(accept.with_data(json!({"answers": answers})));
     }
-    match data["server"].as_str() {
+    match data["server"].as_str().or(data["agent"].as_str()) {
         Some(server) => note(format_args!("{server}: {}", request.prompt())),
         None => note(request.prompt()),
     }

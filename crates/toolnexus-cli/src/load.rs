@@ -22,6 +22,7 @@ impl Sources {
         let options = self.mcp_options();
         let builder = Toolkit::builder()
             .in_background(true)
+            .agents(&self.agents)
             .builtins(self.builtins()?.enabled(!self.no_builtins));
         let builder = self
             .configs

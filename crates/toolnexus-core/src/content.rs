@@ -1,3 +1,4 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -83,6 +84,26 @@ impl Content {
             data: data.into(),
             mime_type: mime_type.into(),
             extra: Metadata::new(),
+        }
+    }
+
+    /// The part that suits a file: an image, a sound, or else a resource of text or of bytes.
+    pub fn file(uri: impl Into<String>, mime_type: &str, bytes: &[u8]) -> Self {
+        let (text, base64) = (
+            str::from_utf8(bytes)
+                .ok()
+                .filter(|text| !text.contains('\0')),
+            || BASE64_STANDARD.encode(bytes),
+        );
+        match (mime_type.split_once('/'), text) {
+            (Some(("image", kind)), _) if kind != "svg+xml" => Self::image(base64(), mime_type),
+            (Some(("audio", _)), _) => Self::audio(base64(), mime_type),
+            (_, Some(text)) => {
+                Self::resource(ResourceContents::from_text(uri, text).with_mime_type(mime_type))
+            }
+            (_, None) => {
+                Self::resource(ResourceContents::from_blob(uri, base64()).with_mime_type(mime_type))
+            }
         }
     }
 

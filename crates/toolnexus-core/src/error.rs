@@ -77,6 +77,11 @@ impl Error {
         Self::new(ErrorKind::UnknownTool, message)
     }
 
+    /// The error for a configuration that is missing or wrong.
+    pub fn invalid_config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidConfig, message)
+    }
+
     /// The error for a call whose caller gave up.
     pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "the call was cancelled")
@@ -89,7 +94,8 @@ impl Error {
         )
     }
 
-    pub(crate) fn invalid_arguments(tool: &str, problem: impl fmt::Display) -> Self {
+    /// The error for arguments that `tool` cannot take. Say how to correct them.
+    pub fn invalid_arguments(tool: &str, problem: impl fmt::Display) -> Self {
         let message = format!("invalid arguments for `{tool}`: {problem}");
         Self::new(ErrorKind::InvalidArguments, message)
     }

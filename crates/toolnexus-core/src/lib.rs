@@ -16,7 +16,6 @@ mod content;
 mod context;
 mod embedder;
 mod error;
-mod filter;
 mod function;
 mod guard;
 mod handler;
@@ -26,6 +25,7 @@ mod list;
 #[cfg(feature = "testing")]
 mod mock;
 pub mod name;
+mod name_filter;
 mod output;
 mod overrides;
 mod report;
@@ -36,6 +36,7 @@ mod spec;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod tool;
+mod tool_filter;
 
 pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;
@@ -47,7 +48,6 @@ pub use crate::content::{Content, ResourceContents};
 pub use crate::context::{Context, Progress};
 pub use crate::embedder::Embedder;
 pub use crate::error::{Error, ErrorKind};
-pub use crate::filter::NameFilter;
 pub use crate::function::{FnTool, ToolFn};
 pub use crate::guard::{Approval, Call, Decision, Guards};
 pub use crate::handler::{Handler, Step, ToolSourceExt};
@@ -56,6 +56,7 @@ pub use crate::library::{
     Library, Prompt, PromptArgument, PromptMessage, PromptMessages, Resource, ResourceTemplate,
 };
 pub use crate::list::ToolList;
+pub use crate::name_filter::NameFilter;
 pub use crate::output::IntoToolResult;
 pub use crate::overrides::Override;
 pub use crate::report::{Notice, NoticeKind, Report, Status};
@@ -63,3 +64,4 @@ pub use crate::result::ToolResult;
 pub use crate::source::{SourceId, ToolSource};
 pub use crate::spec::{Origin, ToolSpec};
 pub use crate::tool::{Arguments, Metadata, Tool};
+pub use crate::tool_filter::{Filtered, ToolFilter};

@@ -40,10 +40,7 @@ impl MockSource {
     pub fn from_json(json: &str) -> Result<Self, Error> {
         let specs: Vec<ToolSpec> = serde_json::from_str(json.trim_start_matches('\u{FEFF}'))
             .map_err(|error| {
-                Error::new(
-                    ErrorKind::InvalidConfig,
-                    format!("expected an array of MCP tool objects: {error}"),
-                )
+                Error::invalid_config(format!("expected an array of MCP tool objects: {error}"))
             })?;
         Ok(Self::new(specs))
     }

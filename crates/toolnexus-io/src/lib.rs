@@ -2,6 +2,10 @@
 
 #[cfg(feature = "config")]
 pub mod document;
+#[cfg(feature = "config")]
+pub mod expander;
+#[cfg(feature = "config")]
+pub mod fields;
 #[cfg(feature = "text")]
 pub mod home;
 #[cfg(feature = "http")]
@@ -11,6 +15,8 @@ pub mod private_file;
 #[cfg(feature = "process")]
 pub mod process;
 pub mod secrets;
+#[cfg(feature = "config")]
+pub mod section;
 #[cfg(feature = "text")]
 pub mod text;
 #[cfg(feature = "config")]

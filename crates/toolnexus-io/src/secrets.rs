@@ -20,7 +20,14 @@ const SIGNS: [&str; 7] = [
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Longest first, so that a secret which contains another is hidden whole.
-    names: BTreeMap<(Reverse<usize>, String), String>,
+    names: BTreeMap<(Reverse<usize>, String), Name>,
+}
+
+#[derive(Clone, Debug)]
+struct Name {
+    shown: String,
+    /// One of its names says so. Any other variable may hold no more than a region or a team.
+    is_credential: bool,
 }
 
 impl Secrets {
@@ -38,36 +45,50 @@ impl Secrets {
                 part.replace('\\', r"\\").replace('"', r#"\""#),
             ] {
                 let key = (Reverse(spelling.len()), spelling);
-                self.names
-                    .entry(key)
-                    .or_insert_with(|| format!("${{{name}}}"));
+                let known = self.names.entry(key).or_insert_with(|| Name {
+                    shown: format!("${{{name}}}"),
+                    is_credential: false,
+                });
+                known.is_credential |= is_credential(name);
             }
         }
     }
 
     /// Hides a value that the user wrote out, if its name says that it is a secret.
     pub fn note(&mut self, name: &str, value: &str) {
-        let lowercase = name.to_ascii_lowercase();
-        if SIGNS.iter().any(|sign| lowercase.contains(sign)) {
+        if is_credential(name) {
             self.add(name, value.strip_prefix("Bearer ").unwrap_or(value));
         }
     }
 
     /// `text`, with `${NAME}` in place of each secret.
     pub fn hide(&self, text: impl Into<String>) -> String {
-        let hide = |text: String, ((_, secret), name): (&(_, String), &String)| {
+        let hide = |text: String, ((_, secret), name): (&(_, String), &Name)| {
             if text.contains(secret) {
-                text.replace(secret, name)
+                text.replace(secret, &name.shown)
             } else {
                 text
             }
         };
         self.names.iter().fold(text.into(), hide)
     }
+
+    /// Only those that a name calls a key, a token or the like: few enough to hide in a result.
+    pub fn credentials(mut self) -> Self {
+        self.names.retain(|_, name| name.is_credential);
+        self
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SIGNS.iter().any(|sign| name.contains(sign))
 }
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.names.values()).finish()
+        f.debug_list()
+            .entries(self.names.values().map(|name| &name.shown))
+            .finish()
     }
 }

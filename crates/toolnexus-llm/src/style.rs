@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde_json::Value;
-use toolnexus_core::{Error, ErrorKind, ToolResult, ToolSpec};
+use toolnexus_core::{Error, ToolResult, ToolSpec};
 
 use crate::{ToolCall, anthropic, gemini, openai, openai_responses};
 
@@ -60,7 +60,7 @@ impl FromStr for Style {
         found.copied().ok_or_else(|| {
             let all: Vec<&str> = Self::ALL.iter().map(|style| style.as_str()).collect();
             let message = format!("unknown style `{name}`; use one of {}", all.join(", "));
-            Error::new(ErrorKind::InvalidConfig, message)
+            Error::invalid_config(message)
         })
     }
 }

@@ -10,7 +10,6 @@ use toolnexus_core::{
     ToolResult, ToolSource,
 };
 
-use crate::availability::invalid;
 use crate::toolkit::{Member, Plan, Stamps};
 use crate::wiring::{Kind, Wiring};
 use crate::{Preset, Scope, Switches, Toolkit};
@@ -21,7 +20,7 @@ const CANCEL_GRACE: Duration = Duration::from_millis(250);
 /// Says what goes into a [`Toolkit`]. Every option may be left out, and most may be repeated.
 ///
 /// Where two tools have one name, the first wins, in this order: MCP servers in the order of their
-/// configs, skills, custom sources, extra tools, built-ins. The [report](Toolkit::report) names
+/// configs, skills, agents, OpenAPI documents, scripts, custom sources, extra tools, built-ins. The [report](Toolkit::report) names
 /// each loser.
 #[derive(Default)]
 #[must_use = "a builder does nothing until `build` is awaited"]
@@ -203,20 +202,17 @@ impl ToolkitBuilder {
             .run_until_cancelled(read)
             .await
             .ok_or_else(cancelled)??;
-        wired.members.extend(self.sources);
         if !self.extra_tools.is_empty() {
-            wired.members.push(Member::new(
-                ToolList::new("extra", self.extra_tools),
-                Kind::Extra,
-            ));
+            wired.add(ToolList::new("extra", self.extra_tools), Kind::Extra, None);
         }
+        wired.members.extend(self.sources);
         let mut ids = HashSet::new();
         if let Some(twice) = wired
             .members
             .iter()
             .find(|member| !ids.insert(member.source.id()))
         {
-            return Err(invalid(format!(
+            return Err(Error::invalid_config(format!(
                 "there are two sources called `{}`",
                 twice.source.id()
             )));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{python, script, serve_command, serve_http};
 
-fn run(command: &mut Command, plan: &Value) -> Value {
+pub(crate) fn run(command: &mut Command, plan: &Value) -> Value {
     let output = command.arg(plan.to_string()).output().unwrap();
     assert!(
         output.status.success(),

@@ -2,6 +2,7 @@
 //! them on the `PATH`.
 #![cfg(test)]
 
+mod agents;
 mod clients;
 mod conformance;
 mod conformance_fixture;

@@ -1,11 +1,12 @@
 use std::io;
 
+use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, LOCATION};
 use reqwest::{Client, ClientBuilder, Method, Request, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::{Origin, Url};
 
-use super::{failure, is_loopback};
+use super::{basic, failure, header, is_loopback};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -95,8 +96,17 @@ impl From<Client> for Http {
 }
 
 impl Credentials {
-    /// Headers for the origin of `url` alone.
-    pub fn new(url: &Url, headers: HeaderMap) -> Self {
+    /// Headers for the origin of `url` alone. A user and a password in it become one of them.
+    pub fn new(url: &Url, mut headers: HeaderMap) -> Self {
+        if !url.username().is_empty() || url.password().is_some() {
+            let plain = |text| percent_decode_str(text).decode_utf8_lossy();
+            let value = basic(
+                &plain(url.username()),
+                &plain(url.password().unwrap_or_default()),
+            );
+            let given = header("authorization", &value).ok();
+            headers.extend(given.filter(|(name, _)| !headers.contains_key(name)));
+        }
         Self {
             origins: vec![url.origin()],
             headers,

@@ -7,6 +7,7 @@ mod client;
 
 use std::io;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Request};
 use url::{Host, Position, Url};
@@ -32,6 +33,14 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid("value"))?;
     value.set_sensitive(true);
     Ok((name.parse().map_err(|_| invalid("name"))?, value))
+}
+
+/// The value of `Authorization` for a user and a password.
+pub fn basic(user: &str, password: &str) -> String {
+    format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("{user}:{password}"))
+    )
 }
 
 /// A request that posts the text of some JSON.

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Deserializer, Serialize, de};
-use toolnexus_core::{Content, Error, ErrorKind, ToolResult};
+use toolnexus_core::{Content, Error, ToolResult};
 
 use super::Reply;
 use crate::ToolCall;
@@ -81,7 +81,7 @@ impl TryFrom<Vec<Message>> for Conversation {
             if answered != open {
                 let message =
                     format!("the calls of message {index} do not match the results after it");
-                return Err(Error::new(ErrorKind::InvalidConfig, message));
+                return Err(Error::invalid_config(message));
             }
             open = match message {
                 Some(Message::Assistant(reply)) => reply.calls().iter().map(ToolCall::id).collect(),

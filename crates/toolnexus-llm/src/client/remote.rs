@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use reqwest::header::HeaderMap;
 use reqwest::{Request, Response, Url};
 use serde_json::{Map, Value};
-use toolnexus_core::{Error, ErrorKind, ToolSpec};
+use toolnexus_core::{Error, ToolSpec};
 use toolnexus_io::http::{self, Credentials, Http, Limits};
 use toolnexus_io::secrets::Secrets;
 
@@ -184,7 +184,9 @@ impl Remote {
 
     fn declare(&self, tools: &[ToolSpec]) -> Result<Declared, Error> {
         if !self.extra.iter().all(Value::is_object) {
-            return Err(invalid("the extra body must be a JSON object"));
+            return Err(Error::invalid_config(
+                "the extra body must be a JSON object",
+            ));
         }
         let schemas = ToolSchemas::of_specs(self.provider.style(), tools.iter())?;
         let mut fields = match tools {
@@ -230,8 +232,9 @@ impl Remote {
 
     fn url(&self, path: &str) -> Result<Url, Error> {
         let base = self.base_url.as_deref().unwrap_or(self.provider.base_url());
-        let mut url = http::parse_url(base)
-            .ok_or_else(|| invalid("the base URL must start with http:// or https://"))?;
+        let mut url = http::parse_url(base).ok_or_else(|| {
+            Error::invalid_config("the base URL must start with http:// or https://")
+        })?;
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
         // People write the version into the base URL or leave it out, and some the whole path.
         let (base, path) = (url.path().trim_end_matches('/'), format!("/{path}"));
@@ -261,7 +264,7 @@ impl Remote {
             self.provider.key_variables(),
         ) {
             let name = self.provider.name();
-            return Err(invalid(format!(
+            return Err(Error::invalid_config(format!(
                 "there is no key for {name}: set {variable}, or the base URL of a server that needs none"
             )));
         }
@@ -273,7 +276,7 @@ impl Remote {
                 .iter()
                 .map(|(name, value)| (name.as_str(), value)),
         ) {
-            let (name, value) = http::header(name, value).map_err(invalid)?;
+            let (name, value) = http::header(name, value).map_err(Error::invalid_config)?;
             headers.insert(name, value);
         }
         Ok(headers)
@@ -299,8 +302,4 @@ impl Remote {
 fn parse(bytes: &[u8]) -> Result<Value, Failure> {
     serde_json::from_slice(bytes)
         .map_err(|error| Failure::lasting(format!("its response is not JSON: {error}")))
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidConfig, message)
 }

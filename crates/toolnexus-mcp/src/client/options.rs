@@ -9,7 +9,7 @@ use super::oauth::{MemoryTokenStore, TokenStore};
 /// What the host decides for all of its MCP servers.
 #[derive(Clone)]
 pub struct McpOptions {
-    pub(super) variables: BTreeMap<String, String>,
+    pub(crate) variables: BTreeMap<String, String>,
     pub(super) inherit_env: bool,
     pub(super) elicitation: bool,
     pub(super) roots: Vec<PathBuf>,

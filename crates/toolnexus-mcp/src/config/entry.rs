@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rmcp::model::ProtocolVersion;
 use serde_json::Value;
+use toolnexus_io::fields::{Fields, Problem, as_flag, as_list, as_text, is_same};
 
 use super::Presentation;
-use super::fields::{Fields, Problem, as_flag, as_list, as_text, is_same};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -62,11 +62,9 @@ impl Entry {
     /// `None` for a server that is switched off, whatever else is wrong with it.
     pub(super) fn read(name: &str, value: &Value) -> Result<Option<Self>, Problem> {
         let fields = Fields(value.as_object().ok_or("the entry must be an object")?);
-        let (disabled, enabled) = (fields.flag(&["disabled"]), fields.flag(&["enabled"]));
-        if disabled == Ok(Some(true)) || enabled == Ok(Some(false)) {
+        if fields.is_off()? {
             return Ok(None);
         }
-        disabled.and(enabled)?;
 
         let timeout = fields.time(&["timeout"])?.unwrap_or(DEFAULT_TIMEOUT);
         let start = [

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolnexus_core::{Error, ErrorKind, Notice, NoticeKind};
+use toolnexus_core::{Error, Notice, NoticeKind};
 use toolnexus_io::{document, home, text};
 
 use super::McpConfig;
@@ -53,7 +53,7 @@ impl ConfigInput {
                 let path = home::expand(path);
                 let unreadable = |error| {
                     let message = format!("cannot read the config {}: {error}", path.display());
-                    Error::new(ErrorKind::InvalidConfig, message)
+                    Error::invalid_config(message)
                 };
                 let text = text::read_exact(&path, MAX_SIZE).map_err(unreadable)?;
                 parse(&text, Some(std::path::absolute(&path).map_err(unreadable)?))
@@ -70,7 +70,7 @@ fn parse(text: &str, file: Option<PathBuf>) -> Result<McpConfig, Error> {
     };
     let (root, repeated) = parsed.map_err(|error| {
         let message = format!("{}:{error}", title(file.as_deref()));
-        Error::new(ErrorKind::InvalidConfig, message)
+        Error::invalid_config(message)
     })?;
     let notices = repeated.into_iter().map(|(key, line)| {
         let message = format!("`{key}` is given twice, and the last one counts");

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
+use toolnexus_io::fields::{Fields, Problem, as_list, as_text, is_same};
+use toolnexus_io::section::is_comment;
 
 use super::entry::ENDPOINT_FIELDS;
-use super::fields::{Fields, Problem, as_list, as_text, is_same};
 
 const WRAPPERS: [&str; 5] = [
     "mcpServers",
@@ -46,9 +47,6 @@ impl<'a> Layout<'a> {
                 _ => return Err(format!("`{key}` must be an object of names and servers")),
             }
         }
-        // JSON has no comments, so people write `"//": "…"` or `"_comment": "…"`.
-        let is_comment =
-            |name: &str, value: &Value| name.starts_with(['/', '_', '$']) && !value.is_object();
         layout
             .servers
             .retain(|(name, value)| !is_comment(name, value));

@@ -1,7 +1,6 @@
 //! One reader for the MCP configs of all clients.
 
 mod entry;
-mod fields;
 mod input;
 mod layout;
 mod presentation;
@@ -11,13 +10,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-use toolnexus_core::{Error, ErrorKind, Notice, NoticeKind};
+use serde_json::Value;
+use toolnexus_core::{Error, Notice, NoticeKind};
+use toolnexus_io::fields::Fields;
+pub(crate) use toolnexus_io::fields::Problem;
+use toolnexus_io::section::Section;
 use toolnexus_io::variables::Variables;
 
 pub(crate) use self::entry::{Endpoint, Entry, Local, OAuthClient, Remote};
-use self::fields::Fields;
-pub(crate) use self::fields::Problem;
 pub use self::input::ConfigInput;
 use self::input::{Document, title};
 use self::layout::{Layout, RESERVED};
@@ -40,7 +40,7 @@ use crate::{McpOptions, McpSource};
 #[derive(Clone, Default)]
 pub struct McpConfig {
     servers: Vec<Arc<ServerConfig>>,
-    sections: Map<String, Value>,
+    sections: Vec<Section>,
     notices: Vec<Notice>,
 }
 
@@ -60,7 +60,7 @@ impl McpConfig {
     ///
     /// # Errors
     ///
-    /// [`InvalidConfig`](ErrorKind::InvalidConfig) if it cannot be read, does not parse or is not
+    /// [`InvalidConfig`](toolnexus_core::ErrorKind::InvalidConfig) if it cannot be read, does not parse or is not
     /// a config. A bad entry is no error here: it fails its own server.
     pub async fn load(input: impl Into<ConfigInput>) -> Result<Self, Error> {
         let input = input.into();
@@ -77,7 +77,7 @@ impl McpConfig {
     ) -> Result<Self, Error> {
         let invalid = |problem: &str| {
             let message = format!("{} is not an MCP config: {problem}", title(file.as_deref()));
-            Error::new(ErrorKind::InvalidConfig, message)
+            Error::invalid_config(message)
         };
         let root = match &root {
             Value::Object(root) => root,
@@ -113,7 +113,13 @@ impl McpConfig {
                 variables: Arc::clone(&variables),
             })
         });
-        let section = |key: &&str| Some(((*key).to_owned(), Fields(root).find(&[key])?.1.clone()));
+        let section = |&key: &&'static str| {
+            Some(Section {
+                key,
+                value: Fields(root).find(&[key])?.1.clone(),
+                variables: Arc::clone(&variables),
+            })
+        };
         Ok(Self::default().merge(Self {
             servers: servers.collect(),
             sections: RESERVED.iter().filter_map(section).collect(),
@@ -121,7 +127,7 @@ impl McpConfig {
         }))
     }
 
-    /// Adds a later config. The first server or section of a name wins.
+    /// Adds a later config. The first server of a name wins.
     pub fn merge(mut self, later: Self) -> Self {
         self.notices.extend(later.notices);
         let mut taken: HashSet<String> = self.names().map(str::to_owned).collect();
@@ -135,9 +141,7 @@ impl McpConfig {
                     .push(notice.at(title(server.file.as_deref()), None));
             }
         }
-        for (key, section) in later.sections {
-            self.sections.entry(key).or_insert(section);
-        }
+        self.sections.extend(later.sections);
         self
     }
 
@@ -146,9 +150,27 @@ impl McpConfig {
         self.servers.iter().map(|server| server.name.as_str())
     }
 
-    /// The value of a reserved top-level key, such as `builtins`.
+    /// The value of a reserved top-level key, such as `builtins`, in the first config that has it.
     pub fn section(&self, key: &str) -> Option<&Value> {
-        self.sections.get(key)
+        Some(
+            &self
+                .sections
+                .iter()
+                .find(|section| section.key == key)?
+                .value,
+        )
+    }
+
+    /// The reserved keys of every config, for the crates that read them.
+    #[doc(hidden)]
+    pub fn sections(&self, options: &McpOptions) -> Vec<Section> {
+        let mut sections = self.sections.clone();
+        for section in &mut sections {
+            Arc::make_mut(&mut section.variables)
+                .given
+                .clone_from(&options.variables);
+        }
+        sections
     }
 
     /// The servers that lost their name, and the keys that were given twice.

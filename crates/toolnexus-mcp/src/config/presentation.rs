@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use toolnexus_core::{Arguments, NameFilter, name};
-
-use super::fields::{Fields, Problem, as_flag, as_list};
+use toolnexus_io::fields::{Fields, Problem, as_flag, as_list};
 
 #[derive(Clone)]
 pub(crate) struct Presentation {

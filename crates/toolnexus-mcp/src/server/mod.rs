@@ -65,21 +65,18 @@ impl McpServer {
         source: impl ToolSource + 'static,
         config: McpServerConfig,
     ) -> Result<Self, Error> {
-        let invalid = |message: String| Error::new(ErrorKind::InvalidConfig, message);
-        config.check().map_err(invalid)?;
+        config.check().map_err(Error::invalid_config)?;
         let McpServerConfig {
             transport,
             settings,
         } = config;
         if let Some(audit) = &settings.audit() {
-            audit.check().await.map_err(invalid)?;
+            audit.check().await.map_err(Error::invalid_config)?;
         }
         let listener = match transport {
-            Transport::Http(address) => Some(
-                http::bind(address)
-                    .await
-                    .map_err(|error| invalid(format!("cannot listen on {address}: {error}")))?,
-            ),
+            Transport::Http(address) => Some(http::bind(address).await.map_err(|error| {
+                Error::invalid_config(format!("cannot listen on {address}: {error}"))
+            })?),
             _ => None,
         };
         let address = listener.as_ref().map(|(_, address)| *address);

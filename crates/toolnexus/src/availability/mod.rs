@@ -11,8 +11,8 @@ use serde::Serialize;
 use toolnexus_core::SourceId;
 
 pub use self::preset::Preset;
+pub(crate) use self::switches::check_id;
 pub use self::switches::{Scope, Switches};
-pub(crate) use self::switches::{check_id, invalid};
 
 /// Whether a model has a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -52,7 +52,7 @@ impl FromStr for Preset {
             "default" => Ok(Self::Default),
             "minimal" | "pi" => Ok(Self::Minimal),
             "discover" | "omp" => Ok(Self::Discover),
-            _ => Err(super::invalid(format!(
+            _ => Err(Error::invalid_config(format!(
                 "unknown preset `{name}`; use default, minimal or discover"
             ))),
         }

@@ -3,7 +3,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use toolnexus_core::{Error, ErrorKind};
+use toolnexus_core::Error;
 
 pub(super) const FORMAT_VERSION: i64 = 1;
 const MAX_ID: usize = 256;
@@ -40,7 +40,7 @@ impl FromStr for Scope {
     fn from_str(name: &str) -> Result<Self, Error> {
         let mut all = [Self::Global, Self::Project, Self::Session, Self::Runtime].into_iter();
         let unknown = || {
-            invalid(format!(
+            Error::invalid_config(format!(
                 "unknown scope `{name}`; use global, project or session"
             ))
         };
@@ -110,7 +110,9 @@ impl FromStr for Switches {
                 });
             check_id(id)?;
             if switches.0.insert(id.to_owned(), on) == Some(!on) {
-                return Err(invalid(format!("`{id}` is switched both on and off")));
+                return Err(Error::invalid_config(format!(
+                    "`{id}` is switched both on and off"
+                )));
             }
         }
         Ok(switches)
@@ -129,13 +131,9 @@ pub(crate) fn check_id(id: &str) -> Result<(), Error> {
         return Ok(());
     }
     let shown: String = id.chars().take(MAX_ID).collect();
-    Err(invalid(format!(
+    Err(Error::invalid_config(format!(
         "{shown:?} is not an id, such as `bash`, `mcp:github` or `mcp`"
     )))
-}
-
-pub(crate) fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidConfig, message)
 }
 
 pub(super) fn check_version(version: i64) -> Result<(), String> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolnexus_core::{ChangeNotifier, Error, Notice};
 
-use crate::availability::{Rules, Scope, Switches, file, invalid};
+use crate::availability::{Rules, Scope, Switches, file};
 
 pub(super) struct Board {
     rules: Mutex<Arc<Rules>>,
@@ -73,7 +73,7 @@ impl Board {
         let written = tokio::task::spawn_blocking(move || file::write(&path, &id, on)).await;
         let written = written
             .map_err(anyhow::Error::from)?
-            .map_err(|problem| invalid(format!("nothing was changed: {problem}")))?;
+            .map_err(|problem| Error::invalid_config(format!("nothing was changed: {problem}")))?;
         self.take(scope, Ok(written));
         Ok(())
     }

@@ -66,6 +66,16 @@ impl Member {
             .collect()
     }
 
+    /// Whether its load has failed for good. A server tries again by itself.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.kind != Kind::Server
+            && self
+                .listing
+                .borrow()
+                .as_ref()
+                .is_some_and(|listing| listing.failure.is_some())
+    }
+
     pub(super) async fn loaded(&self) {
         let mut listing = self.listing.subscribe();
         drop(

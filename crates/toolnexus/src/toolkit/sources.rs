@@ -11,7 +11,6 @@ use toolnexus_core::{
 use super::member::Member;
 use super::task::OwnedTask;
 use super::{Owner, Toolkit};
-use crate::availability::invalid;
 use crate::wiring::Kind;
 
 impl Toolkit {
@@ -25,7 +24,7 @@ impl Toolkit {
         {
             let _turn = self.owner.turn().await?;
             if self.source_ids().contains(member.id()) {
-                return Err(invalid(format!(
+                return Err(Error::invalid_config(format!(
                     "there is a source `{}` already",
                     member.id()
                 )));
@@ -66,7 +65,8 @@ impl Toolkit {
     }
 
     /// Reads the scope files, the configs and the skills again. Only a server whose entry has
-    /// changed restarts, and it joins when it has connected.
+    /// changed restarts, and it joins when it has connected. An agent is fetched again if its entry
+    /// has changed, or if it had failed.
     ///
     /// # Errors
     ///
@@ -149,7 +149,10 @@ impl Owner {
         let (mut next, mut new) = (own, Vec::new());
         for member in wired.members.into_iter().map(Arc::new) {
             let is_same = |old: &Arc<Member>| {
-                old.id() == member.id() && old.version.is_some() && old.version == member.version
+                old.id() == member.id()
+                    && old.version.is_some()
+                    && old.version == member.version
+                    && !old.is_stuck()
             };
             match old.iter().position(is_same) {
                 Some(index) => next.push(old.swap_remove(index)),

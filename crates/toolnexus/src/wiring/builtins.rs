@@ -1,10 +1,9 @@
 use serde::Deserialize;
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
-use toolnexus_core::{Error, ErrorKind, ToolSource};
+use toolnexus_core::{Error, ToolSource};
 
 use super::{Kind, Wired, Wiring};
 use crate::ToolkitBuilder;
-use crate::toolkit::Member;
 
 impl ToolkitBuilder {
     /// Switches the built-ins on or off, or takes a [`BuiltinsConfig`]. They are on by default.
@@ -26,7 +25,11 @@ impl ToolkitBuilder {
 }
 
 pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Error> {
-    let section = wired.builtins_section.take();
+    let section = wired
+        .sections
+        .iter()
+        .find(|section| section.key == "builtins")
+        .map(|section| section.value.clone());
     let asks_for_them = section
         .as_ref()
         .is_some_and(|section| *section == true || section["enabled"] == true);
@@ -36,12 +39,7 @@ pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Err
         section.unwrap_or(true.into())
     };
     // Going on without it would leave on what the user meant to switch off.
-    let invalid = |error| {
-        Error::new(
-            ErrorKind::InvalidConfig,
-            format!("`builtins` in the config: {error}"),
-        )
-    };
+    let invalid = |error| Error::invalid_config(format!("`builtins` in the config: {error}"));
     let config = wiring
         .builtins
         .clone()
@@ -54,8 +52,6 @@ pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Err
     );
     // A root that is missing is the caller's own mistake.
     source.tools().await?;
-    let mut member = Member::new(source, Kind::Builtins);
-    member.version = Some(section.to_string());
-    wired.members.push(member);
+    wired.add(source, Kind::Builtins, Some(section.to_string()));
     Ok(wired)
 }

@@ -6,7 +6,6 @@ use toolnexus_mcp::{ConfigInput, McpConfig, McpOptions};
 
 use super::{Kind, Wired};
 use crate::ToolkitBuilder;
-use crate::toolkit::Member;
 
 type Change = Box<dyn FnOnce(McpOptions) -> McpOptions + Send>;
 
@@ -61,11 +60,9 @@ pub(super) async fn wire(settings: &Settings, mut wired: Wired) -> Result<Wired,
     }
     for server in config.sources(&settings.options) {
         let version = Some(server.fingerprint());
-        let mut member = Member::new(server, Kind::Server);
-        member.version = version;
-        wired.members.push(member);
+        wired.add(server, Kind::Server, version);
     }
     wired.notices.extend_from_slice(config.notices());
-    wired.builtins_section = config.section("builtins").cloned();
+    wired.sections = config.sections(&settings.options);
     Ok(wired)
 }

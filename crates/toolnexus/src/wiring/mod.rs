@@ -1,21 +1,27 @@
 //! The one place that names the concrete sources, and knows which are compiled in.
 
+#[cfg(feature = "a2a")]
+mod agents;
 #[cfg(feature = "builtins")]
 mod builtins;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[cfg(feature = "skills")]
 mod skills;
+mod wired;
 
 use std::path::PathBuf;
 
-use toolnexus_core::{Error, Notice};
+use toolnexus_core::Error;
 
-use crate::toolkit::Member;
+pub(crate) use self::wired::Wired;
 
 pub(crate) mod crates {
+    #[cfg(feature = "a2a")]
+    pub use toolnexus_a2a as a2a;
     #[cfg(feature = "builtins")]
     pub use toolnexus_builtins as builtins;
+    pub use toolnexus_llm as llm;
     #[cfg(feature = "mcp")]
     pub use toolnexus_mcp as mcp;
     #[cfg(feature = "skills")]
@@ -24,14 +30,13 @@ pub(crate) mod crates {
 
 /// The kinds of source, in order of precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(
-    not(all(feature = "skills", feature = "builtins")),
-    expect(dead_code, reason = "some are not compiled in")
-)]
 pub(crate) enum Kind {
     /// It knows its names by their prefix, and can say why one of them is missing.
     Server,
+    #[cfg(feature = "skills")]
     Skills,
+    #[cfg(feature = "a2a")]
+    Agent,
     /// The only kind that has no limit of its own on loading.
     Custom,
     Extra,
@@ -45,6 +50,8 @@ pub(crate) struct Wiring {
     mcp: mcp::Settings,
     #[cfg(feature = "skills")]
     skills: toolnexus_skills::SkillsConfig,
+    #[cfg(feature = "a2a")]
+    agents: Vec<toolnexus_a2a::AgentConfig>,
     #[cfg(feature = "builtins")]
     builtins: toolnexus_builtins::BuiltinsConfig,
     #[cfg(feature = "builtins")]
@@ -52,16 +59,6 @@ pub(crate) struct Wiring {
     /// The folders of skills, whose files a model is told to read.
     #[cfg(any(feature = "skills", feature = "builtins"))]
     readable: Vec<PathBuf>,
-}
-
-/// The sources that the wiring makes, none of which has started.
-#[derive(Default)]
-pub(crate) struct Wired {
-    pub(crate) members: Vec<Member>,
-    pub(crate) notices: Vec<Notice>,
-    /// The `builtins` key of the configs.
-    #[cfg(any(feature = "mcp", feature = "builtins"))]
-    builtins_section: Option<serde_json::Value>,
 }
 
 impl Wiring {
@@ -82,6 +79,8 @@ impl Wiring {
         let wired = mcp::wire(&self.mcp, wired).await?;
         #[cfg(feature = "skills")]
         let wired = skills::wire(&self.skills, wired);
+        #[cfg(feature = "a2a")]
+        let wired = agents::wire(&self.agents, wired);
         #[cfg(feature = "builtins")]
         let wired = builtins::wire(self, wired).await?;
         Ok(wired)
@@ -107,7 +106,7 @@ impl Wiring {
 pub(crate) use self::skills::searchable as skills;
 
 #[cfg(not(feature = "skills"))]
-pub(crate) async fn skills(_: &[std::sync::Arc<Member>]) -> Vec<crate::Hit> {
+pub(crate) async fn skills(_: &[std::sync::Arc<crate::toolkit::Member>]) -> Vec<crate::Hit> {
     Vec::new()
 }
 

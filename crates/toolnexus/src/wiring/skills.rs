@@ -54,9 +54,7 @@ impl ToolkitBuilder {
 
 pub(super) fn wire(config: &SkillsConfig, mut wired: Wired) -> Wired {
     if !config.is_empty() {
-        wired
-            .members
-            .push(Member::new(SkillsSource::new(config.clone()), Kind::Skills));
+        wired.add(SkillsSource::new(config.clone()), Kind::Skills, None);
     }
     wired
 }

@@ -1,6 +1,7 @@
 //! The toolkit over real sources.
 #![cfg(test)]
 
+mod agents;
 mod calls;
 mod discovery;
 mod filters;

@@ -1,6 +1,6 @@
 //! An entry with its variables expanded and its program found: all that it takes to connect.
 
-mod expander;
+mod environment;
 mod local;
 mod remote;
 
@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
+use toolnexus_io::expander::Expander;
 use toolnexus_io::secrets::Secrets;
 use url::Url;
 
-use self::expander::Expander;
 pub(super) use self::local::Program;
 pub(super) use self::remote::Address;
 use super::{McpOptions, digest::digest};
@@ -42,7 +42,8 @@ impl Launch {
         entry: &Entry,
         options: &McpOptions,
     ) -> Result<Self, Problem> {
-        let mut expander = Expander::new(&config.variables, &options.variables);
+        let mut expander = Expander::new(&config.variables);
+        expander.define(&options.variables);
         let launch = Self::expand(&mut expander, config, entry, options);
         launch.map_err(|problem| expander.secrets.hide(problem))
     }
@@ -53,7 +54,7 @@ impl Launch {
         entry: &Entry,
         options: &McpOptions,
     ) -> Result<Self, Problem> {
-        let env = expander.environment(entry)?;
+        let env = environment::read(entry, expander)?;
         let target = match &entry.endpoint {
             Endpoint::Local(local) => {
                 Target::Local(Program::new(local, env, options, expander)?.started_by(config)?)

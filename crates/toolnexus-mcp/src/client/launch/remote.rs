@@ -22,17 +22,12 @@ pub(in crate::client) struct Address {
 
 impl Address {
     pub(super) fn new(remote: &Remote, expander: &mut Expander) -> Result<Self, Problem> {
-        let url = http::parse_url(&expander.text("url", &remote.url)?);
-        let url = url.ok_or("`url` must be a URL that starts with http:// or https://")?;
-        url.query_pairs()
-            .for_each(|(name, value)| expander.secrets.note(&name, &value));
-
-        let mut headers = HashMap::new();
-        for (name, value) in &remote.headers {
-            let value = expander.text(&format!("headers.{name}"), value)?;
-            expander.secrets.note(name, &value);
-            headers.extend([header(name, &value)?]);
-        }
+        let url = expander.url("url", &remote.url)?;
+        let headers = expander.headers(&remote.headers)?;
+        let mut headers: HashMap<_, _> = headers
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
         for (name, variable) in &remote.env_headers {
             headers.extend(
                 expander

@@ -1,20 +1,17 @@
 use std::sync::Arc;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
-use toolnexus_core::{
-    Changes, Error, ErrorKind, Library, Report, SourceId, Tool, ToolSource, async_trait,
-};
 
-use crate::availability::invalid;
+use crate::{Changes, Error, ErrorKind, Library, Report, SourceId, Tool, ToolSource, async_trait};
 
 /// Chooses tools by name or glob, such as `github_*`. The default keeps all.
 ///
 /// ```
-/// use toolnexus::ToolFilter;
+/// use toolnexus_core::ToolFilter;
 ///
 /// let filter = ToolFilter::default().include(["git_*"])?.exclude(["git_push"])?;
 /// assert!(filter.allows("git_log") && !filter.allows("git_push") && !filter.allows("bash"));
-/// # Ok::<(), toolnexus::Error>(())
+/// # Ok::<(), toolnexus_core::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct ToolFilter {
@@ -61,7 +58,7 @@ impl ToolFilter {
 
     /// Any source, with only the tools that this keeps, however its list changes.
     ///
-    /// For a toolkit, take a [`view`](crate::Toolkit::view): that filters its search too.
+    /// For a toolkit, take a `view`: that filters its search too.
     pub fn apply<S: ToolSource>(self, source: S) -> Filtered<S> {
         Filtered {
             source,
@@ -74,7 +71,7 @@ impl ToolFilter {
         match included.find(|pattern| {
             self.exclude.written.contains(pattern) || self.exclude.set.is_match(pattern)
         }) {
-            Some(pattern) => Err(invalid(format!(
+            Some(pattern) => Err(Error::invalid_config(format!(
                 "`{pattern}` is both included and excluded"
             ))),
             None => Ok(self),
@@ -84,7 +81,7 @@ impl ToolFilter {
 
 impl Patterns {
     fn add(&mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Result<(), Error> {
-        let bad = |error: globset::Error| invalid(error.to_string());
+        let bad = |error: globset::Error| Error::invalid_config(error.to_string());
         self.written.extend(patterns.into_iter().map(Into::into));
         let mut set = GlobSetBuilder::new();
         for pattern in &self.written {

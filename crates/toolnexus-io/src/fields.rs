@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 /// What is wrong with a field. It names the field and never quotes its value.
-pub(crate) type Problem = String;
+pub type Problem = String;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -14,11 +14,12 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// Letter case, `_` and `-` do not count, so `disabledTools` also finds `disabled_tools`.
 /// A `null` is the same as no field.
 #[derive(Clone, Copy)]
-pub(super) struct Fields<'a>(pub(super) &'a Map<String, Value>);
+#[expect(missing_debug_implementations, reason = "values may be secrets")]
+pub struct Fields<'a>(pub &'a Map<String, Value>);
 
 impl<'a> Fields<'a> {
     /// The field as the user spelled it, and its value.
-    pub(super) fn find(self, names: &[&str]) -> Option<(&'a str, &'a Value)> {
+    pub fn find(self, names: &[&str]) -> Option<(&'a str, &'a Value)> {
         let mut found = names.iter().flat_map(|name| {
             let is_it =
                 move |(key, value): &(&String, &Value)| is_same(key, name) && !value.is_null();
@@ -28,7 +29,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Reads a field with `read`, which gives `None` for a value that is not what is `expected`.
-    pub(super) fn get<T>(
+    pub fn get<T>(
         self,
         names: &[&str],
         expected: &str,
@@ -38,24 +39,28 @@ impl<'a> Fields<'a> {
         self.find(names).map(read).transpose()
     }
 
-    pub(super) fn text(self, names: &[&str]) -> Result<Option<String>, Problem> {
+    /// Text, or a number or a boolean as text.
+    pub fn text(self, names: &[&str]) -> Result<Option<String>, Problem> {
         self.get(names, "text", as_text)
     }
 
-    pub(super) fn flag(self, names: &[&str]) -> Result<Option<bool>, Problem> {
+    /// A boolean, in quotes or not.
+    pub fn flag(self, names: &[&str]) -> Result<Option<bool>, Problem> {
         self.get(names, "true or false", as_flag)
     }
 
-    pub(super) fn list(self, names: &[&str]) -> Result<Option<Vec<String>>, Problem> {
+    /// A list of texts.
+    pub fn list(self, names: &[&str]) -> Result<Option<Vec<String>>, Problem> {
         self.get(names, "a list of texts", as_list)
     }
 
-    pub(super) fn object(self, names: &[&str]) -> Result<Option<Fields<'a>>, Problem> {
+    /// The fields of an inner object.
+    pub fn object(self, names: &[&str]) -> Result<Option<Fields<'a>>, Problem> {
         self.get(names, "an object", |value| value.as_object().map(Fields))
     }
 
     /// The pairs of every one of `names`. A pair whose value is `null` is left out.
-    pub(super) fn pairs(self, names: &[&str]) -> Result<Vec<(String, String)>, Problem> {
+    pub fn pairs(self, names: &[&str]) -> Result<Vec<(String, String)>, Problem> {
         let mut pairs = Vec::new();
         for (field, value) in names.iter().filter_map(|name| self.find(&[name])) {
             let expected = || format!("`{field}` must be an object of names and values");
@@ -70,15 +75,42 @@ impl<'a> Fields<'a> {
         Ok(pairs)
     }
 
+    /// Whether `enabled` or `disabled` switches the entry off. That counts even if the other is bad.
+    pub fn is_off(self) -> Result<bool, Problem> {
+        let (disabled, enabled) = (self.flag(&["disabled"]), self.flag(&["enabled"]));
+        if disabled == Ok(Some(true)) || enabled == Ok(Some(false)) {
+            return Ok(true);
+        }
+        disabled.and(enabled).map(|_| false)
+    }
+
     /// A time in the unit that ends its name. With none: seconds below 1,000, else milliseconds.
-    pub(super) fn time(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
+    pub fn time(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
         let key = self.find(names).map(|(key, _)| key.to_ascii_lowercase());
         let key = key.unwrap_or_default();
+        self.duration(names, |number| {
+            key.ends_with("ms") || !key.ends_with("sec") && number >= 1000.0
+        })
+    }
+
+    /// A time in milliseconds.
+    pub fn millis(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
+        self.duration(names, |_| true)
+    }
+
+    fn duration(
+        self,
+        names: &[&str],
+        is_millis: impl FnOnce(f64) -> bool,
+    ) -> Result<Option<Duration>, Problem> {
         self.get(names, "a number above zero", |value| {
             let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
             let number = number.filter(|&number| number > 0.0)?;
-            let is_millis = key.ends_with("ms") || !key.ends_with("sec") && number >= 1000.0;
-            let seconds = if is_millis { number / 1000.0 } else { number };
+            let seconds = if is_millis(number) {
+                number / 1000.0
+            } else {
+                number
+            };
             Some(
                 Duration::try_from_secs_f64(seconds)
                     .map_or(MAX_TIMEOUT, |time| time.min(MAX_TIMEOUT)),
@@ -87,7 +119,8 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) fn is_same(a: &str, b: &str) -> bool {
+/// Whether two names differ only in letter case, `_` and `-`.
+pub fn is_same(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         let kept = name.bytes().filter(|byte| !b"_-".contains(byte));
         kept.map(|byte| byte.to_ascii_lowercase())
@@ -95,7 +128,8 @@ pub(super) fn is_same(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
-pub(super) fn as_text(value: &Value) -> Option<String> {
+/// Text, or a number or a boolean as text.
+pub fn as_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
@@ -103,10 +137,12 @@ pub(super) fn as_text(value: &Value) -> Option<String> {
     }
 }
 
-pub(super) fn as_flag(value: &Value) -> Option<bool> {
+/// A boolean, in quotes or not.
+pub fn as_flag(value: &Value) -> Option<bool> {
     as_text(value)?.to_ascii_lowercase().parse().ok()
 }
 
-pub(super) fn as_list(value: &Value) -> Option<Vec<String>> {
+/// A list of texts.
+pub fn as_list(value: &Value) -> Option<Vec<String>> {
     value.as_array()?.iter().map(as_text).collect()
 }

@@ -1,0 +1,199 @@
+//! One call: send the task, follow it to its end, and take its questions to a person.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+use toolnexus_core::{CancellationToken, Context, Error, ErrorKind, Progress, ToolResult};
+
+use crate::agent::{Agent, Fault, Updates};
+use crate::protocol::{Method, Outgoing, State, Update};
+use crate::question;
+use crate::task::Task;
+
+/// How long a stream may be silent before we poll, and how long polls may fail.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a call that was stopped waits to learn its task's id, and then for the cancellation.
+const GRACE: Duration = Duration::from_secs(3);
+/// A pause between polls is this share of the time so far, and so is the delay that it adds.
+const PAUSE_DIVISOR: u32 = 5;
+const MIN_PAUSE: Duration = Duration::from_millis(5);
+
+pub(crate) struct Delegation {
+    agent: Arc<Agent>,
+    cx: Context,
+    task: Task,
+    /// The rest of the reply to our last message. It is kept here so that it outlasts a stop.
+    reply: Option<Updates>,
+    reports: u32,
+}
+
+impl Delegation {
+    pub(crate) fn new(agent: Arc<Agent>, cx: Context) -> Self {
+        Self {
+            agent,
+            cx,
+            task: Task::default(),
+            reply: None,
+            reports: 0,
+        }
+    }
+
+    /// However it ends, it leaves no task running that it can name.
+    pub(crate) async fn run(
+        mut self,
+        first: Outgoing,
+        stop: CancellationToken,
+    ) -> Result<ToolResult, Error> {
+        if stop.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        self.send(&first);
+        let outcome = stop.run_until_cancelled(self.converse()).await;
+        if outcome.is_none() && self.task.id.is_none() {
+            drop(timeout(GRACE, self.listen_once()).await);
+        }
+        if let Some(id) = self
+            .task
+            .id
+            .as_ref()
+            .filter(|_| !self.task.state().is_final())
+            && let Err(fault) = self.agent.about_task(Method::Cancel, id, GRACE).await
+        {
+            let cause = self
+                .agent
+                .outcome(fault)
+                .unwrap_or_else(ToolResult::from)
+                .output();
+            tracing::warn!(task = id, cause, "the remote task was not cancelled");
+        }
+        outcome.unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    async fn converse(&mut self) -> Result<ToolResult, Error> {
+        loop {
+            if let Err(fault) = self.follow().await {
+                return self.agent.outcome(fault);
+            }
+            let (name, state, words) = (
+                self.agent.name.clone(),
+                self.task.state(),
+                self.task.words(),
+            );
+            if state.is_final() {
+                return Ok(self.task.result(&name));
+            }
+            if !self.cx.can_ask() {
+                let message = format!(
+                    "{name} needs an answer, and nobody is there to give it. Put it into a new `task`. It said: {words}"
+                );
+                return Err(Error::new(ErrorKind::CannotAsk, message));
+            }
+            let answer = self.cx.ask(question::request(&name, state, &words)).await?;
+            if !answer.is_ok() {
+                let reason = answer.reason().unwrap_or_default();
+                return Ok(ToolResult::error(format!(
+                    "{name} got no answer ({reason}), so its task was cancelled. It said: {words}"
+                )));
+            }
+            self.task.resume();
+            match state {
+                // After a sign-in, an agent may go on by itself.
+                State::AuthRequired if self.poll().await.is_ok() && !self.task.still_waits() => {}
+                State::AuthRequired => self.answer(question::go_on()),
+                _ => self.answer(question::reply(&answer)),
+            }
+        }
+    }
+
+    fn answer(&mut self, content: Value) {
+        self.send(&Outgoing {
+            content,
+            skill: None,
+            context_id: self.task.context_id.clone(),
+            task_id: self.task.id.clone(),
+        });
+    }
+
+    fn send(&mut self, message: &Outgoing) {
+        self.reply = Some(Arc::clone(&self.agent).send(message));
+    }
+
+    /// Until the task has ended or has a question: by the reply while that lasts, then by polls.
+    async fn follow(&mut self) -> Result<(), Fault> {
+        let (began, mut failing_since) = (Instant::now(), None);
+        while self.task.state() == State::Working && self.reply.is_some() {
+            self.listen_once().await?;
+        }
+        self.reply = None;
+        while self.task.state() == State::Working {
+            sleep(
+                (began.elapsed() / PAUSE_DIVISOR)
+                    .min(self.agent.poll_every)
+                    .max(MIN_PAUSE),
+            )
+            .await;
+            match self.poll().await {
+                Ok(()) => failing_since = None,
+                Err(fault)
+                    if fault.is_transient()
+                        && failing_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the next update of the reply, or lets the reply go if it has no more.
+    async fn listen_once(&mut self) -> Result<(), Fault> {
+        let Some(reply) = &mut self.reply else {
+            return Ok(());
+        };
+        // Polls cannot stand in for a reply that is yet to name the task, or to confirm our answer.
+        let can_poll = self.task.id.is_some() && !self.task.still_waits();
+        let next = timeout(
+            if can_poll { PATIENCE } else { Duration::MAX },
+            reply.next(),
+        )
+        .await;
+        let fault = match next.ok().flatten() {
+            Some(Ok(update)) => {
+                self.apply(update);
+                return Ok(());
+            }
+            Some(Err(fault)) => Some(fault),
+            None => None,
+        };
+        self.reply = None;
+        match fault {
+            Some(fault) if !fault.is_transient() => Err(fault),
+            _ if can_poll || self.task.complete_if_direct() => Ok(()),
+            Some(fault) => Err(fault),
+            None if self.task.id.is_some() => Ok(()),
+            None => Err(io::Error::other("its reply ended before it named a task").into()),
+        }
+    }
+
+    async fn poll(&mut self) -> Result<(), Fault> {
+        let id = self.task.id.as_deref().unwrap_or_default();
+        let update = self.agent.about_task(Method::Get, id, PATIENCE).await?;
+        self.apply(update);
+        Ok(())
+    }
+
+    fn apply(&mut self, update: Update) {
+        if self.task.apply(update) && self.task.id.is_some() && self.task.state() == State::Working
+        {
+            self.reports = self.reports.saturating_add(1);
+            let words = Some(self.task.words()).filter(|words| !words.is_empty());
+            self.cx.progress(
+                words
+                    .into_iter()
+                    .fold(Progress::new(self.reports.into()), Progress::with_message),
+            );
+        }
+    }
+}
