@@ -11,7 +11,7 @@ struct Consumer {
     not_compiled: &'static [&'static str],
 }
 
-const CONSUMERS: [Consumer; 4] = [
+const CONSUMERS: [Consumer; 6] = [
     Consumer {
         name: "mcp_and_skills",
         dependency: "toolnexus",
@@ -34,7 +34,25 @@ const CONSUMERS: [Consumer; 4] = [
         name: "core_alone",
         dependency: "toolnexus-core",
         features: &[],
-        not_compiled: &["toolnexus", "toolnexus-io", "rmcp", "reqwest"],
+        not_compiled: &[
+            "toolnexus",
+            "toolnexus-io",
+            "toolnexus-macros",
+            "rmcp",
+            "reqwest",
+        ],
+    },
+    Consumer {
+        name: "macros",
+        dependency: "toolnexus",
+        features: &["macros"],
+        not_compiled: &["rmcp", "reqwest"],
+    },
+    Consumer {
+        name: "macros",
+        dependency: "toolnexus-core",
+        features: &["macros"],
+        not_compiled: &["toolnexus"],
     },
 ];
 
@@ -60,13 +78,14 @@ pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
     {
         let _inside = sh.push_dir(sh.create_dir(outside.path().join(name))?);
         let path = root.join("crates").join(dependency);
+        let key = if name == "macros" { "ours" } else { dependency };
         sh.write_file(
             "Cargo.toml",
             format!(
                 r#"package = {{ name = "{name}", edition = "2024" }}
             profile.dev.package."*".debug = false
             [dependencies]
-            {dependency} = {{ path = {path:?}, features = {features:?} }}
+            {key} = {{ package = "{dependency}", path = {path:?}, features = {features:?} }}
             serde_json = "1"
             tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}"#
             ),
@@ -89,6 +108,40 @@ pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
         for package in not_compiled {
             ensure!(!has(package), "{name} compiles {package}");
         }
+        if name == "macros" {
+            check_misuse(sh)?;
+        }
     }
+    Ok(())
+}
+
+/// Inside a consumer that has the macros.
+fn check_misuse(sh: &Shell) -> anyhow::Result<()> {
+    let source = sh.read_file(xtask::root().join("xtask/consumers/misuse.rs"))?;
+    sh.write_file("src/main.rs", &source)?;
+    let output = cmd!(sh, "cargo build --quiet --message-format short")
+        .ignore_status()
+        .read_stderr()?;
+    let mut errors = Vec::from_iter(
+        output
+            .lines()
+            .filter(|line| line.starts_with("src/main.rs") && line.contains(": error")),
+    );
+    for (line, number) in source.lines().zip(2..) {
+        let Some(expected) = line.trim().strip_prefix("// error: ") else {
+            continue;
+        };
+        let found = errors.extract_if(.., |error| {
+            error.starts_with(&format!("src/main.rs:{number}:")) && error.contains(expected)
+        });
+        ensure!(
+            found.count() > 0,
+            "line {number} of misuse.rs must give `{expected}`:\n{output}"
+        );
+    }
+    ensure!(
+        errors.is_empty(),
+        "misuse.rs gives other errors too: {errors:#?}"
+    );
     Ok(())
 }

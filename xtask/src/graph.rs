@@ -89,7 +89,9 @@ fn check_package(sh: &Shell, package: &Value) -> anyhow::Result<()> {
 /// The star: the CLI, then the facade, then each crate, then core and io.
 fn may_depend(name: &str, dependency: &str) -> bool {
     match name {
-        "toolnexus-core" | "toolnexus-io" => false,
+        "toolnexus-io" | "toolnexus-macros" => false,
+        // So that the attributes come with the crate that their code calls.
+        "toolnexus-core" => dependency == "toolnexus-macros",
         "toolnexus-cli" => ["toolnexus", "toolnexus-io"].contains(&dependency),
         "toolnexus" => dependency.starts_with("toolnexus-") && dependency != "toolnexus-cli",
         _ => ["toolnexus-core", "toolnexus-io"].contains(&dependency),

@@ -64,12 +64,28 @@ pub fn catalogs(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<Value>>> {
     Ok(catalogs)
 }
 
-/// The README's code is compiled as a doctest.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+/// An OpenAPI document in JSON or YAML, by the parser alone.
+pub fn parse_document(text: &str) -> anyhow::Result<Value> {
+    Ok(match text.starts_with('{') {
+        true => serde_json::from_str(text)?,
+        false => {
+            serde_saphyr::from_str_with_options(text, serde_saphyr::options! { budget: None })?
+        }
+    })
+}
 
-/// So is the manual's.
+/// The code in the README and the manual is compiled as doctests.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/llm.md")]
-struct Manual;
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+
+    pages!(agents availability builtins functions http llm mcp scripts serving skills);
+}

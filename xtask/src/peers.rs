@@ -90,9 +90,18 @@ fn once(
 
 pub(crate) fn lint(sh: &Shell) -> anyhow::Result<()> {
     let cache = xtask::target("mypy");
-    cmd!(sh, "ruff check --no-cache xtask/peers").run()?;
-    cmd!(sh, "ruff format --check --no-cache xtask/peers").run()?;
-    cmd!(sh, "mypy --strict --cache-dir {cache} xtask/peers/python").run()?;
+    let shipped = ["crates/toolnexus-scripts/src", "fixtures/scripts"];
+    cmd!(sh, "ruff check --no-cache xtask/peers {shipped...}").run()?;
+    cmd!(
+        sh,
+        "ruff format --check --no-cache xtask/peers {shipped...}"
+    )
+    .run()?;
+    cmd!(
+        sh,
+        "mypy --strict --cache-dir {cache} xtask/peers/python {shipped...}"
+    )
+    .run()?;
     let old = peer("a2a-old/bin/python");
     Ok(cmd!(
         sh,

@@ -40,6 +40,8 @@ impl Cli {
             configs,
             skill_dirs,
             agents,
+            documents,
+            script_dirs,
             switches,
             ..
         } = &cli.sources;
@@ -48,6 +50,8 @@ impl Cli {
             ("--config", configs.len()),
             ("--skills", skill_dirs.len()),
             ("--agent", agents.len()),
+            ("--openapi", documents.len()),
+            ("--scripts", script_dirs.len()),
             ("--tools", switches.len()),
         ] {
             let words = std::env::args_os().take_while(|word| word != "--");
@@ -166,6 +170,15 @@ pub(crate) struct Sources {
     /// An A2A agent: its base URL, or the URL of its card. May repeat
     #[arg(long = "agent", value_name = "URL", global = true)]
     pub(crate) agents: Vec<String>,
+    /// An OpenAPI document. May repeat. For credentials, use the `openapi` key of a config
+    #[arg(long = "openapi", value_name = "FILE|URL", global = true)]
+    pub(crate) documents: Vec<PathBuf>,
+    /// Where the calls of each --openapi go, whatever servers it names
+    #[arg(long, value_name = "URL", global = true, requires = "documents")]
+    pub(crate) openapi_base_url: Option<String>,
+    /// A folder of tagged R and Python functions. May repeat
+    #[arg(long = "scripts", value_name = "DIR", global = true)]
+    pub(crate) script_dirs: Vec<PathBuf>,
     /// Leave out the built-in tools
     #[arg(long, global = true)]
     pub(crate) no_builtins: bool,

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use toolnexus::builtins::{BuiltinsConfig, Sandbox};
+use toolnexus::http::OpenApiConfig;
 use toolnexus::llm::OpenAiEmbedder;
 use toolnexus::mcp::{FileTokenStore, McpOptions};
 use toolnexus::{Report, Scope, Status, Switches, Toolkit, ToolkitBuilder};
@@ -33,6 +34,20 @@ impl Sources {
             .skill_dirs
             .iter()
             .fold(builder, ToolkitBuilder::skills_dir);
+        let builder = self
+            .script_dirs
+            .iter()
+            .fold(builder, ToolkitBuilder::scripts_dir);
+        let document = |place| {
+            self.openapi_base_url
+                .iter()
+                .fold(OpenApiConfig::new(place), OpenApiConfig::base_url)
+        };
+        let builder = self
+            .documents
+            .iter()
+            .map(document)
+            .fold(builder, ToolkitBuilder::openapi);
         let builder = scope_files().fold(builder, |builder, (scope, file)| {
             builder.scope_file(scope, file)
         });

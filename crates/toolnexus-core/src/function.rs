@@ -58,7 +58,8 @@ impl FnTool {
     ) -> Self {
         let function = Arc::new(function);
         Self {
-            spec: ToolSpec::new(name, description).with_input_schema(schema_for::<F::Args>()),
+            spec: ToolSpec::new(name, description)
+                .with_input_schema(schema_for::<F::Args>(schema_settings())),
             function: Arc::new(move |name, args, cx| {
                 let args = serde_path_to_error::deserialize(Value::Object(args))
                     .map_err(|problem| Error::invalid_arguments(name, problem))?;
@@ -106,14 +107,16 @@ impl fmt::Debug for FnTool {
     }
 }
 
-/// The schema as a model should see it: in one piece, and with nothing that is only about Rust.
-fn schema_for<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| {
-            settings.inline_subschemas = true;
-            settings.meta_schema = None;
-        })
-        .with_transform(without_rust_formats());
+/// Schemas as a model should see them: in one piece, and with nothing that is only about Rust.
+pub(crate) fn schema_settings() -> SchemaSettings {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    settings.with_transform(without_rust_formats())
+}
+
+pub(crate) fn schema_for<T: JsonSchema>(settings: SchemaSettings) -> Value {
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.to_value()

@@ -8,6 +8,8 @@
 //!   step by step through a [`Handler`].
 //! - [`Guards`] stand around every such call, and [`Bounded`] fits results into a model's context.
 
+#[cfg(feature = "macros")]
+mod annotated;
 mod ask;
 mod bounded;
 mod changes;
@@ -40,7 +42,11 @@ mod tool_filter;
 
 pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;
+#[cfg(feature = "macros")]
+pub use toolnexus_macros::{tool, tools};
 
+#[cfg(feature = "macros")]
+pub use crate::annotated::{__private, Annotated};
 pub use crate::ask::{Answer, Request, RequestKind};
 pub use crate::bounded::Bounded;
 pub use crate::changes::{ChangeNotifier, Changes};

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use crate::section::is_comment;
+
 /// What is wrong with a field. It names the field and never quotes its value.
 pub type Problem = String;
 
@@ -73,6 +75,22 @@ impl<'a> Fields<'a> {
             }
         }
         Ok(pairs)
+    }
+
+    /// Refuses a field that is none of `names`, and no comment.
+    pub fn only(self, names: &[&str]) -> Result<(), Problem> {
+        let is_known = |key: &str| names.iter().any(|name| is_same(key, name));
+        match self
+            .0
+            .iter()
+            .find(|(key, value)| !is_known(key) && !is_comment(key, value))
+        {
+            Some((key, _)) => Err(format!(
+                "`{key}` is not a field; there are {}",
+                names.join(", ")
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Whether `enabled` or `disabled` switches the entry off. That counts even if the other is bad.

@@ -20,8 +20,8 @@ const CANCEL_GRACE: Duration = Duration::from_millis(250);
 /// Says what goes into a [`Toolkit`]. Every option may be left out, and most may be repeated.
 ///
 /// Where two tools have one name, the first wins, in this order: MCP servers in the order of their
-/// configs, skills, agents, OpenAPI documents, scripts, custom sources, extra tools, built-ins. The [report](Toolkit::report) names
-/// each loser.
+/// configs, skills, agents, OpenAPI documents, scripts, custom sources, extra tools, built-ins. The
+/// [report](Toolkit::report) names each loser.
 #[derive(Default)]
 #[must_use = "a builder does nothing until `build` is awaited"]
 pub struct ToolkitBuilder {

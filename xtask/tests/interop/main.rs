@@ -9,9 +9,11 @@ mod conformance_fixture;
 mod desktop;
 mod llama;
 mod oauth;
+mod openapi;
 mod providers;
 mod python;
 mod replicas;
+mod scripts;
 mod typescript;
 
 use std::path::{Path, PathBuf};

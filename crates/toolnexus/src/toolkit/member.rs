@@ -38,7 +38,10 @@ struct Listing {
 
 impl Member {
     pub(crate) fn new(source: impl ToolSource + 'static, kind: Kind) -> Self {
-        let source = Arc::new(source);
+        Self::shared(Arc::new(source), kind)
+    }
+
+    pub(crate) fn shared(source: Arc<impl ToolSource + 'static>, kind: Kind) -> Self {
         Self {
             concrete: source.clone(),
             source,

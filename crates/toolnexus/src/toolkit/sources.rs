@@ -64,9 +64,9 @@ impl Toolkit {
         Ok(())
     }
 
-    /// Reads the scope files, the configs and the skills again. Only a server whose entry has
-    /// changed restarts, and it joins when it has connected. An agent is fetched again if its entry
-    /// has changed, or if it had failed.
+    /// Reads the scope files, configs, skills, OpenAPI documents and scripts again. Only a server
+    /// whose entry has changed restarts, and it joins when it has connected. An agent is fetched again
+    /// if its entry has changed, or if it had failed.
     ///
     /// # Errors
     ///
@@ -79,8 +79,8 @@ impl Toolkit {
 
     /// The source with this id, as the type that it has.
     ///
-    /// An MCP server is an `McpSource`, which can sign in, and `skills` is a `SkillsSource`, which
-    /// has the inventory.
+    /// An MCP server is an `McpSource`, which can sign in. `skills` is a `SkillsSource`, which has
+    /// the inventory, and `scripts` a `ScriptRegistry`.
     pub fn source<S: ToolSource + 'static>(&self, id: &str) -> Option<Arc<S>> {
         let member = self
             .shared()

@@ -2,10 +2,16 @@
 
 #[cfg(feature = "a2a")]
 mod agents;
+#[cfg(feature = "macros")]
+mod annotated;
 #[cfg(feature = "builtins")]
 mod builtins;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "http")]
+mod openapi;
+#[cfg(feature = "scripts")]
+mod scripts;
 #[cfg(feature = "skills")]
 mod skills;
 mod wired;
@@ -21,9 +27,13 @@ pub(crate) mod crates {
     pub use toolnexus_a2a as a2a;
     #[cfg(feature = "builtins")]
     pub use toolnexus_builtins as builtins;
+    #[cfg(feature = "http")]
+    pub use toolnexus_http as http;
     pub use toolnexus_llm as llm;
     #[cfg(feature = "mcp")]
     pub use toolnexus_mcp as mcp;
+    #[cfg(feature = "scripts")]
+    pub use toolnexus_scripts as scripts;
     #[cfg(feature = "skills")]
     pub use toolnexus_skills as skills;
 }
@@ -37,9 +47,14 @@ pub(crate) enum Kind {
     Skills,
     #[cfg(feature = "a2a")]
     Agent,
+    #[cfg(feature = "http")]
+    Http,
+    #[cfg(feature = "scripts")]
+    Scripts,
     /// The only kind that has no limit of its own on loading.
     Custom,
     Extra,
+    #[cfg(feature = "builtins")]
     Builtins,
 }
 
@@ -52,6 +67,10 @@ pub(crate) struct Wiring {
     skills: toolnexus_skills::SkillsConfig,
     #[cfg(feature = "a2a")]
     agents: Vec<toolnexus_a2a::AgentConfig>,
+    #[cfg(feature = "http")]
+    documents: Vec<toolnexus_http::OpenApiConfig>,
+    #[cfg(feature = "scripts")]
+    scripts: scripts::Settings,
     #[cfg(feature = "builtins")]
     builtins: toolnexus_builtins::BuiltinsConfig,
     #[cfg(feature = "builtins")]
@@ -81,6 +100,10 @@ impl Wiring {
         let wired = skills::wire(&self.skills, wired);
         #[cfg(feature = "a2a")]
         let wired = agents::wire(&self.agents, wired);
+        #[cfg(feature = "http")]
+        let wired = openapi::wire(&self.documents, wired);
+        #[cfg(feature = "scripts")]
+        let wired = scripts::wire(&self.scripts, wired);
         #[cfg(feature = "builtins")]
         let wired = builtins::wire(self, wired).await?;
         Ok(wired)

@@ -9,7 +9,12 @@ pub(crate) struct Wired {
     pub(crate) members: Vec<Member>,
     pub(crate) notices: Vec<Notice>,
     /// The keys of the MCP configs that are about other sources.
-    #[cfg(any(feature = "a2a", feature = "builtins", feature = "mcp"))]
+    #[cfg(any(
+        feature = "a2a",
+        feature = "builtins",
+        feature = "http",
+        feature = "mcp"
+    ))]
     pub(super) sections: Vec<toolnexus_io::section::Section>,
 }
 
@@ -37,7 +42,7 @@ impl Wired {
     }
 
     /// Reads each named entry under `key`, in every config.
-    #[cfg(any(feature = "a2a"))]
+    #[cfg(any(feature = "a2a", feature = "http"))]
     pub(super) fn entries<T>(
         &mut self,
         key: &str,

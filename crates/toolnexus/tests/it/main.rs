@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agents;
+mod apis_and_scripts;
 mod calls;
 mod discovery;
 mod filters;

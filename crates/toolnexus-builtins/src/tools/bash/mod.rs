@@ -1,7 +1,7 @@
 mod jobs;
-mod output;
 mod shell;
 
+use std::convert::Infallible;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toolnexus_core::{Context, FnTool, ToolResult};
+use tokio::time::{Instant, sleep_until};
+use toolnexus_core::{Context, FnTool, Progress, ToolResult};
+use toolnexus_io::process::Printed;
 
 pub(crate) use self::jobs::Jobs;
-use self::output::Output;
 use self::shell::Shell;
 use crate::BuiltinsConfig;
 use crate::workspace::Workspace;
@@ -23,6 +24,8 @@ const DESCRIPTION: &str = "Runs a shell command, and gives what it prints on bot
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+/// The least time between two progress reports.
+const NEWS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -53,14 +56,14 @@ async fn bash(shell: Arc<Shell>, jobs: Arc<Jobs>, args: Args, cx: Context) -> Re
         .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
         .min(MAX_TIMEOUT);
     jobs.ensure_open()?;
-    let (group, pipe) =
+    let (group, mut printed) =
         tokio::task::spawn_blocking(move || shell.start(&args.command, args.workdir.as_deref()))
             .await??;
     let group = jobs.track(group)?;
 
-    let mut output = Output::new(pipe);
     let ending = tokio::select! {
-        status = output.collect_until(group.exited(), &cx) => Ok(status?),
+        status = group.exited() => Ok(status?),
+        never = stream(&mut printed, &cx) => match never {},
         () = tokio::time::sleep(timeout) => Err(format!("timed out after {} ms", timeout.as_millis())),
         () = cx.cancelled() => Err("cancelled".to_owned()),
     };
@@ -68,9 +71,32 @@ async fn bash(shell: Arc<Shell>, jobs: Arc<Jobs>, args: Args, cx: Context) -> Re
         group.kill();
         group.exited().await?;
     }
-    let (text, pipe) = output.finish(&cx).await;
+    printed.drain().await;
+    report(&mut printed, &cx);
+    let (text, pipe) = printed.into_parts();
     jobs.keep_while_running(group, pipe);
     Ok(result(text, ending))
+}
+
+async fn stream(printed: &mut Printed, cx: &Context) -> Infallible {
+    let mut next_report = Instant::now();
+    loop {
+        let has_news = printed.has_news();
+        tokio::select! {
+            () = printed.read() => {}
+            () = sleep_until(next_report), if has_news => {
+                report(printed, cx);
+                next_report = Instant::now() + NEWS_INTERVAL;
+            }
+        }
+    }
+}
+
+fn report(printed: &mut Printed, cx: &Context) {
+    if printed.has_news() {
+        let (total, news) = printed.take_news();
+        cx.progress(Progress::new(total as f64).with_message(news));
+    }
 }
 
 fn result(mut text: String, ending: Result<ExitStatus, String>) -> ToolResult {

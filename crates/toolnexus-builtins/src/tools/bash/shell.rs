@@ -2,18 +2,20 @@
 
 use std::io;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, ensure};
 use tempfile::TempDir;
-use tokio::process::{ChildStdout, Command};
-use toolnexus_io::process::ProcessGroup;
+use tokio::process::Command;
+use toolnexus_io::process::{Printed, ProcessGroup};
 
 use crate::workspace::{Access, Workspace};
 use crate::{BuiltinsConfig, Sandbox};
 
-type Started = (ProcessGroup, ChildStdout);
+/// How much of the start of the output, and of its end, is kept.
+const KEPT: usize = 512 << 10;
+
+type Started = (ProcessGroup, Printed);
 
 pub(super) struct Shell {
     workspace: Arc<Workspace>,
@@ -76,20 +78,8 @@ fn spawn(
     folder: &Path,
     temporary: Option<&Path>,
 ) -> io::Result<Started> {
-    #[cfg(unix)]
-    use std::os::fd::OwnedFd as Owned;
-    #[cfg(windows)]
-    use std::os::windows::io::OwnedHandle as Owned;
-
-    // One pipe for both streams keeps their lines in the order in which they were written.
-    let (reader, writer) = io::pipe()?;
     let mut command = Command::new(shell);
     command.args(["-c", "--", script]).current_dir(folder);
-    command
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer);
     command.envs(temporary.map(|folder| ("TMPDIR", folder)));
-    let (group, _) = ProcessGroup::spawn(command)?;
-    Ok((group, ChildStdout::from_std(Owned::from(reader).into())?))
+    ProcessGroup::spawn_printing(command, KEPT)
 }

@@ -1,5 +1,7 @@
 //! A child process together with everything that it starts.
 
+mod printed;
+
 use std::future::poll_fn;
 use std::io;
 use std::process::ExitStatus;
@@ -8,6 +10,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+pub use self::printed::Printed;
 
 /// A process group on Unix, and a job object on Windows.
 ///

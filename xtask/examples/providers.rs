@@ -1,30 +1,36 @@
-//! Gives every tool of a folder of `tools/list` results to every provider's adapter, checks the
-//! rules that the SDKs' types leave open, and prints the envelopes for those types to check.
+//! Gives every tool in a folder of `tools/list` results or OpenAPI documents to every provider's
+//! adapter, checks the rules that the SDKs' types leave open, and prints the envelopes for those types.
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "it is a command")]
 
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, ensure};
+use anyhow::{bail, ensure};
 use serde_json::{Value, json};
+use toolnexus::http::OpenApiConfig;
 use toolnexus::llm::{Style, ToolSchemas};
-use toolnexus::{FnTool, Tool, ToolSpec, Toolkit};
+use toolnexus::{Approval, Decision, FnTool, Tool, ToolSpec, Toolkit, ToolkitBuilder};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let folder = std::env::args().nth(1).context("name a folder")?;
-    let mut tools: Vec<FnTool> = Vec::new();
-    for (server, specs) in xtask::catalogs(folder.as_ref())? {
-        for spec in serde_json::from_value::<Vec<ToolSpec>>(specs.into())? {
-            let name = format!("{server}_{}", spec.name());
-            tools.push(FnTool::new("", "", |_: Value| "").map_spec(|_| spec.with_name(name)));
-        }
+    let (builder, count) = match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [kind, folder] if kind == "catalogs" => catalogs(folder.as_ref())?,
+        [kind, folder] if kind == "openapi" => documents(folder.as_ref())?,
+        _ => bail!("name `catalogs` or `openapi`, and a folder"),
+    };
+    let toolkit = builder.builtins(false).build().await?;
+    for source in toolkit.report().sources() {
+        eprintln!(
+            "{}: {}, {:?} tools",
+            source.id(),
+            source.status(),
+            source.tool_count().unwrap_or_default()
+        );
+        source
+            .notices()
+            .iter()
+            .for_each(|notice| eprintln!("  {notice}"));
     }
-    let count = tools.len();
-    let toolkit = Toolkit::builder()
-        .builtins(false)
-        .extra_tools(tools)
-        .build()
-        .await?;
     let tools: Vec<Arc<dyn Tool>> = toolkit.tools();
     ensure!(
         count > 0 && tools.len() == count,
@@ -54,6 +60,50 @@ async fn main() -> anyhow::Result<()> {
     }
     eprintln!("All {count} tools pass for each provider.");
     Ok(())
+}
+
+/// With the number of tools to expect.
+fn catalogs(folder: &Path) -> anyhow::Result<(ToolkitBuilder, usize)> {
+    let mut tools: Vec<FnTool> = Vec::new();
+    for (server, specs) in xtask::catalogs(folder)? {
+        for spec in serde_json::from_value::<Vec<ToolSpec>>(specs.into())? {
+            let name = format!("{server}_{}", spec.name());
+            tools.push(FnTool::new("", "", |_: Value| "").map_spec(|_| spec.with_name(name)));
+        }
+    }
+    let count = tools.len();
+    Ok((Toolkit::builder().extra_tools(tools), count))
+}
+
+/// The same. No call leaves the process, since approval comes after validation and denies it.
+fn documents(folder: &Path) -> anyhow::Result<(ToolkitBuilder, usize)> {
+    let (mut builder, mut count) = (
+        Toolkit::builder().approval(Approval::new(|_, _, _| {
+            Decision::Deny("this is a check".into())
+        })),
+        0,
+    );
+    for entry in std::fs::read_dir(folder)? {
+        let file = entry?.path();
+        if file
+            .extension()
+            .is_some_and(|extension| extension == "json" || extension == "yaml")
+        {
+            let document = xtask::parse_document(&std::fs::read_to_string(&file)?)?;
+            let methods = [
+                "get", "put", "post", "delete", "options", "head", "patch", "trace",
+            ];
+            count += children(&document["paths"])
+                .flat_map(|path| methods.map(|method| path.get(method)))
+                .flatten()
+                .count();
+            builder = builder.openapi(
+                OpenApiConfig::new(&file)
+                    .name(file.file_stem().unwrap_or_default().to_string_lossy()),
+            );
+        }
+    }
+    Ok((builder, count))
 }
 
 /// Checks each schema inside a value, and counts them.

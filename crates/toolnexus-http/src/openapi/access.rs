@@ -1,0 +1,244 @@
+//! Where the document and its calls go, and which origins get the credentials.
+
+use std::path::PathBuf;
+
+use reqwest::header::{COOKIE, HeaderMap};
+use reqwest::{Method, Request, StatusCode};
+use serde_json::Value;
+use toolnexus_io::expander::Expander;
+use toolnexus_io::fields::{Problem, as_text};
+use toolnexus_io::http::{self, Credentials, Http, Limits};
+use toolnexus_io::secrets::Secrets;
+use url::Url;
+
+use super::OpenApiConfig;
+use super::config::Auth;
+use super::document::{Document, MAX_SIZE};
+use crate::request::Place;
+
+/// A config with its variables expanded.
+pub(super) struct Access {
+    pub(super) location: Location,
+    base: Option<Url>,
+    pub(super) credentials: Credentials,
+    /// They wait for the document, which says where they go.
+    keys: Vec<(Option<String>, String)>,
+    /// The parameters that the credentials fill in.
+    supplied: Vec<(Place, String)>,
+    pub(super) secrets: Secrets,
+}
+
+pub(super) enum Location {
+    File(PathBuf),
+    Url(Url),
+}
+
+impl Access {
+    /// Blocks on the files that its variables name.
+    pub(super) fn new(config: &OpenApiConfig) -> Result<Self, Problem> {
+        config.problem.clone().map_or(Ok(()), Err)?;
+        let mut expander = Expander::new(&config.variables);
+        let location = match http::parse_url(&expander.text("spec", &config.document)?) {
+            Some(_) => Location::Url(expander.url("spec", &config.document)?),
+            None => Location::File(expander.path("spec", &config.document)?),
+        };
+        let base = config
+            .base_url
+            .as_ref()
+            .map(|base| expander.url("baseUrl", base))
+            .transpose()?;
+        let (mut headers, mut keys) = (expander.headers(&config.headers)?, Vec::new());
+        for auth in &config.auth {
+            let mut secret = |text| {
+                expander
+                    .text("auth", text)
+                    .inspect(|secret| expander.secrets.add("auth", secret))
+            };
+            let authorization = match auth {
+                Auth::Bearer(token) => {
+                    format!("Bearer {}", secret(token)?.trim_start_matches("Bearer "))
+                }
+                // With no password, the user is the key.
+                Auth::Basic(user, password) if password.is_empty() => {
+                    http::basic(&secret(user)?, "")
+                }
+                Auth::Basic(user, password) => {
+                    let password = secret(password)?;
+                    http::basic(&expander.text("auth", user)?, &password)
+                }
+                Auth::Key(scheme, key) => {
+                    keys.push((scheme.clone(), secret(key)?));
+                    continue;
+                }
+            };
+            expander.secrets.note("auth", &authorization);
+            set(&mut headers, "authorization", &authorization)?;
+        }
+        let supplied = headers
+            .keys()
+            .map(|name| (Place::Header, name.to_string()))
+            .collect();
+        let credentials = match (&base, &location) {
+            (Some(url), _) | (None, Location::Url(url)) => Credentials::new(url, headers),
+            (None, Location::File(_)) => Credentials {
+                headers,
+                ..Credentials::default()
+            },
+        };
+        Ok(Self {
+            location,
+            base,
+            credentials,
+            keys,
+            supplied,
+            secrets: expander.secrets,
+        })
+    }
+
+    /// The host of a document is often not that of its API, so it gets no credentials until it asks.
+    pub(super) async fn fetch(&self, http: &Http, url: &Url) -> Result<Vec<u8>, Problem> {
+        let failed = |error| format!("cannot fetch {}: {error}", http::shown(url));
+        let get = async |credentials| {
+            http.send(Request::new(Method::GET, url.clone()), credentials)
+                .await
+                .map_err(failed)
+        };
+        let own = Credentials::new(url, HeaderMap::new());
+        let is_trusted = self.base.is_some() && self.credentials.reach(url);
+        let mut response = get(if is_trusted { &self.credentials } else { &own }).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && !is_trusted
+            && self.credentials.reach(url)
+        {
+            response = get(&self.credentials).await?;
+        }
+        match response.status() {
+            status if status.is_success() => http::read(response, Limits::of_size(MAX_SIZE))
+                .await
+                .map_err(failed),
+            status => Err(format!(
+                "{} gave HTTP {}",
+                http::shown(url),
+                status.as_u16()
+            )),
+        }
+    }
+
+    /// Puts each key where its scheme says.
+    pub(super) fn place_keys(&mut self, document: &Document) -> Result<(), Problem> {
+        let schemes = document.root["components"]["securitySchemes"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let schemes =
+            schemes.filter_map(|(name, scheme)| Some((name, document.resolve(scheme).ok()?)));
+        let schemes: Vec<_> = schemes
+            .filter(|(_, scheme)| scheme["type"] == "apiKey")
+            .collect();
+        for (wanted, key) in std::mem::take(&mut self.keys) {
+            let fitting: Vec<_> = schemes
+                .iter()
+                .filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == *name))
+                .collect();
+            let [(_, scheme)] = fitting[..] else {
+                let names: Vec<&str> = schemes.iter().map(|(name, _)| name.as_str()).collect();
+                return Err(match names.is_empty() {
+                    true => "the document has no `apiKey` scheme, so give the key in `headers`"
+                        .to_owned(),
+                    false => format!(
+                        "name the scheme of each key in `keys`; the document has {}",
+                        names.join(", ")
+                    ),
+                });
+            };
+            let name = scheme["name"].as_str().unwrap_or_default();
+            match scheme["in"].as_str() {
+                Some("query") => {
+                    self.secrets.add(
+                        "auth",
+                        &String::from_iter(url::form_urlencoded::byte_serialize(key.as_bytes())),
+                    );
+                    self.credentials.query.push((name.to_owned(), key));
+                }
+                Some("cookie") => {
+                    let others = self
+                        .credentials
+                        .headers
+                        .get(COOKIE)
+                        .and_then(|others| others.to_str().ok());
+                    let cookies = others.map_or(String::new(), |others| format!("{others}; "))
+                        + name
+                        + "="
+                        + &key;
+                    set(&mut self.credentials.headers, COOKIE.as_str(), &cookies)?;
+                }
+                _ => set(&mut self.credentials.headers, name, &key)?,
+            }
+        }
+        // A key is not the model's to give, even if an operation lists it as a parameter too.
+        let place = |scheme: &Value| {
+            Some((
+                Place::parse(scheme["in"].as_str()?)?,
+                scheme["name"].as_str()?.to_owned(),
+            ))
+        };
+        self.supplied
+            .extend(schemes.iter().filter_map(|(_, scheme)| place(scheme)));
+        Ok(())
+    }
+
+    pub(super) fn supplies(&self, place: Place, name: &str) -> bool {
+        self.supplied
+            .iter()
+            .any(|supplied| supplied.0 == place && supplied.1.eq_ignore_ascii_case(name))
+    }
+
+    /// The URL that goes before a path, given the `servers` that hold for it.
+    pub(super) fn server(&self, servers: &Value) -> Option<Url> {
+        let server = &servers[0];
+        let mut written = server["url"].as_str().unwrap_or("/").to_owned();
+        for (name, variable) in server["variables"].as_object().into_iter().flatten() {
+            written = written.replace(
+                &format!("{{{name}}}"),
+                &as_text(&variable["default"]).unwrap_or_default(),
+            );
+        }
+        let is_relative = Url::parse(&written).is_err() && !written.starts_with("//");
+        let url = match (&self.base, &self.location) {
+            // A bare origin takes the place of the document's own.
+            (Some(base), _) if is_relative && base.path() == "/" => base
+                .join(&written)
+                .ok()
+                .filter(|url| url.origin() == base.origin())?,
+            (Some(base), _) => base.clone(),
+            (None, Location::Url(document)) => document.join(&written).ok()?,
+            (None, Location::File(_)) => written.parse().ok()?,
+        };
+        http::parse_url(url.as_str())
+    }
+
+    /// Lets the credentials reach a server of the document. A file is the user's own word for that.
+    /// A document from a URL is not: it could name any host.
+    pub(super) fn admit(&mut self, server: &Url) -> Result<(), Problem> {
+        let has_any = !self.credentials.headers.is_empty() || !self.credentials.query.is_empty();
+        match &self.location {
+            _ if self.credentials.reach(server) || !has_any => {}
+            Location::File(_) => self.credentials.origins.push(server.origin()),
+            Location::Url(_) => {
+                let origin = server.origin().ascii_serialization();
+                return Err(format!(
+                    "the document names {origin}, which gets your credentials only if you set it as the base URL"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Problem> {
+    let (name, value) = http::header(name, value)?;
+    headers
+        .try_insert(name, value)
+        .map(drop)
+        .map_err(|error| error.to_string())
+}

@@ -1,0 +1,156 @@
+//! From a call's arguments to a request. No I/O.
+
+mod body;
+mod style;
+mod template;
+
+use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Request};
+use serde_json::Value;
+use toolnexus_core::Arguments;
+use toolnexus_io::fields::Problem;
+use url::Url;
+
+pub(crate) use self::body::{Encoding, Payload, Shape, file_schema};
+pub(crate) use self::style::Style;
+use self::style::Text;
+pub(crate) use self::template::Template;
+
+/// They say where a request goes, how it is framed or who sends it, so no argument may set them.
+const OWN_HEADERS: [&str; 11] = [
+    "accept",
+    "authorization",
+    "connection",
+    "content-length",
+    "content-type",
+    "cookie",
+    "host",
+    "proxy-authorization",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// Where each argument goes.
+pub(crate) struct Plan {
+    pub(crate) method: Method,
+    pub(crate) url: Template,
+    pub(crate) headers: HeaderMap,
+    pub(crate) parameters: Vec<(Place, Field)>,
+    pub(crate) body: Option<Payload>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    /// A placeholder in the URL.
+    Path,
+    Query,
+    Header,
+    Cookie,
+}
+
+impl Place {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "path" => Self::Path,
+            "query" => Self::Query,
+            "header" => Self::Header,
+            "cookie" => Self::Cookie,
+            _ => return None,
+        })
+    }
+}
+
+/// A parameter, or a field of a body.
+#[derive(Clone)]
+pub(crate) struct Field {
+    /// What the model calls it.
+    pub(crate) argument: String,
+    /// What the server calls it.
+    pub(crate) name: String,
+    pub(crate) style: Style,
+    pub(crate) explode: bool,
+    pub(crate) allow_reserved: bool,
+    pub(crate) is_file: bool,
+    /// That of its part in a multipart body.
+    pub(crate) media_type: Option<String>,
+}
+
+impl Field {
+    pub(crate) fn new(name: &str, style: Style) -> Self {
+        Self {
+            argument: name.to_owned(),
+            name: name.to_owned(),
+            style,
+            explode: style == Style::Form,
+            allow_reserved: false,
+            is_file: false,
+            media_type: None,
+        }
+    }
+}
+
+pub(crate) fn is_own_header(name: &str) -> bool {
+    OWN_HEADERS.iter().any(|own| own.eq_ignore_ascii_case(name))
+}
+
+impl Plan {
+    pub(crate) async fn request(&self, mut args: Arguments) -> Result<Request, Problem> {
+        let (mut placeholders, mut query, mut cookies, mut headers) =
+            (Vec::new(), Vec::new(), Vec::new(), self.headers.clone());
+        for (place, field) in &self.parameters {
+            let Some(value) = args
+                .shift_remove(&field.argument)
+                .filter(|value| !value.is_null())
+            else {
+                continue;
+            };
+            match place {
+                Place::Path => placeholders.push((&*field.name, field.write(&value, Text::Url).concat())),
+                Place::Query => query.extend(field.write(&value, Text::Url)),
+                Place::Cookie => cookies.extend(field.write(&value, Text::Cookie)),
+                Place::Header => set(&mut headers, &field.name, &field.write(&value, Text::Plain).concat())
+                    .ok_or_else(|| format!("`{}` goes into a header, so it cannot have a line break or a control character", field.argument))?,
+            }
+        }
+        if !cookies.is_empty() {
+            set(&mut headers, COOKIE.as_str(), &cookies.join("; "))
+                .ok_or("a cookie is not valid")?;
+        }
+
+        let mut url = Url::parse(&self.url.fill(&placeholders)?)
+            .map_err(|error| format!("the URL is not valid: {error}"))?;
+        if !query.is_empty() {
+            query.splice(
+                ..0,
+                url.query()
+                    .filter(|fixed| !fixed.is_empty())
+                    .map(str::to_owned),
+            );
+            url.set_query(Some(&query.join("&")));
+        }
+        let mut request = Request::new(self.method.clone(), url);
+        if let Some(payload) = &self.body
+            && let Some((media_type, bytes)) = payload.write(&mut args).await?
+        {
+            set(&mut headers, CONTENT_TYPE.as_str(), &media_type)
+                .ok_or("the media type is not valid")?;
+            *request.body_mut() = Some(bytes.into());
+        }
+        if let Some((name, _)) = args.iter().find(|(_, value)| **value != Value::Null) {
+            return Err(format!("it has no argument `{name}`"));
+        }
+        *request.headers_mut() = headers;
+        Ok(request)
+    }
+}
+
+fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
+    headers
+        .try_insert(
+            HeaderName::try_from(name).ok()?,
+            HeaderValue::try_from(value).ok()?,
+        )
+        .ok()
+        .map(drop)
+}

@@ -1,0 +1,179 @@
+//! The ways in which OpenAPI writes a value into a URL, a header, a cookie or a form.
+
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::Field;
+
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+/// With `allowReserved`. What would end the value, or change it, is still encoded.
+const RESERVED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'#')
+    .add(b'&')
+    .add(b'=')
+    .add(b'+')
+    .add(b'%')
+    .add(b'[')
+    .add(b']');
+/// Many servers do not decode a cookie, so this is only what RFC 6265 rules out.
+const COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b',').add(b';').add(b'\\');
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Simple,
+    Label,
+    Matrix,
+    Form,
+    SpaceDelimited,
+    PipeDelimited,
+    DeepObject,
+    /// A field of a form that has no style: each item of an array for itself, and an object as JSON.
+    Items,
+    /// A parameter whose `content` is JSON. With `true`, its name goes before it.
+    Json(bool),
+}
+
+/// What the value has to be safe in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Text {
+    Url,
+    Cookie,
+    Plain,
+}
+
+impl Style {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "simple" => Self::Simple,
+            "label" => Self::Label,
+            "matrix" => Self::Matrix,
+            "form" => Self::Form,
+            "spaceDelimited" => Self::SpaceDelimited,
+            "pipeDelimited" => Self::PipeDelimited,
+            "deepObject" => Self::DeepObject,
+            _ => return None,
+        })
+    }
+
+    /// Whether it writes `name=value` pairs, as a query, a cookie and a form need.
+    pub(crate) fn has_pairs(self) -> bool {
+        !matches!(
+            self,
+            Self::Simple | Self::Label | Self::Matrix | Self::Json(false)
+        )
+    }
+}
+
+impl Field {
+    /// The `name=value` pairs of a style that has them, or else the pieces of one text.
+    pub(super) fn write(&self, value: &Value, text: Text) -> Vec<String> {
+        let pairs = self.pairs(value, text).into_iter().enumerate();
+        let piece = |(index, (name, value)): (usize, (Option<String>, String))| {
+            let lead = match self.style {
+                Style::Label => ".",
+                Style::Matrix => ";",
+                Style::Simple if index > 0 => ",",
+                _ => "",
+            };
+            match name {
+                Some(name) if value.is_empty() && self.style == Style::Matrix => {
+                    format!("{lead}{name}")
+                }
+                Some(name) => format!("{lead}{name}={value}"),
+                None => format!("{lead}{value}"),
+            }
+        };
+        pairs.map(piece).collect()
+    }
+
+    /// Each value, with the name that goes before it. Both are encoded.
+    pub(super) fn pairs(&self, value: &Value, text: Text) -> Vec<(Option<String>, String)> {
+        let key = |key: &str| match text {
+            Text::Url => utf8_percent_encode(key, UNRESERVED).to_string(),
+            Text::Cookie => utf8_percent_encode(key, COOKIE)
+                .to_string()
+                .replace('=', "%3D"),
+            Text::Plain => key.to_owned(),
+        };
+        let encode = |value: &str| match text {
+            Text::Url => utf8_percent_encode(
+                value,
+                if self.allow_reserved {
+                    RESERVED
+                } else {
+                    UNRESERVED
+                },
+            )
+            .to_string(),
+            Text::Cookie => utf8_percent_encode(value, COOKIE).to_string(),
+            Text::Plain => value.to_owned(),
+        };
+        let item = |value: &Value| encode(&plain(value));
+        let name = (self.style.has_pairs() || self.style == Style::Matrix).then(|| key(&self.name));
+        let delimiter = match self.style {
+            Style::SpaceDelimited => key(" "),
+            Style::PipeDelimited => key("|"),
+            _ => ",".to_owned(),
+        };
+        match (self.style, value) {
+            (Style::Json(_), _) => vec![(name, encode(&value.to_string()))],
+            (Style::DeepObject, _) => leaves(self.name.clone(), value)
+                .iter()
+                .map(|(path, leaf)| (Some(key(path)), item(leaf)))
+                .collect(),
+            (_, Value::Array(items)) if self.explode || self.style == Style::Items => items
+                .iter()
+                .map(|value| (name.clone(), item(value)))
+                .collect(),
+            (Style::Items, _) => vec![(name, item(value))],
+            (_, Value::Object(fields)) if self.explode => fields
+                .iter()
+                .map(|(name, value)| (Some(key(name)), item(value)))
+                .collect(),
+            (_, Value::Array(items)) => vec![(
+                name,
+                Vec::from_iter(items.iter().map(item)).join(&delimiter),
+            )],
+            (_, Value::Object(fields)) => vec![(
+                name,
+                Vec::from_iter(
+                    fields
+                        .iter()
+                        .flat_map(|(name, value)| [key(name), item(value)]),
+                )
+                .join(&delimiter),
+            )],
+            _ => vec![(name, item(value))],
+        }
+    }
+}
+
+/// Text without its quotes, and anything else as JSON.
+pub(super) fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        _ => value.to_string(),
+    }
+}
+
+/// The specification has one level. Those who use the style go deeper, as in `items[0][price]`.
+fn leaves(path: String, value: &Value) -> Vec<(String, &Value)> {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, value)| leaves(format!("{path}[{key}]"), value))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .flat_map(|(index, value)| leaves(format!("{path}[{index}]"), value))
+            .collect(),
+        leaf => vec![(path, leaf)],
+    }
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, Request};
+use toolnexus_core::{
+    Arguments, Context, Error, ErrorKind, Hints, Tool, ToolResult, ToolSpec, async_trait,
+};
+use toolnexus_io::http::{self, Credentials, Http};
+use toolnexus_io::secrets::Secrets;
+
+use crate::HttpToolBuilder;
+use crate::request::Plan;
+use crate::response::{Output, Response};
+
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_MAX_RESPONSE: usize = 8 << 20;
+
+/// One HTTP endpoint as a tool.
+///
+/// A status outside 2xx is the failed result `HTTP <status>: <body>`. An argument cannot change the
+/// host, climb the path or add a header, and your headers do not follow a redirect to another origin.
+#[derive(Clone)]
+pub struct HttpTool {
+    pub(crate) spec: ToolSpec,
+    /// An operation that has no server is listed all the same.
+    pub(crate) plan: Result<Arc<Plan>, Error>,
+    pub(crate) service: Arc<Service>,
+}
+
+/// What the tools of one API share.
+pub(crate) struct Service {
+    pub(crate) http: Http,
+    pub(crate) credentials: Credentials,
+    pub(crate) secrets: Secrets,
+    pub(crate) output: Output,
+    pub(crate) max_response: usize,
+}
+
+impl HttpTool {
+    /// Starts one. Give it a method and a URL next.
+    pub fn builder(name: impl Into<String>, description: impl Into<String>) -> HttpToolBuilder {
+        HttpToolBuilder::new(ToolSpec::new(name, description))
+    }
+}
+
+#[async_trait]
+impl Tool for HttpTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        let Service {
+            secrets, output, ..
+        } = &*self.service;
+        let request = self
+            .plan
+            .clone()?
+            .request(args)
+            .await
+            .map_err(|problem| Error::invalid_arguments(self.spec.name(), problem))?;
+        let what = format!("{} {}", request.method(), http::shown(request.url()));
+        let failed = |error: io::Error| {
+            let doubt = if error.kind() == io::ErrorKind::NotConnected {
+                ""
+            } else {
+                ". The server may have acted on it"
+            };
+            Error::new(
+                ErrorKind::Unreachable,
+                secrets.hide(format!("{what} failed: {error}{doubt}")),
+            )
+        };
+        tokio::select! {
+            () = cx.cancelled() => Err(Error::cancelled()),
+            response = self.service.send(request) => Ok(response.map_err(failed)?.result(*output, secrets)),
+        }
+    }
+}
+
+impl Service {
+    async fn send(&self, request: Request) -> io::Result<Response> {
+        let response = self.http.send(request, &self.credentials).await?;
+        let media_type = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        let (status, url) = (response.status(), http::shown(response.url()));
+        let (body, is_cut) = http::head(response, self.max_response).await?;
+        Ok(Response {
+            status,
+            media_type,
+            url,
+            body,
+            is_cut,
+        })
+    }
+}
+
+/// What RFC 9110 promises of a method.
+pub(crate) fn hints(method: &Method) -> Hints {
+    let hints = Hints::new()
+        .read_only(method.is_safe())
+        .idempotent(method.is_idempotent());
+    hints.destructive(!method.is_safe()).open_world(true)
+}
+
+impl fmt::Debug for HttpTool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HttpTool").field(&self.spec.name()).finish()
+    }
+}

@@ -1,0 +1,64 @@
+//! Doc comments, as descriptions.
+
+use syn::{Attribute, Expr, ExprLit, Lit};
+
+#[derive(Default)]
+pub(crate) struct Docs {
+    pub(crate) description: String,
+    /// The items under `# Arguments`: each one's name and text.
+    pub(crate) arguments: Vec<(String, String)>,
+}
+
+impl Docs {
+    pub(crate) fn read(attributes: &[Attribute]) -> Self {
+        let text = Vec::from_iter(attributes.iter().filter_map(doc)).join("\n");
+        let (mut docs, mut in_arguments) = (Self::default(), false);
+        for line in text.lines() {
+            if let Some(heading) = line.trim().strip_prefix("# ") {
+                in_arguments = ["arguments", "parameters"].contains(&&*heading.to_lowercase());
+                if in_arguments {
+                    continue;
+                }
+            }
+            match (item(line), docs.arguments.last_mut()) {
+                (Some(argument), _) if in_arguments => docs.arguments.push(argument),
+                (None, Some((_, text))) if in_arguments && line.starts_with("  ") => {
+                    *text = format!("{text} {}", line.trim())
+                }
+                _ => docs.description += &format!("{}\n", line.strip_prefix(' ').unwrap_or(line)),
+            }
+        }
+        docs.description = docs.description.trim().to_owned();
+        docs
+    }
+}
+
+fn doc(attribute: &Attribute) -> Option<String> {
+    match &attribute
+        .meta
+        .require_name_value()
+        .ok()
+        .filter(|pair| pair.path.is_ident("doc"))?
+        .value
+    {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Some(text.value()),
+        _ => None,
+    }
+}
+
+/// ``* `name` - text``
+fn item(line: &str) -> Option<(String, String)> {
+    let rest = line
+        .trim()
+        .strip_prefix(['*', '-'])?
+        .trim_start_matches([' ', '`']);
+    let (name, text) = rest.split_once(['`', ':', ' '])?;
+    Some((
+        name.to_owned(),
+        text.trim_start_matches([' ', ':', '-', '–', '—'])
+            .to_owned(),
+    ))
+}

@@ -1,0 +1,106 @@
+//! One call of one function, in an interpreter of its own.
+//!
+//! They meet in a temporary folder. We write the language's driver and `request.json` there, and the
+//! driver writes `value.json` or `error.txt`. So no argument is ever code, and nothing that the
+//! function prints can pass for its value.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio::task::spawn_blocking;
+use toolnexus_core::{Error, ErrorKind};
+use toolnexus_io::process::{Printed, ProcessGroup};
+use toolnexus_io::text;
+
+use crate::{Language, ScriptsConfig, language};
+
+const MAX_VALUE: u64 = 64 << 20;
+/// How much of the start, and of the end, of what it prints is kept.
+const KEPT: usize = 32 << 10;
+
+pub(crate) struct Call {
+    pub(crate) language: Language,
+    pub(crate) config: Arc<ScriptsConfig>,
+    pub(crate) file: PathBuf,
+    pub(crate) function: String,
+    pub(crate) arguments: Value,
+}
+
+pub(crate) enum Ending {
+    /// The value, and its JSON as the interpreter wrote it, which keeps every digit.
+    Returned(Value, String),
+    Raised(String),
+    Exited(ExitStatus),
+}
+
+impl Call {
+    /// Gives what was printed too. Dropping the future kills the interpreter and its children.
+    pub(crate) async fn run(self) -> anyhow::Result<(Ending, String)> {
+        let (group, mut printed, folder) = spawn_blocking(move || self.start()).await??;
+        let status = loop {
+            tokio::select! {
+                status = group.exited() => break status?,
+                () = printed.read() => {}
+            }
+        };
+        group.kill();
+        printed.drain().await;
+        let ending = spawn_blocking(move || ending(folder.path(), status)).await?;
+        Ok((
+            ending.unwrap_or_else(|error| {
+                Ending::Raised(format!("cannot take the function's value: {error:#}"))
+            }),
+            printed.into_parts().0,
+        ))
+    }
+
+    fn start(self) -> anyhow::Result<(ProcessGroup, Printed, TempDir)> {
+        let unreachable = |message| Error::new(ErrorKind::Unreachable, message);
+        let source = language::read(&self.file).map_err(|error| {
+            unreachable(format!("cannot read {}: {error}", self.file.display()))
+        })?;
+        let request = json!({"file": self.file.to_string_lossy(), "source": source, "function": self.function, "arguments": self.arguments});
+        let (support, folder) = (
+            self.language.support(),
+            TempDir::with_prefix("toolnexus-").context("cannot make a temporary folder")?,
+        );
+        let driver = folder
+            .path()
+            .join("driver")
+            .with_extension(support.extension);
+        fs::write(&driver, support.driver)?;
+        fs::write(folder.path().join("request.json"), request.to_string())?;
+
+        let mut words = self.config.command(self.language).iter();
+        let program = words.next().map_or(support.program.as_ref(), Path::new);
+        let mut command = Command::new(toolnexus_io::home::expand(program));
+        command
+            .args(words)
+            .args([&driver, folder.path()])
+            .envs(support.environment.iter().copied());
+        let (group, printed) = ProcessGroup::spawn_printing(command, KEPT).map_err(|error| {
+            unreachable(format!("`{}` needs {}, and `{}` does not start: {error}. Install it, or put it on the PATH", self.function, self.language, program.display()))
+        })?;
+        Ok((group, printed, folder))
+    }
+}
+
+fn ending(folder: &Path, status: ExitStatus) -> anyhow::Result<Ending> {
+    let read = |name| match File::open(folder.join(name)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        file => text::read_limited(file?, MAX_VALUE)
+            .map(|bytes| Some(String::from_utf8_lossy(&bytes).trim_end().to_owned())),
+    };
+    Ok(match (read("error.txt")?, read("value.json")?) {
+        (Some(message), _) => Ending::Raised(message),
+        (None, Some(json)) => Ending::Returned(serde_json::from_str(&json)?, json),
+        (None, None) => Ending::Exited(status),
+    })
+}

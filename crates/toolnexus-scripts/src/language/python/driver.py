@@ -1,0 +1,61 @@
+"""Makes one call. The script is imported, so its `__main__` block does not run."""
+
+import dataclasses
+import inspect
+import json
+import sys
+import traceback
+import types
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+
+def plain(value: Any) -> Any:
+    """What JSON can hold of a dataclass, a pydantic model, a table or an array."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    for method in ("model_dump", "to_dict", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return list(value)
+    return str(value)
+
+
+def call(request: Any) -> Any:
+    file, arguments = Path(request["file"]), request["arguments"]
+    module = sys.modules["toolnexus_script"] = types.ModuleType("toolnexus_script")
+    module.__file__ = str(file)
+    sys.path[0], sys.argv = str(file.parent), [str(file)]
+    exec(compile(request["source"], file, "exec"), vars(module))
+
+    function = getattr(module, request["function"])
+    by_position = [
+        arguments.pop(parameter.name, parameter.default)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is parameter.POSITIONAL_ONLY
+    ]
+    value = function(*by_position, **arguments)
+    if inspect.iscoroutine(value):
+        import asyncio  # It is slow to import.
+
+        return asyncio.run(value)
+    return value
+
+
+def main(folder: Path) -> None:
+    try:
+        value = call(json.loads((folder / "request.json").read_bytes()))
+        # JSON has no NaN or Infinity, so they become text.
+        value = json.loads(json.dumps(value, default=plain), parse_constant=str)
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        name = "value.json"
+    except Exception as error:
+        traceback.print_exc()
+        text = "".join(traceback.format_exception_only(type(error), error))
+        name = "error.txt"
+    (folder / name).write_bytes(text.encode(errors="replace"))
+
+
+main(Path(sys.argv[1]))

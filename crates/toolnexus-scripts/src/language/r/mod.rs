@@ -1,0 +1,182 @@
+//! R functions, documented as for roxygen.
+
+mod notation;
+
+use std::collections::HashMap;
+
+use toolnexus_core::NoticeKind;
+
+use super::function::{Function, Parameter};
+use super::syntax::{self, MAX_NAMES, Syntax};
+use super::{Parsed, Support};
+
+pub(super) const SUPPORT: Support = Support {
+    extension: "R",
+    program: "Rscript",
+    environment: &[],
+    driver: include_str!("driver.R"),
+    grammar: || tree_sitter_r::LANGUAGE.into(),
+    functions,
+};
+
+/// `@name text`, up to the next. What stands before the first has no name.
+struct Tag {
+    name: String,
+    text: String,
+    line: usize,
+}
+
+fn functions(root: Syntax<'_>, parsed: &mut Parsed) {
+    for run in root
+        .children()
+        .split_inclusive(|node| node.kind() != "comment")
+    {
+        let tags = tags(run);
+        let is_mark = |tag: &&Tag| {
+            tag.name == "keywords"
+                && tag
+                    .text
+                    .split([' ', '\t', '\n', ','])
+                    .any(|word| word.eq_ignore_ascii_case("mcpr_tool"))
+        };
+        let Some(mark) = tags.iter().find(is_mark) else {
+            continue;
+        };
+        match run.last().and_then(|node| signature(*node)) {
+            Some(function) => {
+                let function = documented(function, &tags, parsed);
+                parsed.functions.push(function);
+            }
+            None => parsed.problems.push((
+                NoticeKind::Skipped,
+                mark.line,
+                "no `name <- function(…)` follows this block".to_owned(),
+            )),
+        }
+    }
+}
+
+fn tags(run: &[Syntax<'_>]) -> Vec<Tag> {
+    let mut tags = vec![Tag {
+        name: String::new(),
+        text: String::new(),
+        line: 0,
+    }];
+    for comment in run.iter().filter(|node| node.kind() == "comment") {
+        let Some(line) = comment.text().trim_start_matches('#').strip_prefix('\'') else {
+            continue;
+        };
+        let line = line.trim().replace('\t', " ");
+        match (
+            line.strip_prefix('@').filter(|rest| !rest.starts_with('@')),
+            tags.last_mut(),
+        ) {
+            (None, Some(tag)) => tag.text.extend(["\n", &line]),
+            (rest, _) => {
+                let rest = rest.unwrap_or_default();
+                let (name, text) = rest.split_once(' ').unwrap_or((rest, ""));
+                tags.push(Tag {
+                    name: name.to_lowercase(),
+                    text: text.to_owned(),
+                    line: comment.line(),
+                });
+            }
+        }
+    }
+    tags.iter_mut()
+        .for_each(|tag| tag.text = tag.text.trim().replace("@@", "@"));
+    tags
+}
+
+fn signature(assignment: Syntax<'_>) -> Option<Function> {
+    let definition = assignment
+        .field("rhs")
+        .filter(|rhs| rhs.kind() == "function_definition")?;
+    assignment
+        .field("operator")
+        .filter(|operator| ["<-", "=", "<<-"].contains(&operator.text()))?;
+    let name = assignment
+        .field("lhs")
+        .filter(|lhs| ["identifier", "string"].contains(&lhs.kind()))?;
+    let mut function = Function {
+        name: unquoted(name.text()).to_owned(),
+        line: assignment.line(),
+        ..Function::default()
+    };
+    for parameter in definition.field("parameters")?.children() {
+        match parameter.field("name") {
+            Some(name) if name.kind() == "dots" => function.takes_any = true,
+            Some(name) => function.parameters.push(Parameter::new(
+                unquoted(name.text()),
+                parameter.field("default").map(Syntax::text),
+            )),
+            None => {}
+        }
+    }
+    Some(function)
+}
+
+fn documented(mut function: Function, tags: &[Tag], parsed: &mut Parsed) -> Function {
+    let text = |name| {
+        tags.iter()
+            .find(|tag| tag.name == name && !tag.text.is_empty())
+    };
+    function.description = ["description", "title", ""]
+        .into_iter()
+        .find_map(text)
+        .map(|tag| tag.text.clone())
+        .unwrap_or_default();
+
+    let mut places: HashMap<String, usize> = function
+        .parameters
+        .iter()
+        .map(|parameter| parameter.name.clone())
+        .zip(0..)
+        .collect();
+    for Tag { text, line, .. } in tags.iter().filter(|tag| tag.name == "param") {
+        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        // The names end at the first space that is not after a comma.
+        let end = text
+            .match_indices(' ')
+            .find(|(at, _)| !text[..*at].ends_with(','))
+            .map_or(text.len(), |(at, _)| at);
+        let (names, rest) = (&text[..end], text[end..].trim_start());
+        if names == "..." {
+            continue;
+        }
+        let written = syntax::split(rest, ' ').next().unwrap_or_default();
+        let schema = notation::schema(written.trim_end_matches(['.', ',', ':', ';']));
+        if schema.is_none() {
+            parsed.unknown_type(*line, names, written, notation::KNOWN);
+        }
+        for name in names.split(',').take(MAX_NAMES).map(unquoted) {
+            if function.takes_any && !places.contains_key(name) {
+                places.insert(name.to_owned(), function.parameters.len());
+                function.parameters.push(Parameter::new(name, Some("NULL")));
+            }
+            match (
+                places
+                    .get(name)
+                    .map(|place| &mut function.parameters[*place]),
+                &schema,
+            ) {
+                (None, _) => parsed.warn(
+                    *line,
+                    format!("`{}` has no parameter `{name}`", function.name),
+                ),
+                (Some(parameter), None) => parameter.description = rest.to_owned(),
+                (Some(parameter), Some(schema)) => {
+                    (parameter.schema, parameter.description) = (
+                        schema.clone(),
+                        rest[written.len()..].trim_start().to_owned(),
+                    )
+                }
+            }
+        }
+    }
+    function
+}
+
+fn unquoted(name: &str) -> &str {
+    name.trim().trim_matches(['`', '"', '\''])
+}

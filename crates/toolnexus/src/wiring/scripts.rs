@@ -1,0 +1,42 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toolnexus_scripts::{ScriptRegistry, ScriptsConfig};
+
+use super::{Kind, Wired};
+use crate::ToolkitBuilder;
+use crate::toolkit::Member;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    config: Option<ScriptsConfig>,
+    /// A reload keeps it, and so its filters.
+    registry: Arc<ScriptRegistry>,
+}
+
+impl ToolkitBuilder {
+    /// Adds the tagged R and Python functions in a folder. A folder that is missing is reported.
+    pub fn scripts_dir(self, dir: impl Into<PathBuf>) -> Self {
+        self.scripts(|config| config.dir(dir))
+    }
+
+    /// Changes how scripts are found and run: `scripts(|config| config.recursive(true))`. With no
+    /// [`scripts_dir`](Self::scripts_dir), it adds those in `inst`.
+    pub fn scripts(mut self, change: impl FnOnce(ScriptsConfig) -> ScriptsConfig) -> Self {
+        let Settings { config, registry } = &mut self.wiring.scripts;
+        let changed = change(config.take().unwrap_or_default());
+        registry.configure(config.insert(changed).clone());
+        self
+    }
+}
+
+pub(super) fn wire(settings: &Settings, mut wired: Wired) -> Wired {
+    if settings.config.is_some() {
+        settings.registry.refresh();
+        wired.members.push(Member::shared(
+            Arc::clone(&settings.registry),
+            Kind::Scripts,
+        ));
+    }
+    wired
+}

@@ -1,0 +1,244 @@
+//! Script tools, in the real `Rscript` and Python.
+
+use std::path::Path;
+use std::time::Duration;
+
+use fixture_servers::wait_until_gone;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use toolnexus::scripts::{Language, ScriptRegistry, ScriptsConfig};
+use toolnexus::{ErrorKind, ToolResult, ToolSourceExt};
+use toolnexus_core::testing::check_source;
+
+use crate::{clients, python, serve_command};
+
+const R: &str = r#"
+cat("loading\n")
+#' @keywords mcpr_tool
+echo <- function(value) { cat('{"forged": true}\n'); message("noise"); value }
+#' @param whole integer
+#' @param real numeric
+#' @keywords mcpr_tool
+kinds <- function(whole, real, word = "blåbær") paste(is.integer(whole), is.double(real), word)
+#' @keywords mcpr_tool
+rich <- function() list(rows = data.frame(a = 1:2), named = c(x = 1.5), day = as.Date("2026-01-05"), odd = NaN)
+#' @keywords mcpr_tool
+speak <- function() { cat("only printed"); invisible(NULL) }
+#' @keywords mcpr_tool
+fail <- function() stop("no such café")
+#' @keywords mcpr_tool
+leave <- function() { cat("last words"); quit(status = 3) }
+#' @keywords mcpr_tool
+flood <- function() { for (i in 1:2000) cat(strrep("x", 10000)); "done" }
+#' @keywords mcpr_tool
+hang <- function(file) system(paste("echo $$ >", shQuote(file), "; exec sleep 600"))
+"#;
+
+const PYTHON: &str = r#"
+import dataclasses, datetime, os, sys
+from sibling import WORD
+print("loading")
+@dataclasses.dataclass
+class Row:
+    a: int
+def echo(value):
+    "@tool"
+    os.write(1, b'{"forged": true}\n'); print("noise", file=sys.stderr)
+    return value
+async def kinds(whole: int, /, real: float, word: str = WORD):
+    "@tool"
+    return f"{str(type(whole) is int).upper()} {str(type(real) is float).upper()} {word}"
+def rich():
+    "@tool"
+    return {"rows": (Row(a) for a in (1, 2)), "named": {"x": 1.5}, "day": datetime.date(2026, 1, 5), "odd": float("nan")}
+def speak():
+    "@tool"
+    print("only printed", end="")
+def fail():
+    "@tool"
+    raise LookupError("no such café")
+def leave():
+    "@tool"
+    print("last words"); sys.exit(3)
+def flood():
+    "@tool"
+    for _ in range(2000): print("x" * 10000)
+    return "done"
+def hang(file):
+    "@tool"
+    os.system(f"echo $$ > '{file}'; exec sleep 600")
+if __name__ == "__main__":
+    sys.exit("it ran as a program")
+"#;
+
+/// As Windows saves it, in a folder whose name would break a command line.
+fn saved(name: &str, source: &str) -> (TempDir, ScriptsConfig) {
+    let folder = TempDir::with_prefix("a b é $(x)").unwrap();
+    std::fs::write(
+        folder.path().join(name),
+        format!("\u{FEFF}{}", source.replace('\n', "\r\n")),
+    )
+    .unwrap();
+    std::fs::write(folder.path().join("sibling.py"), "WORD = 'blåbær'").unwrap();
+    let config = ScriptsConfig::new().dir(folder.path());
+    (folder, config)
+}
+
+async fn check(folder: &Path, config: ScriptsConfig, raised: &str) {
+    let scripts = ScriptRegistry::new(config.clone());
+    let call =
+        async |name, args: Value| -> ToolResult { scripts.execute(name, args).await.unwrap() };
+
+    for text in [
+        "\"); stop('x') #",
+        "'; import os #\n\\",
+        "$(touch x) `y` ✓ 😀",
+        "[1]",
+        "",
+    ] {
+        let result = call("echo", json!({"value": text})).await;
+        assert_eq!(
+            (&*result.output(), &result.metadata()["printed"]),
+            (text, &json!("loading\n{\"forged\": true}\nnoise\n"))
+        );
+    }
+    let nested = json!({"list": [1.5, 2.5], "none": null, "inner": {"on": true}});
+    assert_eq!(
+        call("echo", json!({"value": nested}))
+            .await
+            .structured_content(),
+        Some(&nested)
+    );
+    assert_eq!(
+        call("kinds", json!({"whole": 2.0, "real": 3}))
+            .await
+            .output(),
+        "TRUE TRUE blåbær"
+    );
+    assert_eq!(
+        call("rich", json!({})).await.output(),
+        r#"{"rows":[{"a":1},{"a":2}],"named":{"x":1.5},"day":"2026-01-05","odd":"NaN"}"#
+    );
+    assert_eq!(
+        call("speak", json!({})).await.output(),
+        "loading\nonly printed"
+    );
+
+    let flooded = call("flood", json!({})).await;
+    assert!(
+        flooded.output() == "done"
+            && flooded.metadata()["printed"].as_str().unwrap().len() < 70_000
+    );
+    for (name, text) in [
+        ("fail", raised),
+        (
+            "leave",
+            "the interpreter ended (exit status: 3) before `leave` returned\nloading\nlast words",
+        ),
+    ] {
+        let result = call(name, json!({})).await;
+        assert_eq!((result.is_error(), &*result.output()), (true, text));
+    }
+
+    let (impatient, pid) = (
+        ScriptRegistry::new(config.timeout(Duration::from_secs(5))),
+        folder.join("pid"),
+    );
+    assert_eq!(
+        impatient
+            .execute("hang", json!({"file": pid}))
+            .await
+            .unwrap_err()
+            .kind(),
+        ErrorKind::TimedOut
+    );
+    wait_until_gone(
+        std::fs::read_to_string(pid)
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap(),
+    )
+    .await;
+
+    assert_eq!(
+        std::fs::read_dir(folder).unwrap().count(),
+        3,
+        "a call leaves nothing beside the script"
+    );
+    check_source(&scripts, "echo", json!({"value": 1})).await;
+}
+
+#[tokio::test]
+async fn r_functions_run_in_rscript_in_any_locale() {
+    for locale in ["LC_ALL=C.UTF-8", "LC_ALL=C"] {
+        let (folder, config) = saved("tool-test.R", R);
+        check(
+            folder.path(),
+            config.interpreter(Language::R, ["env", locale, "Rscript"]),
+            "no such café",
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn python_functions_run_in_python() {
+    let (folder, config) = saved("tool_test.py", PYTHON);
+    check(folder.path(), config, "LookupError: no such café").await;
+}
+
+#[tokio::test]
+async fn a_scan_runs_nothing_and_a_call_runs_the_file_as_it_is_now() {
+    let (folder, config) = saved(
+        "tool_a.py",
+        "open(__file__ + '.ran', 'w')\ndef f():\n  '@tool'\n  return 1",
+    );
+    let scripts = ScriptRegistry::new(config);
+    let (file, mark) = (
+        scripts.summary().await[0].file().to_owned(),
+        folder.path().join("tool_a.py.ran"),
+    );
+    assert!(!mark.exists());
+    assert!(scripts.execute("f", json!({})).await.unwrap().output() == "1" && mark.exists());
+    std::fs::write(file, "def f(): return 2 ** 70").unwrap();
+    assert_eq!(
+        scripts.execute("f", json!({})).await.unwrap().output(),
+        "1180591620717411303424"
+    );
+}
+
+#[test]
+fn an_mcp_client_calls_r_and_python_through_serve() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = serve_command(folder.path(), &json!({}));
+    command.extend([
+        "--scripts".to_owned(),
+        xtask::root().join("fixtures/scripts").display().to_string(),
+    ]);
+    let calls =
+        json!([["describe", {"values": [2, 4, 9]}], ["commonest", {"text": "a b a", "limit": 1}]]);
+    let seen = clients::run(
+        &mut python("client.py"),
+        &json!({"command": command, "mode": "auto", "calls": calls}),
+    );
+    assert_eq!(
+        json!([seen[1], seen[2]]),
+        json!([
+            ["describe", "commonest"],
+            [r#"{"count":3,"mean":5,"sd":3.61}"#, r#"{"a":2}"#]
+        ])
+    );
+}
+
+#[test]
+fn the_example_runs() {
+    let output = std::process::Command::new(xtask::target("debug/examples/scripts"))
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout),
+        "commonest: {\"to\":2,\"be\":2}\ndescribe: {\"count\":3,\"mean\":5,\"sd\":3.61}\n",
+        "{output:?}"
+    );
+}
