@@ -121,8 +121,7 @@ impl Roster {
         if member.kind != Kind::Server {
             member.loaded().await;
         }
-        // Any other source would answer from the list that we have, or repeat its failure.
-        if !matches!(member.kind, Kind::Server | Kind::Builtins) {
+        if !member.kind.explains_absence() {
             return Ok(());
         }
         match member.source.resolve(name).await {

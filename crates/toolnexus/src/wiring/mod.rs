@@ -58,6 +58,17 @@ pub(crate) enum Kind {
     Builtins,
 }
 
+impl Kind {
+    /// Whether it can say why a name is missing. Any other would only repeat its list.
+    pub(crate) fn explains_absence(self) -> bool {
+        #[cfg(feature = "builtins")]
+        if self == Self::Builtins {
+            return true;
+        }
+        self == Self::Server
+    }
+}
+
 /// What the builder has been told about each kind of source.
 #[derive(Default)]
 pub(crate) struct Wiring {
