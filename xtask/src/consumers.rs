@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use xshell::{Shell, cmd};
+use xtask::outside;
 
 struct Consumer {
     /// Its source is `xtask/consumers/<name>.rs`.
@@ -57,7 +58,7 @@ const CONSUMERS: [Consumer; 6] = [
 ];
 
 pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
-    let (root, outside) = (xtask::root(), sh.create_temp_dir()?);
+    let (root, folder) = (xtask::root(), sh.create_temp_dir()?);
     cmd!(
         sh,
         "cargo build --quiet --package fixture-servers --features servers"
@@ -76,32 +77,22 @@ pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
         not_compiled,
     } in CONSUMERS
     {
-        let _inside = sh.push_dir(sh.create_dir(outside.path().join(name))?);
-        let path = root.join("crates").join(dependency);
+        let _inside = sh.push_dir(sh.create_dir(folder.path().join(name))?);
+        // The macros must find our crate under any name.
         let key = if name == "macros" { "ours" } else { dependency };
-        sh.write_file(
-            "Cargo.toml",
-            format!(
-                r#"package = {{ name = "{name}", edition = "2024" }}
-            profile.dev.package."*".debug = false
-            [dependencies]
-            {key} = {{ package = "{dependency}", path = {path:?}, features = {features:?} }}
-            serde_json = "1"
-            tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}"#
-            ),
-        )?;
-        sh.copy_file(root.join("Cargo.lock"), ".")?;
-        sh.write_file(
-            "src/main.rs",
-            sh.read_file(root.join(format!("xtask/consumers/{name}.rs")))?,
+        let source = sh.read_file(root.join(format!("xtask/consumers/{name}.rs")))?;
+        outside::write(
+            sh,
+            name,
+            &format!("{key} = {}", outside::ours(dependency, features)),
+            &source,
         )?;
         cmd!(sh, "cargo run --quiet -- {server} {skills}").run()?;
 
-        let tree = cmd!(sh, "cargo tree --edges normal,build --prefix none")
-            .quiet()
-            .read()?;
+        let compiled = outside::compiled(sh)?;
         let has = |package: &str| {
-            tree.lines()
+            compiled
+                .iter()
                 .any(|line| line.split(' ').next() == Some(package))
         };
         ensure!(has(dependency), "`cargo tree` does not show {dependency}");
@@ -144,4 +135,17 @@ fn check_misuse(sh: &Shell) -> anyhow::Result<()> {
         "misuse.rs gives other errors too: {errors:#?}"
     );
     Ok(())
+}
+
+/// Builds the example that gives a toolkit to rig, for its interop test.
+pub(crate) fn build_rig_example(sh: &Shell) -> anyhow::Result<()> {
+    let _inside = sh.push_dir("crates/toolnexus/examples/rig");
+    // With our lock and our profile, most of it is built already.
+    sh.copy_file(xtask::root().join("Cargo.lock"), ".")?;
+    let (profile, target) = (r#"profile.dev.package."*".debug=false"#, xtask::target(""));
+    Ok(cmd!(
+        sh,
+        "cargo build --quiet --config {profile} --target-dir {target}"
+    )
+    .run()?)
 }

@@ -83,6 +83,11 @@ fn check_package(sh: &Shell, package: &Value) -> anyhow::Result<()> {
         )
         .run()?;
     }
+    cmd!(
+        sh,
+        "cargo clippy --quiet --package {name} --all-features -- --deny unused-crate-dependencies"
+    )
+    .run()?;
     Ok(())
 }
 

@@ -1,5 +1,8 @@
 //! Where things are, for the chores and for the tests and benchmarks that they run.
 
+pub mod outside;
+pub mod process;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;

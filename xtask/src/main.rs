@@ -3,6 +3,7 @@
 mod consumers;
 mod graph;
 mod peers;
+mod release;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ const ALL: [&str; 2] = ["--workspace", "--all-features"];
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
-    /// Checks the crate graph, the root folder, and each feature alone
+    /// Checks the crate graph, the root folder, each feature alone, and that every dependency is used
     Tidy,
     /// Builds and runs crates that depend on ours from outside the workspace
     Consumers,
@@ -28,7 +29,15 @@ enum Chore {
     Catalogs { folder: PathBuf },
     /// Checks that every operation of each OpenAPI document in a folder loads, and every provider takes it
     Openapi { folder: PathBuf },
-
+    /// Packages the crates, installs the CLI from them and from git, and runs it
+    Packages,
+    /// Checks the crates on the minimum Rust, and for Windows and macOS
+    Portability,
+    /// Calls through `serve` under a memory cap, while servers die, tools switch and clients leave
+    Stress {
+        #[arg(long, default_value_t = 10)]
+        minutes: u32,
+    },
     /// Measures speed and memory, each as a ratio to a baseline in the same run
     Bench {
         /// Runs only the benchmarks whose names hold this
@@ -55,6 +64,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Interop { filter } => {
             peers::install(&sh)?;
             peers::lint(&sh)?;
+            consumers::build_rig_example(&sh)?;
             cmd!(sh, "cargo test --quiet {ALL...} --no-run").run()?;
             cmd!(sh, "cargo test {ALL...} --test interop -- {filter...}").run()?;
         }
@@ -69,12 +79,6 @@ fn main() -> anyhow::Result<()> {
             if retrieval.is_some() {
                 peers::python(&sh, "embeddings", "xtask/peers/embeddings.txt")?;
             }
-            if filter
-                .as_ref()
-                .is_none_or(|filter| "llm-loop".contains(filter))
-            {
-                peers::rig(&sh)?;
-            }
             for (name, folder) in [
                 ("BENCH_CATALOGS", catalogs),
                 ("BENCH_RETRIEVAL", retrieval),
@@ -85,19 +89,26 @@ fn main() -> anyhow::Result<()> {
                     .for_each(|folder| sh.set_var(name, start.join(folder)));
             }
             peers::install(&sh)?;
-            cmd!(
-                sh,
-                "cargo build --quiet --release {ALL...} --bins --bench bench"
-            )
-            .run()?;
-            cmd!(
-                sh,
-                "cargo bench --quiet {ALL...} --bench bench -- {filter...}"
-            )
-            .run()?;
+            measure(&sh, "bench", filter)?;
         }
+        Chore::Stress { minutes } => measure(&sh, "stress", Some(minutes.to_string()))?,
+        Chore::Packages => release::packages(&sh)?,
+        Chore::Portability => release::portability(&sh)?,
     }
     Ok(())
+}
+
+fn measure(sh: &Shell, target: &str, argument: Option<String>) -> anyhow::Result<()> {
+    cmd!(
+        sh,
+        "cargo build --quiet --release {ALL...} --bins --bench {target}"
+    )
+    .run()?;
+    Ok(cmd!(
+        sh,
+        "cargo bench --quiet {ALL...} --bench {target} -- {argument...}"
+    )
+    .run()?)
 }
 
 fn check_for_providers(sh: &Shell, kind: &str, folder: &Path) -> anyhow::Result<()> {

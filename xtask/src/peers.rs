@@ -14,39 +14,25 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
         .chain(std::env::split_paths(&path));
     sh.set_var("PATH", std::env::join_paths(path)?);
 
-    once(sh, "conda", "xtask/peers/conda.txt", |folder, pins| {
-        let create = cmd!(
-            sh,
-            "micromamba create --quiet --yes --prefix {folder} --channel conda-forge --file {pins}"
-        );
-        create.run().context("the peers need micromamba")
-    })?;
+    conda(sh, "conda", &sh.read_file("xtask/peers/conda.txt")?)?;
     python(sh, "python", "xtask/peers/requirements.txt")?;
     python(sh, "a2a-old", "xtask/peers/a2a-old.txt")?;
-    once(
-        sh,
-        "node",
-        "xtask/peers/package-lock.json",
-        |folder, pins| {
-            sh.create_dir(folder)?;
-            sh.copy_file(pins, folder)?;
-            sh.copy_file("xtask/peers/package.json", folder)?;
-            Ok(cmd!(
-                sh,
-                "npm ci --prefix {folder} --ignore-scripts --no-audit --no-fund"
-            )
-            .run()?)
-        },
-    )?;
-    once(
-        sh,
-        "model",
-        "xtask/peers/python/to_gguf.py",
-        |folder, script| {
-            sh.create_dir(folder)?;
-            Ok(cmd!(sh, "python {script} {folder}/model.gguf").run()?)
-        },
-    )?;
+    let lock = "xtask/peers/package-lock.json";
+    once(sh, "node", &sh.read_file(lock)?, |folder| {
+        sh.create_dir(folder)?;
+        sh.copy_file(lock, folder)?;
+        sh.copy_file("xtask/peers/package.json", folder)?;
+        Ok(cmd!(
+            sh,
+            "npm ci --prefix {folder} --ignore-scripts --no-audit --no-fund"
+        )
+        .run()?)
+    })?;
+    let script = "xtask/peers/python/to_gguf.py";
+    once(sh, "model", &sh.read_file(script)?, |folder| {
+        sh.create_dir(folder)?;
+        Ok(cmd!(sh, "python {script} {folder}/model.gguf").run()?)
+    })?;
     // A module finds packages only beside itself.
     for script in sh.read_dir("xtask/peers/node")? {
         sh.copy_file(script, peer("node"))?;
@@ -54,36 +40,39 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Builds the rig agent that a benchmark runs beside ours.
-pub(crate) fn rig(sh: &Shell) -> anyhow::Result<()> {
-    let folder = peer("rig");
-    sh.create_dir(&folder)?;
-    for file in sh.read_dir("xtask/peers/rig")? {
-        sh.copy_file(file, &folder)?;
-    }
-    let _inside = sh.push_dir(folder);
-    Ok(cmd!(sh, "cargo build --quiet --release --target-dir target").run()?)
+/// `pins` has one package on each line.
+pub(crate) fn conda(sh: &Shell, name: &str, pins: &str) -> anyhow::Result<()> {
+    once(sh, name, pins, |folder| {
+        let packages = pins.lines();
+        cmd!(
+            sh,
+            "micromamba create --quiet --yes --prefix {folder} --channel conda-forge {packages...}"
+        )
+        .run()
+        .context("the peers need micromamba")
+    })
 }
 
 pub(crate) fn python(sh: &Shell, name: &str, pins: &str) -> anyhow::Result<()> {
-    once(sh, name, pins, |folder, pins| {
+    once(sh, name, &sh.read_file(pins)?, |folder| {
         cmd!(sh, "python3 -m venv {folder}").run()?;
         Ok(cmd!(sh, "{folder}/bin/pip install --quiet --requirement {pins}").run()?)
     })
 }
 
+/// Installs into the folder `name`, unless that was last done with these pins.
 fn once(
     sh: &Shell,
     name: &str,
     pins: &str,
-    install: impl FnOnce(&Path, &str) -> anyhow::Result<()>,
+    install: impl FnOnce(&Path) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (folder, wanted) = (peer(name), sh.read_file(pins)?);
+    let folder = peer(name);
     let stamp = folder.join("installed-pins");
-    if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
+    if sh.read_file(&stamp).ok().as_deref() != Some(pins) {
         sh.remove_path(&folder)?;
-        install(&folder, pins)?;
-        sh.write_file(stamp, wanted)?;
+        install(&folder)?;
+        sh.write_file(stamp, pins)?;
     }
     Ok(())
 }

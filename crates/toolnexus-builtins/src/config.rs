@@ -110,6 +110,7 @@ impl BuiltinsConfig {
     }
 
     /// Also switches off what `other` switches off. Nothing comes back on.
+    #[doc(hidden)]
     pub fn narrowed_by(mut self, other: Self) -> Self {
         self.enabled &= other.is_enabled();
         self.dropped.extend(other.dropped);

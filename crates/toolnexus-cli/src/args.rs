@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use serde_json::{Map, Value};
 use toolnexus::llm::Style;
 use toolnexus::{Preset, Scope, Switches};
@@ -135,6 +136,8 @@ pub(crate) enum Command {
         /// Its name in the config
         server: String,
     },
+    /// Print a script that completes commands and flags in your shell
+    Completions { shell: Shell },
 }
 
 #[derive(Debug, Subcommand)]

@@ -99,6 +99,7 @@ pub struct Filtered<S> {
     filter: ToolFilter,
 }
 
+// `for_many_clients` is not passed on: a stand-in may have a tool that calls the others by name.
 #[async_trait]
 impl<S: ToolSource> ToolSource for Filtered<S> {
     fn id(&self) -> &SourceId {

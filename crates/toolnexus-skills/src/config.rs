@@ -80,6 +80,7 @@ impl SkillsConfig {
     }
 
     /// Whether it names no folder, skill or provider.
+    #[doc(hidden)]
     pub fn is_empty(&self) -> bool {
         self.dirs.is_empty() && self.skills.is_empty() && self.providers.is_empty()
     }

@@ -51,6 +51,7 @@ impl SkillsSource {
 
 impl SkillsConfig {
     /// A number that changes when a scan of the folders would give another inventory. It scans them.
+    #[doc(hidden)]
     pub async fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for found in scan(self).await {

@@ -1,6 +1,6 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rmcp::model::CallToolRequestParams;
@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use toolnexus::ToolSourceExt;
 use toolnexus::builtins::{BuiltinsConfig, BuiltinsSource};
+use xtask::process::peak_memory;
 use xtask::{peer, target};
 
 use crate::bare::Bare;
-use crate::measure::{interleaved, peak_memory, report};
+use crate::measure::interleaved;
+use crate::table::{self, KiB, report};
 
 /// ripgrep, with the rules by which our tools choose files.
 const RG: &str = "rg --hidden --no-require-git --glob '!.git'";
@@ -53,7 +55,7 @@ async fn trees(folder: &Path) -> Result<[PathBuf; 2]> {
         );
     }
     let files = shell(&whole, &format!("{RG} --files . | sort")).await?;
-    println!("  the tree has {} files", files.lines().count());
+    table::note(&format!("In {} files", files.lines().count()));
     ensure!(files.lines().count() >= 50_000, "that is too few");
     for file in files.lines().step_by(10) {
         std::fs::create_dir_all(tenth.join(file).parent().context("no parent")?)?;
@@ -119,77 +121,74 @@ pub(crate) async fn search() -> Result<()> {
         .await?;
         report(
             &format!("{tool} `{pattern}`, {} results", found.len()),
-            "rg | sort",
+            "ripgrep and `sort`",
             times,
             1.1,
         );
-        let [all, part] = interleaved(
+        let growth = interleaved(
             3,
             async || ours(&whole).await.map(drop),
             async || ours(&tenth).await.map(drop),
-        )
-        .await?;
-        let limited = async || {
-            run(&whole, tool, json!({"pattern": pattern}))
-                .await
-                .map(drop)
-        };
-        let [early, _] = interleaved(3, limited, async || Ok(())).await?;
-        println!(
-            "  {:.1} times its time on a tenth of the files; {early:.1?} with the default limit",
-            all.div_duration_f64(part)
         );
+        report("The same", "a tenth of the files", growth.await?, 12.0);
     }
     Ok(())
 }
 
 /// In a process of its own, so that the peak is the call's.
-async fn measured(what: &str, tool: &'static str, args: Value) -> Result<()> {
+async fn measured(tool: &'static str, args: Value) -> Result<(Duration, KiB)> {
     let server =
         Bare::start(Command::new(target("release/toolnexus")).args(["serve", "--builtins"]))
             .await?;
-    let start = Instant::now();
-    let result = server
-        .client
-        .call_tool(CallToolRequestParams::new(tool).with_arguments(serde_json::from_value(args)?))
-        .await?;
+    let (call, start) = (
+        CallToolRequestParams::new(tool).with_arguments(serde_json::from_value(args)?),
+        Instant::now(),
+    );
+    let result = server.client.call_tool(call).await?;
     ensure!(
         result.is_error != Some(true),
-        "{what}: {:?}",
+        "{tool}: {:?}",
         result.content
     );
-    println!(
-        "  {what}: {:.1?}, at most {} KiB",
+    Ok((
         start.elapsed(),
-        peak_memory(server.child.id().context("it has ended")?)?
-    );
-    Ok(())
+        KiB(peak_memory(server.child.id().context("it has ended")?)?),
+    ))
 }
 
 pub(crate) async fn size() -> Result<()> {
     let megabyte = ("x".repeat(99) + "\n").repeat(10_000);
-    for megabytes in [200, 2000] {
+    let on_a_file = async |megabytes: usize| {
         let mut file = tempfile::NamedTempFile::new()?;
         (0..megabytes).try_for_each(|_| file.write_all(megabyte.as_bytes()))?;
         file.as_file().sync_all()?;
-        measured(
-            &format!("read the start of {megabytes} MB"),
-            "read",
-            json!({"path": file.path()}),
-        )
-        .await?;
-        measured(
-            "read its last line",
-            "read",
-            json!({"path": file.path(), "offset": megabytes * 10_000}),
-        )
-        .await?;
-        measured(
-            "bash prints it",
-            "bash",
-            json!({"command": format!("cat {:?}", file.path())}),
-        )
-        .await?;
+        anyhow::Ok([
+            measured("read", json!({"path": file.path()})).await?,
+            measured(
+                "read",
+                json!({"path": file.path(), "offset": megabytes * 10_000}),
+            )
+            .await?,
+            measured("bash", json!({"command": format!("cat {:?}", file.path())})).await?,
+        ])
+    };
+    let calls = [
+        "`read` the start",
+        "`read` the last line",
+        "`bash` prints all",
+    ];
+    for ((what, large), small) in calls
+        .iter()
+        .zip(on_a_file(2000).await?)
+        .zip(on_a_file(200).await?)
+    {
+        report(
+            &format!("{what} of 2 GB"),
+            "of 200 MB",
+            [large.0, small.0],
+            None,
+        );
+        report("Its peak memory", "of 200 MB", [large.1, small.1], 1.1);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -8,15 +8,8 @@ use serde_json::{Value, json};
 use toolnexus::llm::{OpenAiEmbedder, Style, ToolSchemas};
 use toolnexus::{FnTool, Preset, Scope, ToolList, ToolSpec, Toolkit};
 
-use crate::measure::{interleaved, report};
-
-fn folder(flag: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os(format!("BENCH_{}", flag.to_uppercase()));
-    folder.map(PathBuf::from).or_else(|| {
-        println!("  not run: it needs --{flag} DIR");
-        None
-    })
-}
+use crate::measure::{folder, interleaved};
+use crate::table::report;
 
 fn tool(spec: ToolSpec) -> FnTool {
     FnTool::new("", "", |_: Value| async { "ran" }).map_spec(|_| spec)
@@ -65,10 +58,11 @@ pub(crate) async fn bytes() -> Result<()> {
     let (all, all_bytes) = size()?;
     toolkit.set_preset(Preset::Discover);
     let (few, few_bytes) = size()?;
-    println!("  default: {all} tools, {all_bytes} bytes; discover: {few} tools, {few_bytes} bytes");
-    println!(
-        "  {:.1}% fewer, target 97%",
-        100.0 - 100.0 * few_bytes as f64 / all_bytes as f64
+    report(
+        &format!("Schema bytes under `discover`, {few} tools"),
+        &format!("`default`, {all} tools"),
+        [few_bytes, all_bytes],
+        0.03,
     );
     Ok(())
 }
@@ -100,7 +94,7 @@ pub(crate) async fn scale() -> Result<()> {
         Ok(())
     };
     report(
-        "a warm search of 10,000 tools",
+        "A warm search of 10,000 tools",
         "serializing them",
         interleaved(101, search, serialize).await?,
         0.1,
@@ -114,7 +108,7 @@ pub(crate) async fn scale() -> Result<()> {
         Ok(())
     };
     report(
-        "a toggle and the new list",
+        "A toggle, and the new list",
         "serializing them",
         interleaved(101, toggle, serialize).await?,
         1.0,
@@ -131,7 +125,7 @@ pub(crate) async fn scale() -> Result<()> {
     };
     small.set_scope(Scope::Session, large.scope(Scope::Session));
     report(
-        "a call among 10,000",
+        "A call among 10,000",
         "among 10",
         interleaved(
             20_000,
@@ -162,8 +156,8 @@ pub(crate) async fn recall() -> Result<()> {
     let script = xtask::root().join("xtask/peers/python/embeddings_server.py");
     let server = Listening::start(Command::new(xtask::peer("embeddings/bin/python")).arg(script));
 
-    for (what, target, builder) in [
-        ("lexical", 0.64, builder()),
+    for (what, floor, builder) in [
+        ("by words", 0.64, builder()),
         (
             "hybrid",
             0.78,
@@ -182,10 +176,12 @@ pub(crate) async fn recall() -> Result<()> {
                     .is_some_and(|origin| query["tool"] == origin.name())
             }));
         }
-        println!(
-            "  {what}: recall@5 {:.3} over {} queries, target {target}",
-            f64::from(found) / queries.len() as f64,
-            queries.len()
+        let recall = f64::from(found) / queries.len() as f64;
+        report(
+            &format!("Recall@5, {what}; higher is better"),
+            "the least to reach",
+            [recall, floor],
+            None,
         );
     }
     Ok(())

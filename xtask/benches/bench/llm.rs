@@ -12,9 +12,14 @@ use toolnexus::{FnTool, Tool, Toolkit};
 use xtask::target;
 
 use crate::bare::Bare;
-use crate::measure::{interleaved, report};
+use crate::measure::interleaved;
+use crate::table::report;
+
+const RIG: &str = r#"rig = { version = "=0.44.0", default-features = false, features = ["agent", "reqwest", "rmcp"] }
+    rmcp = { version = "2", features = ["client", "transport-child-process"] }"#;
 
 pub(crate) async fn turns() -> Result<()> {
+    let rig = xtask::outside::probe("rig", RIG)?;
     let base = format!("http://127.0.0.1:{}/v1", ScriptedHttp::unrecorded(instant));
     for count in [10, 500] {
         // The server has two tools.
@@ -69,7 +74,7 @@ pub(crate) async fn turns() -> Result<()> {
         };
         let times = interleaved(2000, async || run(&ours).await, bare).await?;
         report(
-            &format!("two turns and two calls, with {count} tools"),
+            &format!("Two turns and two calls, with {count} tools"),
             "bare reqwest and rmcp",
             times,
             1.25,
@@ -77,7 +82,7 @@ pub(crate) async fn turns() -> Result<()> {
 
         let specs = tempfile::NamedTempFile::new()?;
         serde_json::to_writer(&specs, &Vec::from_iter(others.iter().map(Tool::spec)))?;
-        let mut rig = Command::new(xtask::peer("rig/target/release/rig-peer"))
+        let mut rig = Command::new(&rig)
             .args([&server, specs.path()])
             .envs([
                 ("OPENAI_BASE_URL", &*base),
@@ -99,10 +104,11 @@ pub(crate) async fn turns() -> Result<()> {
             ensure!(answers.next_line().await?.as_deref() == Some("Done."));
             Ok(())
         };
-        let [ours, theirs] = interleaved(300, async || run(&ours).await, by_rig).await?;
-        println!(
-            "  beside rig: {ours:.1?} and {theirs:.1?}, ratio {:.2}",
-            ours.div_duration_f64(theirs)
+        report(
+            "The same",
+            "rig",
+            interleaved(300, async || run(&ours).await, by_rig).await?,
+            None,
         );
     }
     Ok(())

@@ -1,14 +1,19 @@
 //! Each figure is a ratio to a baseline from the same run. `cargo xtask bench` builds what they need.
-#![expect(clippy::print_stdout, reason = "it is a report")]
 
+mod agents;
 mod bare;
+mod builds;
 mod builtins;
 mod discovery;
 mod llm;
 mod mcp;
 mod measure;
+mod openapi;
+mod probe;
+mod rivals;
 mod serve;
 mod skills;
+mod table;
 
 use futures_util::FutureExt;
 
@@ -30,10 +35,17 @@ async fn main() -> anyhow::Result<()> {
         ("tools-scale", discovery::scale().boxed_local()),
         ("tools-recall", discovery::recall().boxed_local()),
         ("llm-loop", llm::turns().boxed_local()),
+        ("agents", agents::tasks().boxed_local()),
+        ("openapi", openapi::load().boxed_local()),
+        ("rivals-server", rivals::server().boxed_local()),
+        ("rivals-function", rivals::function().boxed_local()),
+        ("rivals-files", rivals::files().boxed_local()),
+        ("builds", async { builds::clean() }.boxed_local()),
     ];
+    table::head();
     for (name, benchmark) in benchmarks {
         if filter.as_ref().is_none_or(|filter| name.contains(filter)) {
-            println!("\n{name}");
+            table::note(&format!("**{name}**"));
             benchmark.await?;
         }
     }

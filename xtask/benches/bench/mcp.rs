@@ -2,10 +2,11 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::process::Command;
 use toolnexus::{Status, Toolkit};
-use xtask::target;
+use xtask::{process, target};
 
 use crate::bare::Bare;
-use crate::measure::{descriptors_and_children, interleaved, memory, report};
+use crate::measure::interleaved;
+use crate::table::{KiB, report};
 
 async fn toolkit(servers: Value) -> Result<Toolkit> {
     let toolkit = Toolkit::builder()
@@ -38,12 +39,7 @@ pub(crate) async fn call() -> Result<()> {
         Ok(())
     };
     let times = interleaved(20_000, ours, async || bare.echo("echo", &text).await).await?;
-    report(
-        "a 100-byte echo through the toolkit",
-        "through bare rmcp",
-        times,
-        1.1,
-    );
+    report("A 100-byte echo", "bare rmcp", times, 1.1);
     Ok(())
 }
 
@@ -51,7 +47,7 @@ pub(crate) async fn start() -> Result<()> {
     let slow = json!({"command": [target("release/fault-server"), r#"{"startDelay": 1000}"#]});
     let start = async |count| toolkit(copies(count, &slow)).await.map(drop);
     let times = interleaved(3, async || start(20).await, async || start(1).await).await?;
-    report("20 servers that sleep a second", "one", times, 1.3);
+    report("Starting 20 servers that sleep a second", "one", times, 1.3);
     Ok(())
 }
 
@@ -87,7 +83,7 @@ pub(crate) async fn lazy() -> Result<()> {
     )
     .await?;
     report(
-        "toolnexus tools over ten cached Node servers",
+        "`toolnexus tools` over ten cached Node servers",
         "over none",
         times,
         2.0,
@@ -97,19 +93,19 @@ pub(crate) async fn lazy() -> Result<()> {
 
 pub(crate) async fn reconnect() -> Result<()> {
     let toolkit = toolkit(json!({"s": {"command": target("release/fault-server")}})).await?;
-    let us = std::process::id();
+    let (us, mut held) = (std::process::id(), Vec::new());
     for cycle in 1..=1100 {
-        let process: Value =
+        let server: Value =
             serde_json::from_str(&toolkit.execute("s_self", json!({})).await?.output())?;
         if cycle == 100 || cycle == 1100 {
-            let ((descriptors, children), memory) = (descriptors_and_children(us)?, memory(us)?);
-            println!(
-                "  after {cycle} kills: {descriptors} descriptors, {children} children, {memory} KiB"
-            );
+            held.push((
+                process::descriptors(us)? + process::children(us)?.len(),
+                KiB(process::memory(us)?),
+            ));
         }
         ensure!(
             Command::new("kill")
-                .args(["-9", &process["pid"].to_string()])
+                .args(["-9", &server["pid"].to_string()])
                 .status()
                 .await?
                 .success()
@@ -118,5 +114,12 @@ pub(crate) async fn reconnect() -> Result<()> {
             tokio::task::yield_now().await;
         }
     }
+    report(
+        "Descriptors and children after 1,100 kills",
+        "after 100",
+        [held[1].0, held[0].0],
+        1.0,
+    );
+    report("Memory", "after 100", [held[1].1, held[0].1], 1.05);
     Ok(())
 }

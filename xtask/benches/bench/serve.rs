@@ -5,10 +5,12 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use serde_json::json;
 use tokio::process::Command;
+use xtask::process::memory;
 use xtask::target;
 
 use crate::bare::Bare;
-use crate::measure::{interleaved, memory, report};
+use crate::measure::interleaved;
+use crate::table::{KiB, report};
 
 async fn direct() -> Result<Bare> {
     Bare::start(&mut Command::new(target("release/demo-server"))).await
@@ -40,8 +42,8 @@ async fn through_fastmcp() -> Result<Bare> {
     .await
 }
 
-fn resident(server: &Bare) -> Result<u64> {
-    memory(server.child.id().context("the server has ended")?)
+fn resident(server: &Bare) -> Result<KiB> {
+    memory(server.child.id().context("the server has ended")?).map(KiB)
 }
 
 pub(crate) async fn call() -> Result<()> {
@@ -51,12 +53,7 @@ pub(crate) async fn call() -> Result<()> {
         async || ours.echo("echo", &text).await,
         async || direct.echo("echo", &text).await,
     );
-    report(
-        "a 100-byte echo through toolnexus serve",
-        "direct",
-        times.await?,
-        2.3,
-    );
+    report("The echo through `serve`", "direct", times.await?, 2.3);
     Ok(())
 }
 
@@ -71,7 +68,7 @@ pub(crate) async fn beside_fastmcp() -> Result<()> {
         async || listed(through_fastmcp().await).await,
     );
     report(
-        "from spawn to the first list",
+        "From spawn to the first list",
         "FastMCP",
         times.await?,
         0.02,
@@ -82,17 +79,18 @@ pub(crate) async fn beside_fastmcp() -> Result<()> {
         through_fastmcp().await?,
         "x".repeat(100),
     );
-    let [our_time, their_time] = interleaved(
+    let times = interleaved(
         500,
         async || ours.echo("echo", &text).await,
         async || theirs.echo("echo", &text).await,
     )
     .await?;
-    println!("  a call: {our_time:.1?}, and {their_time:.1?} through FastMCP");
-    let (ours, theirs) = (resident(&ours)?, resident(&theirs)?);
-    println!(
-        "  memory after those: {ours} KiB, and {theirs} KiB; ratio {:.2}, target 0.2",
-        ours as f64 / theirs as f64
+    report("A call", "FastMCP", times, None);
+    report(
+        "Memory after those",
+        "FastMCP",
+        [resident(&ours)?, resident(&theirs)?],
+        0.2,
     );
     Ok(())
 }
@@ -107,19 +105,15 @@ pub(crate) async fn load() -> Result<()> {
         }
         anyhow::Ok(())
     };
-    let watch = async {
-        for _ in 0..4 {
-            tokio::time::sleep(Duration::from_secs(15)).await;
-            println!(
-                "  after {:.0?}: {} calls, {} KiB",
-                start.elapsed(),
-                calls.load(Ordering::Relaxed),
-                resident(&server)?
-            );
-        }
-        Ok(())
+    let early = async {
+        tokio::time::sleep(Duration::from_secs(15)).await;
+        resident(&server)
     };
-    tokio::try_join!(try_join_all((0..256).map(caller)), watch)?;
-    println!("  with 256 in flight, none was lost or crossed");
+    let (_, early) = tokio::try_join!(try_join_all((0..256).map(caller)), early)?;
+    let what = format!(
+        "Memory after a minute with 256 calls in flight, {} in all, none lost",
+        calls.into_inner()
+    );
+    report(&what, "after 15 s", [resident(&server)?, early], 1.05);
     Ok(())
 }

@@ -48,7 +48,7 @@ async fn streamed(mut events: Events) -> (Outcome, String) {
     loop {
         match events.next().await.unwrap().unwrap() {
             Event::Text(more) => text += &more,
-            Event::ToolResult(..) => text.clear(),
+            Event::ToolResult { .. } => text.clear(),
             Event::Done(outcome) => return (outcome, text),
             _ => {}
         }

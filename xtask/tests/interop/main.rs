@@ -13,6 +13,7 @@ mod openapi;
 mod providers;
 mod python;
 mod replicas;
+mod rig;
 mod scripts;
 mod typescript;
 

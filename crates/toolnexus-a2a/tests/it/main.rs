@@ -4,6 +4,7 @@
 
 mod cards;
 mod credentials;
+mod damage;
 mod questions;
 mod results;
 mod stopping;

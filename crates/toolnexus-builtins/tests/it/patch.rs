@@ -4,6 +4,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use similar::{Algorithm, ChangeTag};
+use toolnexus_core::ToolSourceExt;
 
 use crate::{Project, assert_has, block_on, escaped, seeded, snapshot};
 
@@ -190,6 +191,27 @@ async fn deleting_a_link_keeps_its_target_and_a_move_keeps_permissions() {
 
 proptest! {
     #![proptest_config(seeded(200))]
+
+    #[test]
+    fn any_lines_are_applied_or_change_nothing(
+        lines in prop::collection::vec(
+            prop_oneof![
+                1 => r"\*\*\* (Update File: f|Add File: g|Delete File: f|Move to: g|End of File|Begin Patch|Add File:)",
+                1 => "@@( a| é| -1,2 @@|@@)?",
+                6 => "[ +-](a| a|é|b|)",
+                1 => r"[ +é\\\r]{0,2}",
+            ],
+            0..8,
+        ),
+        file in r"(\u{FEFF})?((a| a|é|b|)\r?\n){0,4}b?",
+    ) {
+        let project = Project::new();
+        let before = snapshot(&project.write("f", file).dir);
+        let args = patch(&format!("*** Update File: f\n{}", lines.join("\n")));
+        let result = block_on(project.tools.execute("apply_patch", args)).unwrap();
+        prop_assert!(!result.output().contains("panicked"), "{result:?}");
+        prop_assert!(!result.is_error() || snapshot(&project.dir) == before);
+    }
 
     #[test]
     fn a_patch_made_from_two_texts_turns_one_into_the_other(

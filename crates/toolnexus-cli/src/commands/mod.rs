@@ -1,4 +1,5 @@
 mod call;
+mod completions;
 mod login;
 mod run;
 mod search;
@@ -61,6 +62,7 @@ pub(crate) async fn run(Cli { command, sources }: Cli) -> anyhow::Result<Outcome
         Command::Run(args) => run::run(&sources, args).await,
         Command::Login { server } => login::login(&sources, &server).await,
         Command::Logout { server } => login::logout(&sources, &server).await,
+        Command::Completions { shell } => completions::run(shell),
     }
 }
 

@@ -4,6 +4,8 @@
 mod call;
 #[cfg(unix)]
 mod chat;
+#[cfg(unix)]
+mod completions;
 mod listing;
 mod run;
 mod serve;

@@ -17,22 +17,29 @@ use crate::ToolCall;
 /// Something that happens in a streamed run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "the fields' names say it all")]
 pub enum Event {
     /// More of the model's text.
     Text(String),
     /// More of its reasoning, where the provider shows that.
     Reasoning(String),
-    /// The request failed, and is sent again after this time. The text and the reasoning of the
+    /// The request failed, and is sent again after `wait`. The text and the reasoning of the
     /// turn start over.
-    Retry(Error, Duration),
+    #[non_exhaustive]
+    Retry { error: Error, wait: Duration },
     /// A turn's reply is complete, and used this much.
     Usage(Usage),
     /// A call starts.
     ToolCall(ToolCall),
     /// How far a call is.
-    Progress(Arc<ToolCall>, Progress),
-    /// A call has ended, and the model gets this.
-    ToolResult(ToolCall, ToolResult),
+    #[non_exhaustive]
+    Progress {
+        call: Arc<ToolCall>,
+        progress: Progress,
+    },
+    /// A call has ended, and the model gets `result`.
+    #[non_exhaustive]
+    ToolResult { call: ToolCall, result: ToolResult },
     /// The run stops for this request. [`Done`](Self::Done) follows.
     Pending(Request),
     /// The run is over. Unless it fails, this is its last event.

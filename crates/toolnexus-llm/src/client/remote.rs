@@ -93,7 +93,7 @@ impl Remote {
             let error = self.error(&failure, &url);
             let wait = failure.wait(&mut waits).ok_or_else(|| error.clone())?;
             tracing::warn!("{error}; trying again in {wait:.1?}");
-            sink.send(|| Event::Retry(error, wait));
+            sink.send(|| Event::Retry { error, wait });
             tokio::time::sleep(wait).await;
         }
     }

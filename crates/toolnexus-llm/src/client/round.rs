@@ -100,7 +100,10 @@ impl Task {
         self.stand_as(RUNNING, chat);
         let (sink, call, outer) = (chat.sink.clone(), Arc::new(self.call.clone()), cx.clone());
         let cx = cx.clone().with_progress(move |progress| {
-            sink.send(|| Event::Progress(Arc::clone(&call), progress.clone()));
+            sink.send(|| Event::Progress {
+                call: Arc::clone(&call),
+                progress: progress.clone(),
+            });
             outer.progress(progress);
         });
         let arguments = self.call.arguments().clone();
@@ -132,8 +135,10 @@ impl Task {
         for hook in &chat.settings.hooks {
             hook.after_tool(&self.call, &mut result).await;
         }
-        chat.sink
-            .send(|| Event::ToolResult(self.call.clone(), result.clone()));
+        chat.sink.send(|| Event::ToolResult {
+            call: self.call.clone(),
+            result: result.clone(),
+        });
         chat.conversation.lock().set_result(self.index, result);
         None
     }

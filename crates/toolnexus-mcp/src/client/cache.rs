@@ -4,9 +4,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use toolnexus_io::private_file;
+
 use super::catalog::Catalog;
 use super::launch::Launch;
-use toolnexus_io::private_file;
 
 /// A server that is never called would otherwise keep an old list for good.
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);

@@ -34,6 +34,7 @@ impl McpSource {
 
     /// A digest of its entry. A config that is read again gives the same one, unless the entry has
     /// changed.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> String {
         let config = &self.0.config;
         let mut written = config.written.clone();

@@ -33,6 +33,7 @@ pub(super) struct Document {
 
 impl ConfigInput {
     /// The path, if it is one.
+    #[doc(hidden)]
     pub fn file(&self) -> Option<&Path> {
         match &self.0 {
             Input::File(path) => Some(path),

@@ -150,17 +150,6 @@ impl McpConfig {
         self.servers.iter().map(|server| server.name.as_str())
     }
 
-    /// The value of a reserved top-level key, such as `builtins`, in the first config that has it.
-    pub fn section(&self, key: &str) -> Option<&Value> {
-        Some(
-            &self
-                .sections
-                .iter()
-                .find(|section| section.key == key)?
-                .value,
-        )
-    }
-
     /// The reserved keys of every config, for the crates that read them.
     #[doc(hidden)]
     pub fn sections(&self, options: &McpOptions) -> Vec<Section> {

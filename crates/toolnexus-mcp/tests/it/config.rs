@@ -277,7 +277,7 @@ async fn the_first_config_wins_a_name_and_each_loser_is_reported() {
         config.sources(&McpOptions::new())[0].report().status(),
         &Status::Disabled
     );
-    assert_eq!(config.section("builtins"), Some(&json!(false)));
+    assert_eq!(config.sections(&McpOptions::new())[0].value, false);
     let [repeated, shadowed] = config.notices() else {
         panic!("{:?}", config.notices())
     };
@@ -316,4 +316,34 @@ fn no_json_makes_the_reader_panic() {
         Ok(())
     };
     TestRunner::new(config).run(&json, check).unwrap();
+}
+
+#[tokio::test]
+async fn deep_nesting_is_refused_in_json_and_in_toml() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [
+        ("a.json", r#"{"a":"#.repeat(100_000)),
+        ("b.json", "[".repeat(100_000)),
+        ("c.toml", format!("a = {}", "[".repeat(100_000))),
+        ("d.toml", format!("[{}a]", "a.".repeat(100_000))),
+    ] {
+        let file = folder.path().join(name);
+        std::fs::write(&file, text).unwrap();
+        assert_has(&refusal(file).await, &format!("{name}:1:"));
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(500) })]
+
+    #[test]
+    fn any_variables_expand_or_fail_their_entry(
+        text in r"(\$|\$\$|\$\{|\{|\}|env:|file:|input:|:-|SET|UNSET|é| |'){0,8}",
+    ) {
+        let entry = json!({"command": "no-such-program", "args": [text], "env": {"SET": "${SET:-é}"}});
+        let cause = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            source(entry).await.tools().await.unwrap_err().to_string()
+        });
+        prop_assert!(cause.contains("is not on the PATH") || cause.contains("in `args`, "), "{cause}");
+    }
 }

@@ -2,6 +2,8 @@ use std::fs;
 use std::path::Path;
 
 use fixture_servers::FaultServer;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use toolnexus::{Scope, Toolkit};
 
@@ -175,5 +177,45 @@ async fn a_project_file_starts_no_program() {
             .unwrap();
         toolkit.execute("s_echo", json!({})).await.unwrap_err();
         assert_eq!((names(&toolkit).as_str(), server.pids().len()), ("", 0));
+    }
+}
+
+#[tokio::test]
+async fn deep_nesting_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in [
+        format!("tools = {}", "[".repeat(100_000)),
+        format!("tools = {}", "{a = ".repeat(100_000)),
+        format!("[tools]\n{}a = true", "a.".repeat(100_000)),
+    ] {
+        fs::write(&file, text).unwrap();
+        assert_eq!(open(file.path()).await.report().notices().len(), 1);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(300) })]
+
+    #[test]
+    fn a_switch_in_any_file_changes_that_id_alone_or_nothing(
+        start in r"(\u{FEFF})?(# é\n)?(version = 1\n)?(\[tools\]\n|\[tools\]\n|tools = \{ a1 = true \}\n|tools.a2 = false\n|)",
+        lines in prop::collection::vec(
+            prop_oneof![5 => r#"(a1|a2|'b1'|"fake:a") = (true|false)( # é)?"#, 2 => "(# é)?", 1 => r#"[\[\]{}="'.a1é ]{1,5}"#],
+            0..4,
+        ),
+        ending in "\r?\n",
+        on in any::<Option<bool>>(),
+    ) {
+        let (file, text) = (tempfile::NamedTempFile::new().unwrap(), start + &lines.join(&ending));
+        fs::write(&file, &text).unwrap();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let toolkit = open(file.path()).await;
+            let (mut expected, is_broken) = (toolkit.scope(Scope::Project), !toolkit.report().notices().is_empty());
+            match toolkit.switch("a1", on, Scope::Project).await {
+                Ok(()) => expected.set("a1", on),
+                Err(_) => assert!(is_broken && fs::read_to_string(&file).unwrap() == text),
+            }
+            assert_eq!(open(file.path()).await.scope(Scope::Project), expected);
+        });
     }
 }

@@ -147,7 +147,7 @@ async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Re
             };
             if matches!(
                 event,
-                Ok(Event::Usage(_) | Event::ToolResult(..) | Event::Done(_)) | Err(_)
+                Ok(Event::Usage(_) | Event::ToolResult { .. } | Event::Done(_)) | Err(_)
             ) {
                 screen.settle()?;
                 session.save(chat)?;

@@ -19,7 +19,7 @@ impl Screen {
         match event {
             Event::Text(text) => self.write(&text)?,
             Event::Reasoning(_) => self.spin("Thinking"),
-            Event::Progress(call, progress) => {
+            Event::Progress { call, progress, .. } => {
                 self.spin(&format!("{}: {}", call.name(), output::progress(&progress)))
             }
             Event::ToolCall(call) => self.note(format_args!(
@@ -27,7 +27,7 @@ impl Screen {
                 call.name(),
                 output::shortened(&call.arguments().to_string())
             ))?,
-            Event::ToolResult(call, result) => {
+            Event::ToolResult { call, result, .. } => {
                 let (mark, output) = (if result.is_error() { '✗' } else { '✓' }, result.output());
                 let first = output.trim().lines().next().unwrap_or_default();
                 self.note(format_args!(
@@ -36,7 +36,7 @@ impl Screen {
                     output::shortened(first)
                 ))?;
             }
-            Event::Retry(error, wait) => {
+            Event::Retry { error, wait, .. } => {
                 self.note(format_args!("warning: {error}; trying again in {wait:.1?}"))?
             }
             _ => {}

@@ -67,13 +67,13 @@ async fn watch(mut events: Events) -> (Vec<String>, Result<Outcome, Error>) {
             Ok(Event::Text(text)) => format!("text {text}"),
             Ok(Event::Reasoning(text)) => format!("reasoning {text}"),
             Ok(Event::ToolCall(call)) => format!("call {}", call.name()),
-            Ok(Event::Progress(call, progress)) => {
+            Ok(Event::Progress { call, progress, .. }) => {
                 format!("progress {} {}", call.name(), progress.done())
             }
-            Ok(Event::ToolResult(_, result)) => format!("result {}", result.output()),
+            Ok(Event::ToolResult { result, .. }) => format!("result {}", result.output()),
             Ok(Event::Usage(_)) => "usage".to_owned(),
             Ok(Event::Pending(request)) => format!("pending {}", request.prompt()),
-            Ok(Event::Retry(_, wait)) => format!("retry {wait:?}"),
+            Ok(Event::Retry { wait, .. }) => format!("retry {wait:?}"),
             Ok(Event::Done(outcome)) => {
                 assert!(events.next().await.is_none());
                 return (seen, Ok(outcome));

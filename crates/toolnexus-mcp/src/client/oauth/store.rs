@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolnexus_core::async_trait;
-
 use toolnexus_io::private_file;
 
 /// Keeps the OAuth credentials of remote servers: in files, a keyring or a database.

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use toolnexus_core::ErrorKind;
 use toolnexus_mcp::{McpServer, McpServerConfig};
@@ -221,4 +223,27 @@ async fn without_state_there_is_no_session() {
         messages(response).await[0]["result"]["capabilities"]["tools"],
         json!({})
     );
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(300) })]
+
+    #[test]
+    fn a_session_outlives_any_damaged_line(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..4_usize, r#"(\\|\\u|\\ud83d|"|[{}\[\],:é]|null|1e999)?"#), 1..4),
+    ) {
+        let mut line = Vec::from_iter(call(1, "echo", json!({"a": ["é", 1]})).to_string().chars());
+        for (at, length, piece) in edits {
+            let start = at.index(line.len());
+            line.splice(start..line.len().min(start + length), piece.chars());
+        }
+        let answered = async {
+            let (_server, mut wire) = Wire::open(Stage::new().source(), |config| config).await;
+            wire.send(String::from_iter(line)).await;
+            wire.send(request(777, "ping", json!({}))).await;
+            while wire.receive().await["id"] != 777 {}
+        };
+        let in_time = async { tokio::time::timeout(Duration::from_secs(30), answered).await };
+        prop_assert!(tokio::runtime::Runtime::new().unwrap().block_on(in_time).is_ok());
+    }
 }

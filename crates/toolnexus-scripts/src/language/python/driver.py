@@ -28,7 +28,7 @@ def call(request: Any) -> Any:
     module = sys.modules["toolnexus_script"] = types.ModuleType("toolnexus_script")
     module.__file__ = str(file)
     sys.path[0], sys.argv = str(file.parent), [str(file)]
-    exec(compile(request["source"], file, "exec"), vars(module))
+    exec(compile(request["source"], file, "exec"), vars(module))  # noqa: S102
 
     function = getattr(module, request["function"])
     by_position = [
@@ -51,7 +51,7 @@ def main(folder: Path) -> None:
         value = json.loads(json.dumps(value, default=plain), parse_constant=str)
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         name = "value.json"
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         text = "".join(traceback.format_exception_only(type(error), error))
         name = "error.txt"

@@ -10,7 +10,6 @@ use rig::tool::{DynamicTool, ToolOutput};
 use rmcp::ServiceExt;
 use rmcp::transport::TokioChildProcess;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 #[tokio::main]
@@ -35,9 +34,8 @@ async fn main() -> Result<()> {
         .default_max_turns(10)
         .build();
 
-    let mut prompts = BufReader::new(tokio::io::stdin()).lines();
-    while let Some(prompt) = prompts.next_line().await? {
-        println!("{}", agent.prompt(prompt).await?.output());
+    for prompt in std::io::stdin().lines() {
+        println!("{}", agent.prompt(prompt?).await?.output());
     }
     Ok(())
 }

@@ -1,0 +1,14 @@
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::Outcome;
+use crate::args::Cli;
+use crate::output;
+
+pub(super) fn run(shell: Shell) -> anyhow::Result<Outcome> {
+    // It panics on a write that fails, as one to a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "toolnexus", &mut script);
+    output::result(&String::from_utf8(script)?)?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,116 @@
+//! The mix of calls, and what each may answer.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+
+/// What the disturbances can make a call say, and the count that it goes to.
+const EXCUSES: [(&str, &str); 6] = [
+    ("is off", "refused as off"),
+    ("was lost", "lost with a server"),
+    ("did not start", "lost with a server"),
+    ("unknown tool `c_", "cut by a reload"),
+    ("is closed", "cut by a reload"),
+    ("`b_progress` timed out", "timed out"),
+];
+
+#[derive(Default)]
+pub(crate) struct Tally(Mutex<BTreeMap<&'static str, u64>>);
+
+/// Calls that outlast a client which hangs up.
+pub(crate) fn slow() -> [(&'static str, Value); 2] {
+    [
+        ("b_progress", json!({"steps": 10, "pause": 30})),
+        ("bash", json!({"command": "sleep 0.3"})),
+    ]
+}
+
+/// Makes one call. Its answer must hold a text that no other call has, or an excuse.
+pub(crate) async fn make(client: &Client, tally: &Tally) -> Result<()> {
+    let (number, mut hasher) = (tally.count("calls"), DefaultHasher::new());
+    number.hash(&mut hasher);
+    let mark = format!("call-{number}.");
+    let (tool, arguments, expected) = match hasher.finish() % 1000 {
+        0 => (
+            "b_progress",
+            json!({"steps": 1, "pause": 3000}),
+            "no answer comes in time",
+        ),
+        1..10 => ("b_progress", json!({"steps": 3, "pause": 5}), "finished"),
+        10..20 => (
+            "a_echo",
+            json!({"text": mark.clone() + &"x".repeat(200_000)}),
+            &*mark,
+        ),
+        20..40 => ("bash", json!({"command": format!("echo {mark}")}), &*mark),
+        40..100 => (
+            "skill",
+            json!({"name": "hello-world", "file": mark}),
+            &*mark,
+        ),
+        100..150 => ("a_echo", json!({"text": [mark]}), &*mark),
+        150..300 => ("c_echo", json!({"text": mark}), &*mark),
+        300..600 => ("b_echo", json!({"text": mark}), &*mark),
+        _ => ("a_echo", json!({"text": mark}), &*mark),
+    };
+    let result = client.call(number, tool, arguments).await?;
+    let text = result["content"][0]["text"].as_str().unwrap_or_default();
+    let excuse = EXCUSES
+        .iter()
+        .find(|(words, _)| result["isError"] == true && text.contains(words));
+    let outcome = text
+        .contains(expected)
+        .then_some("own results")
+        .or(excuse.map(|(_, outcome)| *outcome));
+    tally.count(outcome.with_context(|| format!("`{tool}` of {mark} gave {result}"))?);
+    Ok(())
+}
+
+impl Tally {
+    /// Adds one, and gives the new count.
+    pub(crate) fn count(&self, what: &'static str) -> u64 {
+        *self
+            .counts()
+            .entry(what)
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+    }
+
+    /// A run in which nothing went wrong, or everything did, would show nothing.
+    pub(crate) fn check_that_all_happened(&self) -> Result<()> {
+        let counts = self.counts();
+        for what in EXCUSES
+            .map(|(_, outcome)| outcome)
+            .into_iter()
+            .chain(["kills", "own results"])
+        {
+            ensure!(counts.contains_key(what), "there were no {what}");
+        }
+        ensure!(
+            counts["own results"] > counts["calls"] / 2,
+            "most calls failed"
+        );
+        Ok(())
+    }
+
+    fn counts(&self) -> MutexGuard<'_, BTreeMap<&'static str, u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = Vec::from_iter(
+            self.counts()
+                .iter()
+                .map(|(what, count)| format!("{count} {what}")),
+        );
+        f.write_str(&counts.join(", "))
+    }
+}

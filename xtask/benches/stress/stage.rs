@@ -1,0 +1,158 @@
+//! The served process, its files and its servers.
+
+use std::fmt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use fixture_servers::{Listening, wait_until_gone};
+use serde_json::json;
+use tempfile::TempDir;
+use xtask::{process, target};
+
+use crate::client::Client;
+
+/// For the data of the process: its heap, and the stacks of its threads.
+const CAP_KIB: u32 = 256 << 10;
+
+pub(crate) struct Stage {
+    folder: TempDir,
+    serve: Listening,
+}
+
+/// What the process holds with no client and no call.
+#[derive(Clone, Copy)]
+pub(crate) struct Held {
+    pub(crate) descriptors: usize,
+    pub(crate) memory: u64,
+    peak_memory: u64,
+}
+
+impl Stage {
+    pub(crate) fn start() -> Result<Self> {
+        let folder = TempDir::new()?;
+        std::fs::write(folder.path().join("mcp.json"), config(false))?;
+        let serve = Listening::start(
+            Command::new("sh")
+                .args([
+                    "-c",
+                    &format!(r#"ulimit -d {CAP_KIB} && exec "$@" 2>&1"#),
+                    "sh",
+                ])
+                .arg(target("release/toolnexus"))
+                .args([
+                    "serve",
+                    "--http",
+                    "0",
+                    "--builtins",
+                    "--config",
+                    "mcp.json",
+                    "--skills",
+                ])
+                .arg(xtask::root().join("fixtures/skills"))
+                .current_dir(&folder)
+                .envs([
+                    ("TOOLNEXUS_SESSION", "tools.toml".as_ref()),
+                    ("XDG_CONFIG_HOME", folder.path()),
+                ])
+                .env_remove("TOOLNEXUS_TOKEN"),
+        );
+        Ok(Self { folder, serve })
+    }
+
+    pub(crate) fn url(&self) -> String {
+        self.serve.url("/mcp")
+    }
+
+    /// It switches the last one on again.
+    pub(crate) fn switch_off(&self, id: &str) -> Result<()> {
+        self.replace("tools.toml", &format!("[tools]\n{id:?} = false\n"))
+    }
+
+    pub(crate) fn configure(&self, with_a_third_server: bool) -> Result<()> {
+        self.replace("mcp.json", &config(with_a_third_server))
+    }
+
+    /// Tells whether there was one.
+    pub(crate) fn kill_a_server(&self, turn: u64) -> Result<bool> {
+        let mut servers = process::children(self.serve.pid())?;
+        servers.retain(|(_, name)| name.ends_with("-server"));
+        servers.sort_by(|a, b| a.1.cmp(&b.1));
+        servers
+            .iter()
+            .cycle()
+            .nth(turn as usize)
+            .map_or(Ok(false), |(pid, _)| signal("-KILL", *pid))
+    }
+
+    /// Puts all back as it was at the start. Then there must be a child for each server, and no other.
+    pub(crate) async fn at_rest(&self) -> Result<Held> {
+        self.switch_off("none")?;
+        self.configure(false)?;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let client = Client::open(&self.url(), false).await?;
+        for tool in ["a_echo", "b_echo"] {
+            let result = client.call(0, tool, json!({"text": "hi"})).await?;
+            ensure!(
+                result["isError"] != true,
+                "{tool} has not recovered: {result}"
+            );
+        }
+        drop(client);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+
+        let (pid, children) = (self.serve.pid(), process::children(self.serve.pid())?);
+        ensure!(children.len() == 2, "its children are {children:?}");
+        Ok(Held {
+            descriptors: process::descriptors(pid)?,
+            memory: process::memory(pid)?,
+            peak_memory: process::peak_memory(pid)?,
+        })
+    }
+
+    pub(crate) async fn stop(self) -> Result<()> {
+        let children = process::children(self.serve.pid())?;
+        ensure!(signal("-TERM", self.serve.pid())?, "it had ended");
+        for pid in children
+            .iter()
+            .map(|(pid, _)| *pid)
+            .chain([self.serve.pid()])
+        {
+            wait_until_gone(pid).await;
+        }
+        Ok(())
+    }
+
+    fn replace(&self, file: &str, text: &str) -> Result<()> {
+        let next = self.folder.path().join("next");
+        std::fs::write(&next, text)?;
+        Ok(std::fs::rename(next, self.folder.path().join(file))?)
+    }
+}
+
+fn config(with_a_third_server: bool) -> String {
+    let demo = json!({"command": target("release/demo-server")});
+    let mut servers =
+        json!({"a": demo, "b": {"command": target("release/fault-server"), "toolTimeout": 1}});
+    if with_a_third_server {
+        servers["c"] = demo;
+    }
+    servers.to_string()
+}
+
+fn signal(name: &str, pid: u32) -> Result<bool> {
+    Ok(Command::new("kill")
+        .args([name, &pid.to_string()])
+        .status()?
+        .success())
+}
+
+impl fmt::Display for Held {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} descriptors, {} KiB (at most {})",
+            self.descriptors, self.memory, self.peak_memory
+        )
+    }
+}
