@@ -100,4 +100,11 @@ impl Counter {
     fn second(&self) {}
 }
 
-fn main() {}
+/// A tool.
+#[tool]
+fn fine() {}
+
+fn main() {
+    // error: is not a tool
+    ours::ToolList::new("mine", [fine]);
+}

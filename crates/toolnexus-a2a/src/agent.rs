@@ -11,7 +11,7 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Response, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
-use toolnexus_core::{CancellationToken, Error, ErrorKind, ToolResult};
+use toolnexus_core::{CancellationToken, Content, Error, ErrorKind, ToolResult};
 use toolnexus_io::http::{self, Http, Limits};
 use toolnexus_io::text;
 use uuid::Uuid;
@@ -147,7 +147,7 @@ impl Agent {
                     .as_deref()
                     .unwrap_or("check the `headers` of its config");
                 (
-                    ErrorKind::Denied,
+                    ErrorKind::Unauthorized,
                     format!(
                         "{name} answered HTTP {}: {body} ({advice})",
                         status.as_u16()
@@ -156,7 +156,11 @@ impl Agent {
             }
             Fault::Status(status, body) => (
                 ErrorKind::Unreachable,
-                format!("{name} answered HTTP {}: {body}", status.as_u16()),
+                format!(
+                    "{name} at {} answered HTTP {}: {body}",
+                    http::shown(&self.endpoint.url),
+                    status.as_u16()
+                ),
             ),
             Fault::Malformed(error) => (
                 ErrorKind::Other,
@@ -183,6 +187,20 @@ impl Agent {
             },
         };
         Err(Error::new(kind, secrets.hide(message)))
+    }
+
+    /// An agent may quote the credentials that it got.
+    pub(crate) fn without_secrets(&self, mut result: ToolResult) -> ToolResult {
+        let is_failure = result.is_error();
+        for part in result.content_mut() {
+            if let Content::Text { text, .. } = part {
+                *text = self
+                    .access
+                    .secrets
+                    .hide_in_result(std::mem::take(text), is_failure);
+            }
+        }
+        result
     }
 
     /// That calls go without the configured headers, if they do.

@@ -107,6 +107,9 @@ impl AgentConfig {
         self.card = fields
             .text(&["card", "url"])?
             .ok_or("it needs a `card`: the URL of the agent or of its card")?;
+        if fields.find(&["auth"]).is_some() {
+            return Err("an agent has no `auth`: put its credentials into `headers`".to_owned());
+        }
         self.headers = fields.pairs(&["headers"])?;
         self.allowed_origins = fields.list(&["allowOrigins"])?.unwrap_or_default();
         self.timeout = fields.millis(&["timeout"])?.unwrap_or(self.timeout);

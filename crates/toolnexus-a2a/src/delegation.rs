@@ -70,7 +70,14 @@ impl Delegation {
                 .output();
             tracing::warn!(task = id, cause, "the remote task was not cancelled");
         }
-        outcome.unwrap_or_else(|| Err(Error::cancelled()))
+        // An agent may have made its answer, and forgotten to say that it is done.
+        let so_far = || {
+            self.task
+                .has_artifacts()
+                .then(|| Ok(self.task.result(&self.agent.name)))
+        };
+        let result = outcome.or_else(so_far).ok_or_else(Error::cancelled)??;
+        Ok(self.agent.without_secrets(result))
     }
 
     async fn converse(&mut self) -> Result<ToolResult, Error> {
@@ -87,13 +94,15 @@ impl Delegation {
                 return Ok(self.task.result(&name));
             }
             if !self.cx.can_ask() {
-                let message = format!(
-                    "{name} needs an answer, and nobody is there to give it. Put it into a new `task`. It said: {words}"
-                );
-                return Err(Error::new(ErrorKind::CannotAsk, message));
+                let message =
+                    question::unasked(&name, state, &words, self.task.context_id.as_deref());
+                return Err(Error::new(
+                    ErrorKind::CannotAsk,
+                    self.agent.access.secrets.hide(message),
+                ));
             }
             let answer = self.cx.ask(question::request(&name, state, &words)).await?;
-            if !answer.is_ok() {
+            if !answer.is_accepted() {
                 let reason = answer.reason().unwrap_or_default();
                 return Ok(ToolResult::error(format!(
                     "{name} got no answer ({reason}), so its task was cancelled. It said: {words}"

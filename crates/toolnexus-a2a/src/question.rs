@@ -30,6 +30,21 @@ pub(crate) fn request(agent: &str, state: State, words: &str) -> Request {
     link.into_iter().fold(request, Request::with_url)
 }
 
+/// What the model is told when nobody is there to ask.
+pub(crate) fn unasked(agent: &str, state: State, words: &str, context_id: Option<&str>) -> String {
+    let need = match state {
+        State::InputRequired => {
+            "an answer, and nobody is there to give it. Put it into a new `task`"
+        }
+        _ => "a person to sign in, and nobody is there. Tell the user",
+    };
+    let context = context_id.map(|id| format!("\n[contextId: {id}]"));
+    format!(
+        "{agent} needs {need}. It said: {words}{}",
+        context.unwrap_or_default()
+    )
+}
+
 /// A text, or the one text in a form, goes as that text. Any other object goes as data.
 pub(crate) fn reply(answer: &Answer) -> Value {
     match answer.data().unwrap_or(&Value::Null) {

@@ -113,6 +113,10 @@ impl Task {
         is_direct
     }
 
+    pub(crate) fn has_artifacts(&self) -> bool {
+        !self.artifacts.is_empty()
+    }
+
     pub(crate) fn state(&self) -> State {
         self.status.state
     }
@@ -131,7 +135,12 @@ impl Task {
             State::Completed => None,
             State::Rejected => Some("rejected the task"),
             State::Cancelled => Some("cancelled the task"),
-            _ => Some("failed at the task"),
+            // What it said while it worked is no reason.
+            State::Failed if self.last_word().is_none() => {
+                Some("failed at the task, and its status gives no reason")
+            }
+            State::Failed => Some("failed at the task"),
+            _ => Some("had not finished when the call was stopped"),
         };
         let made: Vec<&[Part]> = self
             .artifacts

@@ -1,8 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
@@ -264,7 +263,7 @@ pub(crate) struct Serve {
 
 #[derive(Debug, Args)]
 pub(crate) struct Run {
-    /// What to ask. Without it, a terminal gets a chat, and any other stdin is the prompt
+    /// What to ask; what is piped in follows it. With neither, it is a chat
     pub(crate) prompt: Option<String>,
     /// The model's name at its provider
     #[arg(long)]
@@ -285,8 +284,8 @@ pub(crate) struct Run {
     #[arg(long, value_name = "FILE")]
     pub(crate) session: Option<PathBuf>,
     /// How often the model may be asked for one prompt
-    #[arg(long, value_name = "N", default_value = "10")]
-    pub(crate) max_turns: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub(crate) max_turns: usize,
     /// A JSON object to merge into each request, such as '{"temperature": 0}'
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
     pub(crate) extra_body: Option<Map<String, Value>>,

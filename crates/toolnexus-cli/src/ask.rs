@@ -6,7 +6,7 @@ use rustyline::error::ReadlineError;
 use serde_json::{Map, Value, json};
 use toolnexus::{Answer, CancellationToken, Context, FnTool, Handler, Request, RequestKind};
 
-use crate::input::Editor;
+use crate::input::{self, Editor};
 use crate::output::{note, printable};
 
 /// Ctrl-C cancels `stop`.
@@ -24,6 +24,7 @@ pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> An
 }
 
 fn converse(request: &Request) -> rustyline::Result<Answer> {
+    input::drop_typed_ahead();
     let (accept, decline) = (Answer::accept(request.id()), Answer::decline(request.id()));
     let data = request.data().unwrap_or(&Value::Null);
     if request.kind() == RequestKind::Question {
@@ -41,15 +42,17 @@ fn converse(request: &Request) -> rustyline::Result<Answer> {
             "Open the link, then press Enter (or paste the address that it leads to; `no` declines)",
         )?;
         return Ok(match reply.to_lowercase().as_str() {
-            "n" | "no" => decline,
+            word if is_no(word) => decline,
             link if link.starts_with("http") => accept.with_data(json!({"url": reply})),
             _ => accept,
         });
     }
+    let reply = line("Go on? [y/N]")?;
     Ok(match request.kind() {
-        _ if !is_yes(&line("Go on? [y/N]")?) => decline,
-        RequestKind::Input => accept.with_data(form(&data["schema"])?),
-        _ => accept,
+        RequestKind::Input if is_yes(&reply) => accept.with_data(form(&data["schema"])?),
+        _ if is_yes(&reply) => accept,
+        _ if reply.is_empty() || is_no(&reply) => decline,
+        _ => decline.with_data(reply.into()),
     })
 }
 
@@ -107,9 +110,7 @@ fn typed(text: &str, field: &Value) -> Option<Value> {
         Some("integer") => text.parse::<i64>().ok().map(Value::from),
         Some("number") => text.parse().ok().map(Value::Number),
         Some("boolean") if is_yes(text) => Some(true.into()),
-        Some("boolean") => ["n", "no", "false"]
-            .contains(&text.to_lowercase().as_str())
-            .then_some(false.into()),
+        Some("boolean") => is_no(text).then_some(false.into()),
         Some("array") => Some(text.split(',').map(str::trim).collect()),
         _ => Some(text.into()),
     }
@@ -125,6 +126,10 @@ fn fits(value: &Value, field: &Value) -> bool {
 
 fn is_yes(text: &str) -> bool {
     ["y", "yes", "true"].contains(&text.to_lowercase().as_str())
+}
+
+fn is_no(text: &str) -> bool {
+    ["n", "no", "false"].contains(&text.to_lowercase().as_str())
 }
 
 fn line(label: &str) -> rustyline::Result<String> {

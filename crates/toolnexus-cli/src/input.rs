@@ -1,20 +1,47 @@
 //! What the user pipes in or types.
 
+use std::io::{self, BufRead, IsTerminal};
+use std::time::Duration;
+
 use anyhow::{Context, bail};
 use rustyline::{Behavior, Config, DefaultEditor};
 use toolnexus_io::text;
 
+use crate::output;
+
 const MAX_STDIN: u64 = 256 << 20;
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// All of stdin, which holds `what`.
 pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
-    let bytes = text::read_limited(std::io::stdin(), MAX_STDIN)
+    let bytes = text::read_limited(io::stdin(), MAX_STDIN)
         .with_context(|| format!("cannot read {what}"))?;
     let decoded = text::decode(&bytes);
     if let Some(line) = decoded.invalid_line {
         bail!("line {line} of {what} is not UTF-8");
     }
     Ok(decoded.text.into_owned())
+}
+
+/// What is piped in beside a prompt. A parent may hold the pipe open and never write to it.
+pub(crate) async fn piped() -> anyhow::Result<String> {
+    if io::stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    let starts = tokio::task::spawn_blocking(|| io::stdin().lock().fill_buf().map(drop));
+    if tokio::time::timeout(PATIENCE, starts).await.is_err() {
+        output::note(format_args!(
+            "warning: nothing came on stdin within {PATIENCE:?}, so it is left out"
+        ));
+        return Ok(String::new());
+    }
+    stdin("the input")
+}
+
+/// Keys that were typed before a question showed must not answer it.
+pub(crate) fn drop_typed_ahead() {
+    #[cfg(unix)]
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
 }
 
 /// A line editor on the terminal itself, so that stdout holds only results.
@@ -36,7 +63,7 @@ impl Editor {
         #[cfg(unix)]
         let set_mode = |mode| drop(MODE.lock().map(|mut saved| *saved = mode));
         #[cfg(unix)]
-        set_mode(rustix::termios::tcgetattr(std::io::stdin()).ok());
+        set_mode(rustix::termios::tcgetattr(io::stdin()).ok());
         let line = self.0.readline(prompt);
         #[cfg(unix)]
         set_mode(None);
@@ -50,12 +77,9 @@ pub(crate) fn restore_terminal() {
     if let Ok(Some(mode)) = MODE.lock().as_deref() {
         use std::io::Write;
 
-        let _ = rustix::termios::tcsetattr(
-            std::io::stdin(),
-            rustix::termios::OptionalActions::Now,
-            mode,
-        );
+        let _ =
+            rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, mode);
         // It ends bracketed paste.
-        drop(writeln!(std::io::stderr(), "\x1b[?2004l"));
+        drop(writeln!(io::stderr(), "\x1b[?2004l"));
     }
 }

@@ -1,5 +1,5 @@
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
@@ -48,11 +48,10 @@ pub enum RequestKind {
 }
 
 impl Request {
-    /// A request with an id that no other in this process has.
+    /// A request with a random id, so that an answer from an earlier process fits no later one.
     pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
-            id: format!("ask-{}", NEXT.fetch_add(1, Ordering::Relaxed)),
+            id: format!("ask-{:016x}", RandomState::new().hash_one(())),
             kind,
             prompt: prompt.into(),
             url: None,
@@ -138,7 +137,8 @@ impl Answer {
         }
     }
 
-    /// The person saw the request and said no.
+    /// The person saw the request and said no. For an approval, a text in
+    /// [`with_data`](Self::with_data) tells the model why.
     pub fn decline(id: impl Into<String>) -> Self {
         Self::cancel(id, DECLINED)
     }
@@ -164,7 +164,7 @@ impl Answer {
     }
 
     /// Whether the person accepted.
-    pub fn is_ok(&self) -> bool {
+    pub fn is_accepted(&self) -> bool {
         self.ok
     }
 

@@ -30,6 +30,10 @@ pub enum ErrorKind {
     InvalidArguments,
     /// A hook or a person refused the call.
     Denied,
+    /// A server or a provider wants credentials, or refuses those that it got.
+    Unauthorized,
+    /// A provider takes no more requests for now, or the account is empty.
+    RateLimited,
     /// The time ran out.
     TimedOut,
     /// The caller gave up.
@@ -44,7 +48,7 @@ pub enum ErrorKind {
     InvalidStep,
     /// A configuration is missing or wrong.
     InvalidConfig,
-    /// Something is larger than its stated limit.
+    /// Something is larger than its stated limit, or a conversation than the model's context.
     LimitExceeded,
     /// The other side does not do this at all.
     Unsupported,

@@ -70,7 +70,7 @@ impl<S: ToolSource + ?Sized> ToolSourceExt for S {}
 /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
 /// let deploy = FnTool::new("deploy", "Deploys.", |_: Arguments, cx: Context| async move {
 ///     let answer = cx.ask(Request::new(RequestKind::Approval, "Deploy now?")).await?;
-///     Ok(if answer.is_ok() { "deployed" } else { "left alone" })
+///     Ok(if answer.is_accepted() { "deployed" } else { "left alone" })
 /// });
 /// let mut handler = ToolList::new("ops", [deploy]).handler("deploy").await?;
 ///

@@ -97,6 +97,21 @@ impl Report {
         &self.sources
     }
 
+    /// A line for each failure and each notice, here and in the sources inside. A toolkit builds
+    /// in spite of them, so show them to your user.
+    pub fn problems(&self) -> Vec<String> {
+        let failure = self
+            .status
+            .cause()
+            .map(|cause| format!("{} failed: {cause}", self.id));
+        let notices = self
+            .notices
+            .iter()
+            .map(|notice| format!("{}: {notice}", self.id));
+        let inner = self.sources.iter().flat_map(Self::problems);
+        failure.into_iter().chain(notices).chain(inner).collect()
+    }
+
     /// The report of the inner source with this id.
     pub fn source(&self, id: &str) -> Option<&Report> {
         self.sources.iter().find(|source| source.id.as_str() == id)

@@ -31,6 +31,9 @@ use crate::{Changes, Error, Library, Report, Status, Tool};
 /// }
 /// ```
 #[async_trait]
+#[diagnostic::on_unimplemented(
+    note = "in place of `&toolkit`, pass `toolkit.clone()`, which is cheap; put any other source into an `Arc`"
+)]
 pub trait ToolSource: Send + Sync {
     /// Names this source in reports.
     fn id(&self) -> &SourceId;

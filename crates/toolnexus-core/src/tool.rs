@@ -40,6 +40,10 @@ pub type Metadata = Map<String, Value>;
 /// }
 /// ```
 #[async_trait]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "for a function with `#[tool]`, write `its_name::tool()`; for any other, use `FnTool::new`"
+)]
 pub trait Tool: Send + Sync {
     /// The tool's name, description and schemas.
     fn spec(&self) -> &ToolSpec;

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
@@ -50,10 +51,29 @@ impl ToolFilter {
 
     /// Whether the tool of this name is kept.
     pub fn allows(&self, name: &str) -> bool {
-        self.include
-            .as_ref()
-            .is_none_or(|include| include.set.is_match(name))
-            && !self.exclude.set.is_match(name)
+        self.allows_known_as(&[name])
+    }
+
+    /// The same, for a tool that has several names.
+    #[doc(hidden)]
+    pub fn allows_known_as(&self, names: &[&str]) -> bool {
+        let has = |patterns: &Patterns| names.iter().any(|name| patterns.set.is_match(name));
+        self.include.as_ref().is_none_or(has) && !has(&self.exclude)
+    }
+
+    /// The patterns that match none of these names.
+    #[doc(hidden)]
+    pub fn unmatched<'a>(&self, names: impl Iterator<Item = &'a String> + Clone) -> Vec<&String> {
+        let mut unmatched = Vec::new();
+        for Patterns { written, set } in self.include.iter().chain([&self.exclude]) {
+            let matched: HashSet<usize> =
+                names.clone().flat_map(|name| set.matches(name)).collect();
+            let places = written.iter().enumerate();
+            unmatched.extend(
+                places.filter_map(|(at, pattern)| (!matched.contains(&at)).then_some(pattern)),
+            );
+        }
+        unmatched
     }
 
     /// Any source, with only the tools that this keeps, however its list changes.

@@ -182,7 +182,7 @@ impl HttpToolBuilder {
             service: Arc::new(Service {
                 http: Http::default(),
                 credentials,
-                secrets: expander.secrets.credentials(),
+                secrets: expander.secrets,
                 output: self.output,
                 max_response: self.max_response,
             }),

@@ -33,7 +33,10 @@ impl Response {
     /// Servers quote a key that they refuse, so `secrets` are hidden in the text.
     pub(crate) fn result(&self, output: Output, secrets: &Secrets) -> ToolResult {
         let (status, size) = (self.status.as_u16(), self.body.len());
-        let result = match self.text().map(|text| secrets.hide(text)) {
+        let result = match self
+            .text()
+            .map(|text| secrets.hide_in_result(text, !self.status.is_success()))
+        {
             text if !self.status.is_success() => ToolResult::error(format!(
                 "HTTP {status}: {}",
                 text.unwrap_or_else(|| format!("[{size} bytes]"))
@@ -43,7 +46,7 @@ impl Response {
                 self.essence()
             )),
             None => ToolResult::new([Content::file(
-                secrets.hide(&*self.url),
+                secrets.hide_in_result(&*self.url, true),
                 self.essence(),
                 &self.body,
             )]),

@@ -6,6 +6,8 @@ use std::fmt;
 
 /// Shorter values, such as `1` or `dev`, would hide words all over a message, and protect nothing.
 const MIN_SECRET_LEN: usize = 4;
+/// From here on a secret is no word, and text that has it is quoting it.
+const MIN_TOKEN_LEN: usize = 16;
 const SIGNS: [&str; 7] = [
     "key",
     "token",
@@ -63,20 +65,24 @@ impl Secrets {
 
     /// `text`, with `${NAME}` in place of each secret.
     pub fn hide(&self, text: impl Into<String>) -> String {
-        let hide = |text: String, ((_, secret), name): (&(_, String), &Name)| {
-            if text.contains(secret) {
-                text.replace(secret, &name.shown)
-            } else {
-                text
-            }
-        };
-        self.names.iter().fold(text.into(), hide)
+        self.hide_where(text.into(), |_, _| true)
     }
 
-    /// Only those that a name calls a key, a token or the like: few enough to hide in a result.
-    pub fn credentials(mut self) -> Self {
-        self.names.retain(|_, name| name.is_credential);
-        self
+    /// The same for a tool's result, which hiding must not corrupt: only credentials, and unless it
+    /// is a failure, only long ones. The password `test` is also a part of `latest`.
+    pub fn hide_in_result(&self, text: impl Into<String>, is_failure: bool) -> String {
+        self.hide_where(text.into(), |secret, name| {
+            name.is_credential && (is_failure || secret.len() >= MIN_TOKEN_LEN)
+        })
+    }
+
+    fn hide_where(&self, mut text: String, is_hidden: impl Fn(&str, &Name) -> bool) -> String {
+        for ((_, secret), name) in &self.names {
+            if is_hidden(secret, name) && text.contains(secret) {
+                text = text.replace(secret, &name.shown);
+            }
+        }
+        text
     }
 }
 

@@ -2,6 +2,8 @@
 
 use syn::{Attribute, Expr, ExprLit, Lit};
 
+const ONLY_ABOUT_RUST: [&str; 4] = ["example", "examples", "panics", "safety"];
+
 #[derive(Default)]
 pub(crate) struct Docs {
     pub(crate) description: String,
@@ -12,13 +14,14 @@ pub(crate) struct Docs {
 impl Docs {
     pub(crate) fn read(attributes: &[Attribute]) -> Self {
         let text = Vec::from_iter(attributes.iter().filter_map(doc)).join("\n");
-        let (mut docs, mut in_arguments) = (Self::default(), false);
+        let (mut docs, mut section, mut in_code) = (Self::default(), String::new(), false);
         for line in text.lines() {
-            if let Some(heading) = line.trim().strip_prefix("# ") {
-                in_arguments = ["arguments", "parameters"].contains(&&*heading.to_lowercase());
-                if in_arguments {
-                    continue;
-                }
+            in_code ^= line.trim().starts_with("```");
+            let heading = line.trim().strip_prefix("# ").filter(|_| !in_code);
+            section = heading.map_or(section, str::to_lowercase);
+            let in_arguments = ["arguments", "parameters"].contains(&&*section);
+            if in_arguments && heading.is_some() || ONLY_ABOUT_RUST.contains(&&*section) {
+                continue;
             }
             match (item(line), docs.arguments.last_mut()) {
                 (Some(argument), _) if in_arguments => docs.arguments.push(argument),

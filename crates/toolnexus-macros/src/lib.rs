@@ -7,10 +7,12 @@ mod options;
 
 use proc_macro::TokenStream;
 
-/// Makes a tool of a function: `name::tool()`. The function itself stays as it is.
+/// Makes a tool of a function: `name::tool()`. The function itself stays as it is. Inside an
+/// `impl` block, the block needs [`#[tools]`](macro@tools).
 ///
 /// - **The description** is the doc comment. That of an argument is a doc comment before it, or an
-///   item such as ``* `city` - Where to look.`` under the heading `# Arguments`.
+///   item such as ``* `city` - Where to look.`` under the heading `# Arguments`. The sections
+///   `# Examples`, `# Panics` and `# Safety` are left out.
 /// - **An argument** is any type with `Deserialize` and `JsonSchema`, or a reference to one. An
 ///   `Option` may be left out. A `&Context` is the call's context, and the model does not see it.
 /// - **It returns** text, a number, a `ToolResult`, anything with `Serialize`, or a `Result` of one of

@@ -42,6 +42,12 @@ pub(crate) fn scan(config: Arc<ScriptsConfig>) -> Result<Catalog, Error> {
     for folder in config.dirs() {
         scan.folder(folder, &pattern, config.is_recursive);
     }
+    if scan.found.is_empty() && scan.notices.is_empty() {
+        let message = format!(
+            "no tool was found: a file's name must match `{pattern}`, and a function needs `@keywords mcpr_tool` in R, or `@tool` in its Python docstring"
+        );
+        scan.notices.push(Notice::new(NoticeKind::Warning, message));
+    }
     let Scan { found, notices, .. } = scan;
     notices
         .iter()

@@ -60,7 +60,7 @@ async fn tokens_are_got_stored_refreshed_and_forgotten() {
     assert_eq!(first.mcp_status()["s"], Status::NeedsSignIn);
     assert_eq!(
         first.execute("s_ping", json!({})).await.unwrap_err().kind(),
-        ErrorKind::Denied
+        ErrorKind::Unauthorized
     );
 
     let source = first.source::<McpSource>("mcp:s").unwrap();
@@ -132,7 +132,7 @@ async fn tokens_are_got_stored_refreshed_and_forgotten() {
     assert_eq!(token_file(&tokens), None);
     assert_eq!(
         first.execute("s_ping", json!({})).await.unwrap_err().kind(),
-        ErrorKind::Denied
+        ErrorKind::Unauthorized
     );
 }
 

@@ -189,6 +189,59 @@ async fn python_functions_run_in_python() {
 }
 
 #[tokio::test]
+async fn nothing_is_lost_between_json_and_r() {
+    let source = "#' @keywords mcpr_tool\nrun <- function(code, x = NULL) eval(str2lang(code))";
+    let (_folder, config) = saved("tool-a.R", source);
+    let scripts = ScriptRegistry::new(config);
+    let texts = json!({"a": ["NA", "Inf"], "rows": [{"c": "NA"}, {"c": null}], "grid": [["NA"], ["NaN"]], "NA": "\"NA\","});
+    for (code, expected) in [
+        ("x", &*texts.to_string()),
+        ("NA", "NA"),
+        ("list(data.frame(), package_version('1.2'))", "[[],[[1,2]]]"),
+        (
+            "list(1, NA_real_, c(1, NA, Inf))",
+            r#"[1,null,[1,null,"Inf"]]"#,
+        ),
+        (
+            "data.frame(a = c(NA, -Inf), b = factor('x'))",
+            r#"[{"a":null,"b":"x"},{"a":"-Inf","b":"x"}]"#,
+        ),
+        (
+            "table(c('a', 'b'), c('x', 'y'))",
+            r#"{"a":{"x":1,"y":0},"b":{"x":0,"y":1}}"#,
+        ),
+        ("summary(1:3)[1:2]", r#"{"Min.":1,"1st Qu.":1.5}"#),
+        (
+            "as.POSIXct('2026-01-05 12:00', tz = 'UTC')",
+            "2026-01-05T12:00:00+0000",
+        ),
+        ("as.difftime(3, units = 'days')", "3 days"),
+        (
+            "source('helpers.R')",
+            "cannot open the connection\nWarning: cannot open file 'helpers.R': No such file or directory",
+        ),
+    ] {
+        let result = scripts
+            .execute("run", json!({"code": code, "x": texts}))
+            .await;
+        assert_eq!(result.unwrap().output(), expected, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_python_function_can_start_workers() {
+    let source = "import enum, multiprocessing
+class Size(enum.Enum): BIG = 'big'
+def double(n): return 2 * n
+def run():
+    '@tool'
+    with multiprocessing.get_context('spawn').Pool(1) as pool: return [pool.map(double, [1, 2]), Size.BIG]";
+    let (_folder, config) = saved("tool-a.py", source);
+    let result = ScriptRegistry::new(config).execute("run", json!({})).await;
+    assert_eq!(result.unwrap().output(), r#"[[2,4],"big"]"#);
+}
+
+#[tokio::test]
 async fn a_scan_runs_nothing_and_a_call_runs_the_file_as_it_is_now() {
     let (folder, config) = saved(
         "tool_a.py",

@@ -3,7 +3,7 @@ use serde_json::json;
 use toolnexus_a2a::{AgentConfig, AgentSource};
 use toolnexus_core::{ErrorKind, ToolSource, ToolSourceExt};
 
-use crate::{TOOL, agent, card, message, reply};
+use crate::{TOOL, agent, card, message, reply, task};
 
 fn with_key(url: String) -> AgentConfig {
     AgentConfig::new(url).header("X-Key", "hunter22")
@@ -67,7 +67,7 @@ async fn a_secret_shows_in_no_error_and_no_debug_text() {
         .execute(TOOL, json!({"task": "go"}))
         .await
         .unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Denied);
+    assert_eq!(error.kind(), ErrorKind::Unauthorized);
     let shown = format!("{error} {config:?} {source:?} {:?}", source.report());
     assert!(
         shown.contains("${X-Key} is wrong")
@@ -78,5 +78,16 @@ async fn a_secret_shows_in_no_error_and_no_debug_text() {
     assert_eq!(
         agent.received()[0].headers["authorization"],
         "Basic YWRhOnNlc2FtZQ=="
+    );
+}
+
+#[tokio::test]
+async fn a_task_that_fails_does_not_pass_a_secret_on() {
+    let agent = agent(card(false), [reply(task("FAILED", "hunter22 is wrong"))]);
+    let source = AgentSource::new(with_key(agent.url("")));
+    let result = source.execute(TOOL, json!({"task": "go"})).await.unwrap();
+    assert!(
+        result.output().contains("\n${X-Key} is wrong"),
+        "{result:?}"
     );
 }

@@ -110,7 +110,8 @@ async fn a_question_with_no_answer_cancels_the_task_and_reaches_the_model() {
     let (alone, declined) = (asker(), asker());
     let error = call(&alone).await.unwrap_err();
     assert!(
-        error.kind() == ErrorKind::CannotAsk && error.to_string().ends_with("Where?"),
+        error.kind() == ErrorKind::CannotAsk
+            && error.to_string().ends_with("Where?\n[contextId: c1]"),
         "{error}"
     );
     let cx = Context::new().with_wait_for(async |request: Request| Answer::decline(request.id()));

@@ -6,7 +6,7 @@ use serde_json::json;
 use toolnexus_a2a::{AgentConfig, AgentSource};
 use toolnexus_core::{CancellationToken, Context, ErrorKind, ToolSource, ToolSourceExt};
 
-use crate::{TOOL, agent, call_with, card, methods, reply, requests, stream, task};
+use crate::{TOOL, agent, call_with, card, chunk, methods, reply, requests, stream, task};
 
 fn endless() -> ScriptedHttp {
     agent(
@@ -88,4 +88,23 @@ async fn a_call_that_is_cancelled_before_its_task_has_an_id_still_cancels_it() {
     release.send(reply(task("WORKING", ""))).unwrap();
     sent(&agent, 2).await;
     assert_eq!(methods(&agent), ["SendMessage", "CancelTask"]);
+}
+
+#[tokio::test]
+async fn a_call_that_is_stopped_gives_what_the_agent_has_made() {
+    let events = stream([chunk(json!([{"text": "Oslo"}]), false)]).stalled();
+    let agent = agent(card(true), [events, reply(task("CANCELED", ""))]);
+    let token = CancellationToken::new();
+    let cx = Context::new()
+        .with_cancellation(token.clone())
+        .with_progress(move |_| token.cancel());
+    let result = call_with(&agent, cx).await.unwrap();
+    assert_eq!(
+        (result.is_error(), &*result.output()),
+        (
+            true,
+            "Planner had not finished when the call was stopped.\nOslo"
+        )
+    );
+    assert_eq!(methods(&agent), ["SendStreamingMessage", "CancelTask"]);
 }

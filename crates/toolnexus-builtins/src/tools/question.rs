@@ -41,7 +41,7 @@ async fn ask(args: Args, cx: Context) -> Result<Value> {
         .collect();
     let request = Request::new(RequestKind::Question, prompt.join("\n")).with_data(json!(args));
     let answer = cx.ask(request).await?;
-    if !answer.is_ok() {
+    if !answer.is_accepted() {
         bail!(
             "the user did not answer: {}",
             answer.reason().unwrap_or("cancelled")

@@ -55,6 +55,13 @@ pub(super) async fn run(
     if stop.is_cancelled() {
         return Ok(Outcome::Interrupted);
     }
+    if let Some(tool) = toolkit.get(name)
+        && let Some(fault) = tool.spec().schema_fault()
+    {
+        output::note(format_args!(
+            "warning: the arguments were not checked, since the schema does not compile: {fault}"
+        ));
+    }
     let result = result?;
     if json {
         output::json(&result)?;

@@ -14,7 +14,7 @@ pub(super) async fn run(toolkit: &Toolkit, format: Format) -> anyhow::Result<Out
     let tools = toolkit.tools();
     match format {
         Format::Table if tools.is_empty() => output::note(
-            "No tool is loaded. Add some with --config FILE or --skills DIR, or see `toolnexus tools states`.",
+            "No tool is loaded. Name a source, as with --config FILE, or see `toolnexus status` and `toolnexus tools states`.",
         ),
         Format::Table => output::table(
             Some(["NAME", "SOURCE", "DESCRIPTION"]),

@@ -71,8 +71,8 @@ fn it_asks_before_a_tool_that_is_not_read_only() {
     let terminal = &mut start(&project, &model, &[]);
     after(terminal, "> ", "Go.\r");
     after(terminal, "glob: mcp.json", "");
-    after(terminal, "[y/N]", "n\r");
-    after(terminal, "declined", "");
+    after(terminal, "[y/N]", "not that file\r");
+    after(terminal, "declined it, and said: not that file", "");
     after(terminal, "[y/N]", "y\r");
     after(terminal, "write: ", "");
     after(terminal, "[y/N]", "\x03");
@@ -110,4 +110,50 @@ async fn ctrl_c_stops_a_stream_or_a_tool_and_the_chat_goes_on() {
     after(terminal, "> ", "And now?\r");
     after(terminal, "Still here.", "");
     assert_eq!(model.received()[2].json()["messages"][3]["role"], "tool");
+}
+
+#[test]
+fn keys_that_were_typed_ahead_approve_nothing() {
+    let model = ScriptedHttp::queue([
+        calls(
+            "bash",
+            json!({"command": "until [ -e go ]; do sleep 0.05; done"}),
+        ),
+        calls("write", json!({"path": "unread", "content": ""})),
+        says("Done."),
+    ]);
+    let project = Project::new(json!({}));
+    let terminal = &mut start(&project, &model, &["Go."]);
+    after(terminal, "[y/N]", "y\r");
+    after(terminal, "\n", "y\ry\r");
+    std::fs::write(project.0.path().join("go"), "").unwrap();
+    after(terminal, "Allow `write`", "");
+    after(terminal, "[y/N]", "n\r");
+    after(terminal, "Done.", "");
+    assert!(!project.0.path().join("unread").exists());
+}
+
+#[test]
+fn a_session_has_one_run_at_a_time() {
+    let (project, model) = (Project::new(json!({})), ScriptedHttp::queue([says("Ok.")]));
+    let terminal = &mut start(&project, &model, &["--session", "s.json"]);
+    let url = model.url("/v1");
+    let other = || {
+        project.run(&[
+            "run",
+            "Go.",
+            "--model",
+            "m",
+            "--base-url",
+            &url,
+            "--session",
+            "s.json",
+        ])
+    };
+    after(terminal, "> ", "");
+    other().assert_refused("another run is using it");
+    after(terminal, "", "/exit\r");
+    terminal.exp_eof().unwrap();
+    assert_eq!(other().code, 0);
+    assert_eq!(std::fs::read_dir(project.0.path()).unwrap().count(), 2);
 }

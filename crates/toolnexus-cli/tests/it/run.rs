@@ -137,6 +137,8 @@ fn a_piped_prompt_is_read_and_the_key_comes_from_its_variable() {
         "Ok.\n"
     );
     assert_eq!(last_message(&model), "Piped.");
+    project.run_with(&[&args[..], &["Review this."]].concat(), b"A diff.");
+    assert_eq!(last_message(&model), "Review this.\n\nA diff.");
     project
         .run_with(&args, b"")
         .assert_refused("the prompt is empty");
@@ -148,7 +150,7 @@ fn a_piped_prompt_is_read_and_the_key_comes_from_its_variable() {
         .env("TOOLNEXUS_LOG", "trace");
     let output = command.output().unwrap();
     assert_eq!(
-        model.received()[1].headers["authorization"],
+        model.received()[2].headers["authorization"],
         "Bearer sk-secret"
     );
     assert!(
@@ -166,15 +168,44 @@ fn a_missing_key_is_named() {
 }
 
 #[test]
-fn a_run_that_is_incomplete_exits_with_1() {
-    let model = ScriptedHttp::start(|_| calls("glob", json!({"pattern": "*"})));
-    let run = run(
-        &Project::new(json!({})),
+fn a_run_that_is_incomplete_exits_with_1_and_can_go_on() {
+    let glob = || calls("glob", json!({"pattern": "mcp.*"}));
+    let (project, model) = (
+        Project::new(json!({})),
+        ScriptedHttp::queue([glob(), glob(), says("Ok.")]),
+    );
+    let first = run(
+        &project,
         &model,
-        &["Go.", "--max-turns", "2"],
+        &["Go.", "--max-turns", "2", "--session", "s.json"],
     );
     assert!(
-        run.code == 1 && run.stderr.contains("Incomplete") && model.received().len() == 2,
-        "{run:?}"
+        first.code == 1 && first.stderr.contains("--max-turns"),
+        "{first:?}"
+    );
+    let second = run(&project, &model, &["/continue", "--session", "s.json"]);
+    assert_eq!(
+        (&*second.stdout, &*last_message(&model)),
+        ("Ok.\n", "mcp.json")
+    );
+}
+
+#[test]
+fn a_stdin_that_stays_open_and_silent_is_left_out() {
+    let (project, model) = (Project::new(json!({})), ScriptedHttp::queue([says("Ok.")]));
+    let args = [
+        "run",
+        "Go.",
+        "--model",
+        "m",
+        "--base-url",
+        &model.url("/v1"),
+    ];
+    let mut child = project.command(&args).spawn().unwrap();
+    let _open = child.stdin.take();
+    let output = child.wait_with_output().unwrap();
+    assert!(
+        output.stdout == b"Ok.\n" && output.stderr.starts_with(b"warning: nothing came"),
+        "{output:?}"
     );
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Error, ErrorKind, Request, RequestKind, ToolSpec};
 
@@ -82,8 +82,11 @@ impl Approval {
                 "it needs a person's approval, and nobody is there".to_owned()
             }
             Decision::Ask => match cx.ask(request(tool, args)).await? {
-                answer if answer.is_ok() => return Ok(()),
-                answer if answer.is_declined() => "the user declined it".to_owned(),
+                answer if answer.is_accepted() => return Ok(()),
+                answer if answer.is_declined() => match answer.data().and_then(Value::as_str) {
+                    Some(words) => format!("the user declined it, and said: {words}"),
+                    None => "the user declined it".to_owned(),
+                },
                 answer => format!(
                     "the user did not approve it: {}",
                     answer.reason().unwrap_or("no answer")

@@ -91,11 +91,16 @@ async fn a_no_carries_its_reason_and_a_slow_yes_does_not_time_out() {
         match request.data().unwrap()["arguments"]["n"].as_i64() {
             Some(1) => Answer::accept(request.id()),
             Some(2) => Answer::decline(request.id()),
+            Some(4) => Answer::decline(request.id()).with_data("not today".into()),
             _ => Answer::cancel(request.id(), "use the staging one"),
         }
     }));
     assert!(source.execute("change", json!({"n": 1})).await.is_ok());
-    for (n, reason) in [(2, "the user declined it"), (3, "use the staging one")] {
+    for (n, reason) in [
+        (2, "the user declined it"),
+        (3, "use the staging one"),
+        (4, "and said: not today"),
+    ] {
         assert!(
             source
                 .execute("change", json!({"n": n}))

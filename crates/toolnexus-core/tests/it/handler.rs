@@ -68,7 +68,12 @@ async fn dropping_the_handler_cancels_the_call() {
     let slot = Arc::clone(&seen);
     let tool = FnTool::new("t", "", move |_: Value, cx: Context| {
         *slot.lock().unwrap() = Some(cx.clone());
-        async move { Ok(cx.ask(Request::new(RequestKind::Input, "?")).await?.is_ok()) }
+        async move {
+            Ok(cx
+                .ask(Request::new(RequestKind::Input, "?"))
+                .await?
+                .is_accepted())
+        }
     });
     let mut handler = source(tool).handler("t").await.unwrap();
     asked(handler.start(()).await);
@@ -135,7 +140,7 @@ async fn a_call_ends_when_its_request_expires_though_the_person_never_answers() 
         Ok(cx
             .ask(Request::new(RequestKind::Input, "?").with_expiry(soon))
             .await?
-            .is_ok())
+            .is_accepted())
     });
     let cx = Context::new().with_wait_for(|_| std::future::pending());
     let error = source(tool).execute_with("t", (), cx).await.unwrap_err();

@@ -10,6 +10,7 @@ use toolnexus_io::http;
 use toolnexus_io::variables::Variables;
 use url::{Position, Url};
 
+use super::operation::Operation;
 use crate::tool::{DEFAULT_MAX_RESPONSE, DEFAULT_TIMEOUT};
 
 /// Where an OpenAPI document is, which of its operations to take, and how to sign in.
@@ -125,7 +126,7 @@ impl OpenApiConfig {
         self
     }
 
-    /// Takes only the operations whose name, without the prefix, this keeps.
+    /// Takes only the operations whose name, with or without the prefix, this keeps.
     pub fn filter(mut self, filter: ToolFilter) -> Self {
         self.filter = filter;
         self
@@ -231,14 +232,23 @@ impl OpenApiConfig {
         }
     }
 
-    pub(super) fn takes<'a>(&self, method: &str, mut tags: impl Iterator<Item = &'a str>) -> bool {
-        let has = |wanted: &[String], name: &str| {
-            wanted
+    /// Whether its method and its tags are wanted.
+    pub(super) fn takes(&self, operation: &Operation<'_>) -> bool {
+        (self.methods.is_empty() || self.methods.iter().any(|it| operation.has_method(it)))
+            && (self.tags.is_empty() || self.tags.iter().any(|it| operation.has_tag(it)))
+    }
+
+    /// The methods and tags that none of these has.
+    pub(super) fn unmatched(&self, all: &[Operation<'_>]) -> impl Iterator<Item = &String> {
+        let methods = self
+            .methods
+            .iter()
+            .filter(|it| !all.iter().any(|one| one.has_method(it)));
+        methods.chain(
+            self.tags
                 .iter()
-                .any(|wanted| wanted.eq_ignore_ascii_case(name))
-        };
-        (self.methods.is_empty() || has(&self.methods, method))
-            && (self.tags.is_empty() || tags.any(|tag| has(&self.tags, tag)))
+                .filter(|it| !all.iter().any(|one| one.has_tag(it))),
+        )
     }
 }
 

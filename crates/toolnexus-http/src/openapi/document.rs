@@ -23,9 +23,14 @@ impl Document {
                 "{title}:{line}: it is not UTF-8; save the file as UTF-8"
             ));
         }
-        let root = match text.trim_start().starts_with(['{', '/']) {
-            true => parse_json(&text).map_err(|error| format!("{title}:{error}"))?,
-            false => parse_yaml(&text).map_err(|problem| format!("{title}:{problem}"))?,
+        let root = match text.trim_start().chars().next() {
+            Some('<') => {
+                return Err(format!(
+                    "{title} is a web page; name the document that it shows, such as /openapi.json"
+                ));
+            }
+            Some('{' | '/') => parse_json(&text).map_err(|error| format!("{title}:{error}"))?,
+            _ => parse_yaml(&text).map_err(|problem| format!("{title}:{problem}"))?,
         };
         match as_text(&root["openapi"]) {
             Some(version) if version.starts_with('3') => Ok(Self { root }),

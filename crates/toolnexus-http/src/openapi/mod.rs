@@ -6,6 +6,7 @@ mod body;
 mod config;
 mod document;
 mod inputs;
+mod keywords;
 mod operation;
 mod schema;
 mod source;

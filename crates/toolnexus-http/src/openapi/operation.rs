@@ -28,7 +28,7 @@ const METHODS: [Method; 8] = [
 ];
 
 pub(super) struct Operation<'a> {
-    pub(super) method: Method,
+    method: Method,
     path: &'a str,
     item: &'a Value,
     fields: &'a Value,
@@ -75,12 +75,14 @@ impl<'a> Operation<'a> {
         })
     }
 
-    pub(super) fn tags(&self) -> impl Iterator<Item = &'a str> {
-        self.fields["tags"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
+    pub(super) fn has_method(&self, method: &str) -> bool {
+        self.method.as_str().eq_ignore_ascii_case(method)
+    }
+
+    pub(super) fn has_tag(&self, wanted: &str) -> bool {
+        let tags = self.fields["tags"].as_array().into_iter().flatten();
+        tags.filter_map(Value::as_str)
+            .any(|tag| tag.eq_ignore_ascii_case(wanted))
     }
 
     pub(super) fn servers(&self, document: &'a Document) -> &'a Value {
@@ -149,6 +151,15 @@ impl<'a> Operation<'a> {
                 seen.insert((name, place))
                     .then_some((name, place, parameter)),
             );
+        }
+        let mut with_colon = self
+            .path
+            .split('/')
+            .filter_map(|step| step.strip_prefix(':'));
+        if let Some(name) = with_colon.find(|name| seen.contains(&(*name, "path"))) {
+            return Err(format!(
+                "its path has `:{name}`, which OpenAPI writes as `{{{name}}}`"
+            ));
         }
         // Documents forget to declare a placeholder, or declare one that the path does not have.
         let placeholders: Vec<&str> = url.placeholders().collect();

@@ -7,6 +7,7 @@ use toolnexus_core::name;
 use toolnexus_io::fields::Problem;
 
 use super::document::Document;
+use super::keywords;
 
 /// How many references deep a schema is followed.
 const MAX_DEPTH: usize = 8;
@@ -36,7 +37,7 @@ pub(super) struct Converter<'a> {
     pending: VecDeque<(String, &'a Value, usize)>,
     depth: usize,
     pub(super) size: usize,
-    /// The references that could not be followed. Any value passes in their place.
+    /// The references and types that could not be followed. Any value passes in their place.
     pub(super) problems: Vec<Problem>,
 }
 
@@ -163,7 +164,17 @@ impl<'a> Converter<'a> {
             };
             out.insert(key.to_owned(), value);
         }
-        from_3_0(out, schema["nullable"] == true)
+        // One part may require what another says is read-only.
+        let parts = out
+            .get_mut("allOf")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
+        for required in parts.filter_map(|part| part.get_mut("required")?.as_array_mut()) {
+            required.retain(|name| !self.has_read_only(schema, name.as_str().unwrap_or_default()));
+        }
+        self.problems.extend(keywords::mend(&mut out).err());
+        keywords::from_3_0(out, schema["nullable"] == true)
     }
 
     fn copy(&mut self, value: &Value) -> Value {
@@ -215,39 +226,4 @@ fn cut(schema: &Value) -> Value {
         cut["type"] = kind.clone();
     }
     cut
-}
-
-/// 3.0 has its own words for `null`, and for a bound that is exclusive.
-fn from_3_0(mut schema: Map<String, Value>, is_nullable: bool) -> Value {
-    for (flag, bound) in [
-        ("exclusiveMinimum", "minimum"),
-        ("exclusiveMaximum", "maximum"),
-    ] {
-        if schema.get(flag).is_some_and(Value::is_boolean)
-            && schema.shift_remove(flag) == Some(true.into())
-        {
-            let bound = schema.shift_remove(bound);
-            schema.extend(bound.map(|bound| (flag.to_owned(), bound)));
-        }
-    }
-    if !is_nullable {
-        return schema.into();
-    }
-    if ["$ref", "allOf", "anyOf", "oneOf"]
-        .iter()
-        .any(|key| schema.contains_key(*key))
-    {
-        return json!({"anyOf": [schema, {"type": "null"}]});
-    }
-    if let Some(kind @ Value::String(_)) = schema.get_mut("type") {
-        *kind = json!([kind.take(), "null"]);
-    }
-    if let Some(Value::Array(options)) = schema.get_mut("enum").filter(|options| {
-        options
-            .as_array()
-            .is_some_and(|options| !options.contains(&Value::Null))
-    }) {
-        options.push(Value::Null);
-    }
-    schema.into()
 }

@@ -60,9 +60,17 @@ pub(super) fn load(
     let exposed = name::expose(&Vec::from_iter(
         names.iter().map(|name| config.prefixed(name)),
     ));
+    let unmatched = config.filter.unmatched(names.iter().chain(&exposed));
+    let unmatched = unmatched.into_iter().chain(config.unmatched(&operations));
+    notices.extend(unmatched.map(|filter| {
+        Notice::new(
+            NoticeKind::Warning,
+            format!("the filter `{filter}` matches no operation"),
+        )
+    }));
     let all = operations.iter().zip(&names).zip(exposed);
-    let chosen = all.filter(|((operation, name), _)| {
-        config.takes(operation.method.as_str(), operation.tags()) && config.filter.allows(name)
+    let chosen = all.filter(|((operation, name), exposed)| {
+        config.takes(operation) && config.filter.allows_known_as(&[name, exposed])
     });
 
     let nowhere = Url::parse("http://nowhere.invalid").map_err(|error| error.to_string())?;
@@ -132,7 +140,7 @@ pub(super) fn load(
     let service = Arc::new(Service {
         http,
         credentials: access.credentials,
-        secrets: access.secrets.credentials(),
+        secrets: access.secrets,
         output: Output::Text,
         max_response: config.max_response,
     });

@@ -106,11 +106,22 @@ impl Plan {
                 continue;
             };
             match place {
-                Place::Path => placeholders.push((&*field.name, field.write(&value, Text::Url).concat())),
+                Place::Path => {
+                    placeholders.push((&*field.name, field.write(&value, Text::Url).concat()))
+                }
                 Place::Query => query.extend(field.write(&value, Text::Url)),
                 Place::Cookie => cookies.extend(field.write(&value, Text::Cookie)),
-                Place::Header => set(&mut headers, &field.name, &field.write(&value, Text::Plain).concat())
-                    .ok_or_else(|| format!("`{}` goes into a header, so it cannot have a line break or a control character", field.argument))?,
+                Place::Header => set(
+                    &mut headers,
+                    &field.name,
+                    &field.write(&value, Text::Plain).concat(),
+                )
+                .ok_or_else(|| {
+                    format!(
+                        "`{}` goes into a header, so it must be one line of printable ASCII",
+                        field.argument
+                    )
+                })?,
             }
         }
         if !cookies.is_empty() {

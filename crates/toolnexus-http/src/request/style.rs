@@ -158,6 +158,8 @@ pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
+        // A schema takes `5.0` as an integer, and a server may not.
+        Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
         _ => value.to_string(),
     }
 }

@@ -87,7 +87,7 @@ impl Template {
                 .any(|step| step == "..");
             if climbs || matches!(segment, "" | ".") {
                 return Err(format!(
-                    "`{name}` is a part of the path, so it cannot be empty, be `.` or have a `..`"
+                    "`{name}` is a part of the path, so it cannot be empty, be `.` or climb with `..`"
                 ));
             }
         }

@@ -81,6 +81,40 @@ async fn operations_are_chosen_by_tag_method_or_name() {
 }
 
 #[tokio::test]
+async fn a_filter_may_have_the_prefix_and_one_that_matches_nothing_is_reported() {
+    let api = Api::from_text(PETS);
+    let filter = ToolFilter::default()
+        .exclude(["shop_list*", "lsitPets"])
+        .unwrap();
+    let source = OpenApiSource::new(
+        api.config()
+            .name("shop")
+            .tags(["pets", "pest"])
+            .filter(filter),
+    );
+    assert_eq!(names(&source).await, ["shop_pets_add"]);
+    assert_eq!(
+        source.report().problems()[..2],
+        ["lsitPets", "pest"]
+            .map(|filter| format!("http:shop: the filter `{filter}` matches no operation"))
+    );
+}
+
+#[tokio::test]
+async fn a_web_page_and_a_path_with_a_colon_are_named_for_what_they_are() {
+    let page = Api::from_text("\n<!DOCTYPE html>").source().tools().await;
+    assert!(page.unwrap_err().to_string().contains("is a web page"));
+    let api = Api::of(
+        "/pets/:id",
+        json!({"parameters": [{"name": "id", "in": "path"}]}),
+    );
+    let source = api.source();
+    assert!(
+        names(&source).await.is_empty() && source.report().problems()[0].ends_with("as `{id}`")
+    );
+}
+
+#[tokio::test]
 async fn a_document_as_people_save_it_gives_the_same_tools() {
     let utf16 = |text: &str| {
         Vec::from_iter(

@@ -295,3 +295,20 @@ async fn a_server_that_stalls_times_out_and_one_that_drops_says_so() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_success_hides_a_token_and_keeps_a_word_that_is_also_a_password() {
+    let server = ScriptedHttp::queue([Sent::new(
+        200,
+        "text/plain",
+        "latest is sk-0123456789abcdef",
+    )]);
+    let tool = tool()
+        .get(server.url("/"))
+        .header("X-Password", "test")
+        .header("X-Key", "sk-0123456789abcdef");
+    assert_eq!(
+        call(tool, json!({})).await.unwrap().output(),
+        "latest is ${X-Key}"
+    );
+}

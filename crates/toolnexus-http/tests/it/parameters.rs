@@ -178,10 +178,7 @@ async fn a_value_stays_one_value() {
         .call(json!({"c": "a\r\nX-Admin: 1"}))
         .await
         .unwrap_err();
-    assert!(
-        error.to_string().contains("cannot have a line break"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("must be one line"), "{error}");
 }
 
 #[tokio::test]
@@ -243,5 +240,20 @@ async fn a_path_lends_its_parameters_and_a_placeholder_need_not_be_declared() {
             .unwrap()
             .target,
         "/a/b?limit=1"
+    );
+}
+
+#[tokio::test]
+async fn a_whole_number_has_no_fraction() {
+    let api = Api::of(
+        "/",
+        json!({"parameters": [{"name": "n", "in": "query", "schema": {"type": "array"}}]}),
+    );
+    assert_eq!(
+        api.call(json!({"n": [50.0, 0.5, 10]}))
+            .await
+            .unwrap()
+            .target,
+        "/?n=50&n=0.5&n=10"
     );
 }

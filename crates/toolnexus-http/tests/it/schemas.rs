@@ -124,3 +124,30 @@ async fn a_reference_to_another_document_is_reported_and_never_fetched() {
     );
     assert!(elsewhere.received().is_empty());
 }
+
+#[tokio::test]
+async fn a_read_only_property_is_not_required_by_another_part() {
+    let api = api(json!({
+        "Base": {"properties": {"id": {"readOnly": true}, "name": {}}},
+        "Body": {"type": "array", "items": {"allOf": [to("Base"), {"required": ["id", "name"]}]}},
+    }));
+    assert!(api.call(json!({"body": [{"name": "n"}]})).await.is_ok());
+    assert!(api.call(json!({"body": [{}]})).await.is_err());
+}
+
+#[tokio::test]
+async fn a_slip_in_a_schema_is_mended_or_reported_and_the_rest_is_still_checked() {
+    let api = api(json!({"Body": {"properties": {
+        "a": {"type": "Integer", "minimum": "1", "description": "1"},
+        "b": {"type": "string", "enum": [1, true, null]},
+        "c": {"type": "int"},
+    }}}));
+    assert_eq!(
+        api.schema().await["properties"],
+        json!({"a": {"type": "integer", "minimum": 1, "description": "1"}, "b": {"type": "string", "enum": ["1", "true", null]}, "c": {}})
+    );
+    assert!(api.call(json!({"a": 0})).await.is_err());
+    let source = api.source();
+    source.tools().await.unwrap();
+    assert!(source.report().problems()[0].ends_with("`int` is not a type"));
+}

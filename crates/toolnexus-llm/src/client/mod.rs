@@ -180,7 +180,7 @@ impl LlmClient {
     /// # Errors
     ///
     /// If the model cannot be asked, or a hook says so. A tool's failure goes to the model instead.
-    /// To keep the conversation past an error, run it in a [`chat`](Self::chat).
+    /// To keep the conversation past an error, or to give a `Context`, run it in a [`chat`](Self::chat).
     pub async fn run(
         &self,
         prompt: impl Into<Input>,

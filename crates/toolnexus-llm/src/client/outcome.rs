@@ -65,7 +65,8 @@ impl Outcome {
         &self.messages
     }
 
-    /// Each call with its result, in the model's order.
+    /// Each call with its result, in the model's order. In a pending run, those that have not ended
+    /// stand as failed until it goes on.
     pub fn calls(&self) -> impl Iterator<Item = &(ToolCall, ToolResult)> {
         self.messages.iter().flat_map(|message| match message {
             Message::Tool(results) => results.as_slice(),

@@ -251,12 +251,15 @@ impl Remote {
         Ok(url)
     }
 
-    fn headers(&self) -> Result<HeaderMap, Error> {
-        let key = self
-            .key
+    fn key(&self) -> Option<&str> {
+        self.key
             .as_deref()
             .map(str::trim)
-            .filter(|key| !key.is_empty());
+            .filter(|key| !key.is_empty())
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Error> {
+        let key = self.key();
         if let (None, None, [], [variable, ..]) = (
             key,
             &self.base_url,
@@ -295,11 +298,28 @@ impl Remote {
             http::shown(url),
             failure.describe(|text| secrets.hide(text)),
         );
-        Error::new(failure.kind, format!("the model at {url} failed: {cause}"))
+        let advice = match (failure.status, self.provider.key_variables()) {
+            (Some(401), [variable, ..]) if self.key().is_none() => {
+                format!(" (no key was sent: set {variable})")
+            }
+            (Some(404), _) => {
+                " (check the model's name, and the base URL with its version)".to_owned()
+            }
+            _ => String::new(),
+        };
+        Error::new(
+            failure.kind,
+            format!("the model at {url} failed: {cause}{advice}"),
+        )
     }
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, Failure> {
-    serde_json::from_slice(bytes)
-        .map_err(|error| Failure::lasting(format!("its response is not JSON: {error}")))
+    serde_json::from_slice(bytes).map_err(|error| {
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_REFUSAL)]);
+        Failure::lasting(format!(
+            "its response is not JSON ({error}): {}",
+            start.trim()
+        ))
+    })
 }

@@ -19,7 +19,8 @@ const MAX_QUOTE: usize = 1000;
 /// Why one attempt failed.
 pub(super) struct Failure {
     pub(super) kind: ErrorKind,
-    pub(super) message: String,
+    message: String,
+    pub(super) status: Option<u16>,
     is_transient: bool,
     retry_after: Option<Duration>,
 }
@@ -39,6 +40,7 @@ impl Failure {
         Self {
             kind: ErrorKind::Other,
             message: message.into(),
+            status: None,
             is_transient: false,
             retry_after: None,
         }
@@ -54,6 +56,7 @@ impl Failure {
         let error = error_in(body.get(0).unwrap_or(&body)).unwrap_or(&body);
         let mut failure = Self::with_status(provider, status, error);
         failure.message = format!("HTTP {status}: {}", failure.message);
+        failure.status = Some(status);
         let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
         failure.is_transient = header("x-should-retry")
             .and_then(|it| it.parse().ok())
@@ -90,12 +93,14 @@ impl Failure {
         let gemini_delay = |detail: &Value| seconds(text(&detail["retryDelay"]).strip_suffix('s')?);
         Self {
             kind: match status {
-                401 | 403 => ErrorKind::Denied,
-                413 | 429 => ErrorKind::LimitExceeded,
+                401 | 403 => ErrorKind::Unauthorized,
+                429 => ErrorKind::RateLimited,
                 500.. => ErrorKind::Unreachable,
+                _ if status == 413 || is_overflow(error) => ErrorKind::LimitExceeded,
                 _ => ErrorKind::Other,
             },
             message: said.map_or_else(|| error.to_string(), str::to_owned),
+            status: None,
             is_transient: provider.is_transient(status, error),
             retry_after: list(&error["details"]).iter().find_map(gemini_delay),
         }
@@ -131,6 +136,19 @@ impl From<io::Error> for Failure {
             ..Self::lasting(error.to_string())
         }
     }
+}
+
+/// Whether the conversation is too long. Anthropic, Gemini and vLLM have no code for that.
+fn is_overflow(error: &Value) -> bool {
+    let signs = [
+        "context_length_exceeded",
+        "exceed_context_size_error",
+        "prompt is too long",
+        "exceeds the maximum number of tokens",
+        "maximum context length",
+    ];
+    let error = error.to_string();
+    signs.iter().any(|sign| error.contains(sign))
 }
 
 fn error_in(value: &Value) -> Option<&Value> {

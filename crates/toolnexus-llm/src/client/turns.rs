@@ -122,6 +122,12 @@ impl Run {
         for hook in &chat.settings.hooks {
             hook.before_model(&mut request).await?;
         }
+        if let ToolChoice::Tool(name) = &request.tool_choice
+            && request.tools().iter().all(|tool| tool.name() != name)
+        {
+            let message = format!("the tool choice is `{name}`, which is not in the list of tools");
+            return Err(Error::new(ErrorKind::UnknownTool, message));
+        }
         let span = tracing::info_span!(
             "chat",
             gen_ai.operation.name = "chat",

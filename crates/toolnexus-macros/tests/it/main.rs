@@ -40,6 +40,13 @@ struct Weather {
 ///
 /// * `city` - Where,
 ///   in English.
+///
+/// # Examples
+///
+/// ```
+/// # let city = "Oslo";
+/// weather(city, cx, None).await
+/// ```
 #[tool(name = "get-weather", title = "Weather", read_only, open_world = false)]
 async fn weather(
     city: &str,

@@ -33,7 +33,7 @@ pub(super) async fn ask(
     let answer = cx.ask(request).await?;
     Ok(match schema {
         _ if answer.is_declined() => ElicitResult::new(ElicitationAction::Decline),
-        _ if !answer.is_ok() => ElicitResult::new(ElicitationAction::Cancel),
+        _ if !answer.is_accepted() => ElicitResult::new(ElicitationAction::Cancel),
         Some(schema) => ElicitResult::new(ElicitationAction::Accept)
             .with_content(filled(&schema, answer.data())),
         None => ElicitResult::new(ElicitationAction::Accept),

@@ -132,7 +132,7 @@ impl<'a> Exchange<'a> {
             FaultKind::Unauthorized(_) | FaultKind::Forbidden(_) => {
                 if failure.challenge.is_none() {
                     return Err(self.error(
-                        ErrorKind::Denied,
+                        ErrorKind::Unauthorized,
                         connection,
                         format!("refused the credentials: {failure}"),
                     ));

@@ -38,7 +38,7 @@ impl Failure {
 
     pub(super) fn error(&self, server: &str) -> Error {
         let (kind, happened) = match self.phase {
-            _ if self.challenge.is_some() => (ErrorKind::Denied, "needs a sign-in"),
+            _ if self.challenge.is_some() => (ErrorKind::Unauthorized, "needs a sign-in"),
             Phase::Config => (ErrorKind::InvalidConfig, "has a bad entry"),
             Phase::Running => (ErrorKind::Unreachable, "was lost"),
             _ => (ErrorKind::Unreachable, "did not start"),

@@ -33,12 +33,11 @@ async fn read(name: &str, content: impl AsRef<[u8]>) -> (Value, Vec<String>) {
     let registry = registry(folder.path());
     let tools = registry.tools().await.unwrap();
     let report = registry.report();
-    assert!(
-        report
-            .notices()
-            .iter()
-            .all(|notice| notice.file().unwrap().ends_with(name))
-    );
+    assert!(report.notices().iter().all(|notice| {
+        notice
+            .file()
+            .map_or(tools.is_empty(), |file| file.ends_with(name))
+    }));
     let notices = report.notices().iter().map(|notice| {
         format!(
             "{}: {}",

@@ -156,3 +156,24 @@ async fn a_syntax_error_is_reported_with_its_line() {
         "{notices:?}"
     );
 }
+
+#[tokio::test]
+async fn prose_that_starts_with_the_name_of_a_type_stays_whole() {
+    let block = "#' @param n Number of rows\n#' @param l List of names\n#' @param v numeric vector.\n#' @keywords mcpr_tool";
+    let (tools, _) = read("tool-a.R", format!("{block}\nf <- function(n, l, v) 1")).await;
+    let number = json!({"type": "number"});
+    assert_eq!(
+        tools[0]["inputSchema"]["properties"],
+        json!({
+            "n": {"type": "number", "description": "Number of rows"},
+            "l": {"description": "List of names"},
+            "v": {"anyOf": [number, {"type": "array", "items": number}], "description": "numeric vector."},
+        })
+    );
+}
+
+#[tokio::test]
+async fn a_scan_that_finds_nothing_says_what_it_looks_for() {
+    let (_, notices) = read("tool-a.R", "#' @keyword mcpr_tool\nf <- function() 1").await;
+    assert!(notices[0].contains("needs `@keywords mcpr_tool`"));
+}

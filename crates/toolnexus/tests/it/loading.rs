@@ -244,3 +244,19 @@ fn dropping_the_last_clone_kills_every_child_while_the_runtime_stands_still() {
         )
     });
 }
+
+#[tokio::test]
+async fn the_problems_of_every_source_can_be_shown_in_one_go() {
+    let broken = loads("broken", || async { anyhow::bail!("no luck") });
+    let twice = builder()
+        .source(broken)
+        .source(loads("a", || async { Ok(()) }));
+    let toolkit = twice.extra_tools([says("a", "")]).build().await.unwrap();
+    assert_eq!(
+        toolkit.report().problems(),
+        [
+            "broken failed: no luck",
+            "extra: `a` is left out: a has a tool of that name"
+        ]
+    );
+}

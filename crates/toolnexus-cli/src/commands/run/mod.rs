@@ -24,17 +24,7 @@ const HELP: &str = "\
 Ctrl-C stops a turn.";
 
 pub(super) async fn run(sources: &Sources, mut args: Run) -> anyhow::Result<Outcome> {
-    let prompt = match args.prompt.take() {
-        None if io::stdin().is_terminal() => None,
-        Some(prompt) if prompt != "-" => Some(prompt),
-        _ => Some(input::stdin("the prompt")?),
-    };
-    ensure!(
-        prompt
-            .as_ref()
-            .is_none_or(|prompt| !prompt.trim().is_empty()),
-        "the prompt is empty"
-    );
+    let prompt = prompt(args.prompt.take()).await?;
     let (session, conversation) = Session::open(args.session.as_deref())?;
     let toolkit = sources
         .builder()?
@@ -50,7 +40,7 @@ pub(super) async fn run(sources: &Sources, mut args: Run) -> anyhow::Result<Outc
             () = interrupt => return Ok(Outcome::Interrupted),
         }
         match prompt {
-            Some(prompt) => respond(&chat, &session, prompt.into()).await,
+            Some(prompt) => respond(&chat, &session, prompt).await,
             None => converse(&chat, &session, &toolkit).await,
         }
     };
@@ -62,6 +52,21 @@ pub(super) async fn run(sources: &Sources, mut args: Run) -> anyhow::Result<Outc
     outcome
 }
 
+/// `None` for a chat.
+async fn prompt(given: Option<String>) -> anyhow::Result<Option<Input>> {
+    let text = match given.as_deref() {
+        None if io::stdin().is_terminal() => return Ok(None),
+        None | Some("-") => input::stdin("the prompt")?,
+        Some("/continue") => return Ok(Some(Input::Continue)),
+        Some(text) => match input::piped().await? {
+            piped if piped.trim().is_empty() => text.to_owned(),
+            piped => format!("{text}\n\n{piped}"),
+        },
+    };
+    ensure!(!text.trim().is_empty(), "the prompt is empty");
+    Ok(Some(text.into()))
+}
+
 fn client(args: Run) -> LlmClient {
     let by_name = match (&args.base_url, &args.model) {
         (None, model) if model.starts_with("claude") => Style::Anthropic,
@@ -71,7 +76,7 @@ fn client(args: Run) -> LlmClient {
     let client = LlmClient::new(args.style.unwrap_or(by_name), args.model)
         .system(args.system.unwrap_or_default())
         .extra_body(args.extra_body.unwrap_or_default().into())
-        .max_turns(args.max_turns.get());
+        .max_turns(args.max_turns);
     args.base_url.into_iter().fold(client, LlmClient::base_url)
 }
 
@@ -137,7 +142,7 @@ async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Re
     let mut screen = Screen::default();
     loop {
         let mut events = chat.stream_with(input, Context::new().with_cancellation(stop.clone()));
-        let ending = loop {
+        let outcome = loop {
             let event = tokio::select! {
                 Some(event) = events.next() => event,
                 () = &mut interrupt, if !stop.is_cancelled() => {
@@ -153,11 +158,11 @@ async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Re
                 session.save(chat)?;
             }
             match event? {
-                Event::Done(outcome) => break outcome.ending().clone(),
+                Event::Done(outcome) => break outcome,
                 event => screen.show(event)?,
             }
         };
-        let answer = match ending {
+        let answer = match outcome.ending().clone() {
             Ending::Pending(request) if crate::is_interactive() => {
                 ask::at_terminal(request, stop.clone()).await
             }
@@ -169,8 +174,18 @@ async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Re
                 return Ok(Outcome::Interrupted);
             }
             Ending::Incomplete(reason) => {
-                output::note(format_args!("Incomplete: {reason}."));
+                let advice = match reason {
+                    Reason::MaxTurns => {
+                        " --max-turns allows more, and the prompt /continue goes on with a chat or a session."
+                    }
+                    _ => "",
+                };
+                output::note(format_args!("Incomplete: {reason}.{advice}"));
                 return Ok(Outcome::Failed);
+            }
+            _ if outcome.text().trim().is_empty() => {
+                output::note("The model said nothing.");
+                return Ok(Outcome::Done);
             }
             _ => return Ok(Outcome::Done),
         };

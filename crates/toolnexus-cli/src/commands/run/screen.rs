@@ -29,12 +29,14 @@ impl Screen {
             ))?,
             Event::ToolResult { call, result, .. } => {
                 let (mark, output) = (if result.is_error() { '✗' } else { '✓' }, result.output());
-                let first = output.trim().lines().next().unwrap_or_default();
-                self.note(format_args!(
-                    "{mark} {}: {}",
-                    call.name(),
-                    output::shortened(first)
-                ))?;
+                let mut lines = output.trim().lines().map(output::shortened);
+                // A failure tends to end with its cause, such as an exit code.
+                let ends = [
+                    lines.next(),
+                    lines.next_back().filter(|_| result.is_error()),
+                ];
+                let ends = Vec::from_iter(ends.into_iter().flatten()).join(" … ");
+                self.note(format_args!("{mark} {}: {ends}", call.name()))?;
             }
             Event::Retry { error, wait, .. } => {
                 self.note(format_args!("warning: {error}; trying again in {wait:.1?}"))?

@@ -3,7 +3,7 @@ use std::time::Duration;
 use fixture_servers::{ScriptedHttp, Sent};
 use serde_json::json;
 use toolnexus_core::ErrorKind;
-use toolnexus_llm::{Input, LlmClient, Style};
+use toolnexus_llm::{Input, LlmClient, Style, ToolChoice};
 
 use super::{client, echo, fixture, stream, watch};
 
@@ -138,7 +138,7 @@ async fn no_message_holds_a_key() {
         .base_url(server.url("/v1?api-key=qu3ry"))
         .header("x-token", "t0ken");
     let error = client.run("Go.", echo()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Denied);
+    assert_eq!(error.kind(), ErrorKind::Unauthorized);
     assert!(
         error.to_string().ends_with(
             "/v1/chat/completions failed: HTTP 401: ${key}, ${x-token} and ${api-key} are wrong"
@@ -178,4 +178,55 @@ async fn a_bad_setting_is_named_before_anything_is_sent() {
         );
     }
     assert!(server.received().is_empty());
+}
+
+#[tokio::test]
+async fn a_refusal_has_a_kind_that_a_host_can_act_on_and_says_what_to_check() {
+    let said = |status, message| refusal(status, json!({"message": message}));
+    for (sent, kind, ending) in [
+        (
+            said(401, "No."),
+            ErrorKind::Unauthorized,
+            "no key was sent: set OPENAI_API_KEY)",
+        ),
+        (said(429, "Later."), ErrorKind::RateLimited, "Later."),
+        (
+            said(400, "prompt is too long"),
+            ErrorKind::LimitExceeded,
+            "too long",
+        ),
+        (
+            refusal(400, json!({"code": "context_length_exceeded"})),
+            ErrorKind::LimitExceeded,
+            "}",
+        ),
+        (
+            said(404, "No."),
+            ErrorKind::Other,
+            "the base URL with its version)",
+        ),
+        (
+            Sent::new(200, "text/html", "<h1>Sign in</h1>"),
+            ErrorKind::Other,
+            "<h1>Sign in</h1>",
+        ),
+    ] {
+        let server = ScriptedHttp::queue([sent]);
+        let client = client(Style::OpenAi, &server).api_key("").max_retries(0);
+        let error = client.run("Go.", echo()).await.unwrap_err();
+        assert!(
+            error.kind() == kind && error.to_string().ends_with(ending),
+            "{error:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_choice_of_a_tool_that_is_not_there_is_refused() {
+    let server = ScriptedHttp::queue([]);
+    let client = client(Style::OpenAi, &server).tool_choice(ToolChoice::Tool("ecko".into()));
+    assert_eq!(
+        client.run("Go.", echo()).await.unwrap_err().kind(),
+        ErrorKind::UnknownTool
+    );
 }

@@ -19,7 +19,7 @@ fn tools() -> ToolList {
             .ask(Request::new(RequestKind::Approval, args["n"].to_string()))
             .await?;
         cx.progress(Progress::new(1.0));
-        Ok(answer.is_ok())
+        Ok(answer.is_accepted())
     };
     ToolList::new(
         "t",

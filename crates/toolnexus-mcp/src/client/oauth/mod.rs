@@ -57,7 +57,9 @@ pub(super) async fn sign_in(
     signed_in
         .unwrap_or_else(|elapsed| Err(expired(elapsed)))
         .map_err(|error: anyhow::Error| {
-            let kind = error.downcast_ref().map_or(ErrorKind::Denied, Error::kind);
+            let kind = error
+                .downcast_ref()
+                .map_or(ErrorKind::Unauthorized, Error::kind);
             let message = format!("the sign-in to `{}` failed: {error:#}", launch.server);
             Error::new(kind, launch.secrets.hide(message))
         })?;
@@ -89,7 +91,7 @@ async fn authorize(
     let pasted = async {
         let answer = cx.ask(request).await?;
         match answer.data().and_then(|data| data["url"].as_str()) {
-            _ if !answer.is_ok() => bail!("it was {}", answer.reason().unwrap_or("declined")),
+            _ if !answer.is_accepted() => bail!("it was {}", answer.reason().unwrap_or("declined")),
             Some(url) => Ok(url.trim().to_owned()),
             // The person has taken the link, and the browser is still to come.
             None => std::future::pending().await,

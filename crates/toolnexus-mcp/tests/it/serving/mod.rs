@@ -62,7 +62,11 @@ impl Stage {
                         .ask(built)
                         .await
                         .inspect_err(|_| stage.counts.send_modify(|counts| counts.1 += 1))?;
-                    answers.push(json!([answer.is_ok(), answer.data(), answer.reason()]));
+                    answers.push(json!([
+                        answer.is_accepted(),
+                        answer.data(),
+                        answer.reason()
+                    ]));
                 }
                 anyhow::Ok(json!(answers).to_string())
             }

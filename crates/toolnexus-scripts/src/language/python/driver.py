@@ -1,6 +1,7 @@
 """Makes one call. The script is imported, so its `__main__` block does not run."""
 
 import dataclasses
+import enum
 import inspect
 import json
 import sys
@@ -15,6 +16,8 @@ def plain(value: Any) -> Any:
     """What JSON can hold of a dataclass, a pydantic model, a table or an array."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
     for method in ("model_dump", "to_dict", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -25,7 +28,8 @@ def plain(value: Any) -> Any:
 
 def call(request: Any) -> Any:
     file, arguments = Path(request["file"]), request["arguments"]
-    module = sys.modules["toolnexus_script"] = types.ModuleType("toolnexus_script")
+    # Under its own name, by which a worker of multiprocessing imports it.
+    module = sys.modules[file.stem] = types.ModuleType(file.stem)
     module.__file__ = str(file)
     sys.path[0], sys.argv = str(file.parent), [str(file)]
     exec(compile(request["source"], file, "exec"), vars(module))  # noqa: S102
@@ -58,4 +62,5 @@ def main(folder: Path) -> None:
     (folder / name).write_bytes(text.encode(errors="replace"))
 
 
-main(Path(sys.argv[1]))
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -8,14 +8,33 @@ local(envir = new.env(parent = baseenv()), {
     writeLines(enc2utf8(as.character(text)), file.path(folder, name), useBytes = TRUE)
   }
 
-  # jsonlite would drop the names of a vector, such as those of summary().
-  named <- function(value) {
-    if (is.data.frame(value) || inherits(value, "POSIXlt")) {
+  # jsonlite would take the text "NA" for a missing value, so such texts pass it with a mark on.
+  read_request <- function() {
+    mark <- basename(folder)
+    json <- readLines(file.path(folder, "request.json"), encoding = "UTF-8", warn = FALSE)
+    json <- gsub('(?<=[[,:])"(NA|NaN|-?Inf)"(?=[],}])', paste0('"', mark, '\\1"'), json, perl = TRUE)
+    unmark <- function(value) if (is.character(value)) sub(paste0("^", mark), "", value) else value
+    rapply(jsonlite::parse_json(json, simplifyVector = TRUE), unmark, how = "replace")
+  }
+
+  # Spells out what jsonlite would drop: names, labels, time zones, units, NaN and Inf.
+  spelled <- function(value) {
+    is_special <- is.double(value) && any(is.nan(value) | is.infinite(value))
+    if (is.data.frame(value)) {
+      value[] <- lapply(value, function(column) if (is.null(dim(column))) spelled(unname(column)) else column)
       value
+    } else if (inherits(value, "POSIXt")) {
+      spelled(format(value, "%Y-%m-%dT%H:%M:%S%z"))
+    } else if (inherits(value, "difftime")) {
+      spelled(ifelse(is.na(value), NA, paste(unclass(value), units(value))))
+    } else if (length(dim(value)) > 1 && (is_special || !is.null(dimnames(value)))) {
+      lapply(asplit(unclass(value), 1), spelled)
     } else if (is.list(value)) {
-      lapply(value, named)
-    } else if (is.atomic(value) && !is.null(names(value))) {
-      as.list(value)
+      lapply(unclass(value), spelled)
+    } else if (is.atomic(value) && (!is.null(names(value)) || is_special && length(value) > 1)) {
+      lapply(value, spelled)
+    } else if (is_special) {
+      as.character(value)
     } else {
       value
     }
@@ -25,12 +44,20 @@ local(envir = new.env(parent = baseenv()), {
     if (!requireNamespace("jsonlite", quietly = TRUE)) {
       stop('R tools need the package jsonlite: run install.packages("jsonlite")')
     }
-    request <- jsonlite::read_json(file.path(folder, "request.json"), simplifyVector = TRUE)
+    request <- read_request()
     eval(parse(text = request$source, keep.source = FALSE, encoding = "UTF-8"), globalenv())
     tool <- get(request[["function"]], globalenv(), mode = "function", inherits = FALSE)
-    value <- do.call(tool, as.list(request$arguments), quote = TRUE)
-    jsonlite::toJSON(named(value), auto_unbox = TRUE, digits = NA, null = "null", force = TRUE)
+    value <- spelled(do.call(tool, as.list(request$arguments), quote = TRUE))
+    # A null would say that the function gave nothing.
+    if (is.atomic(value) && length(value) == 1 && is.na(value)) value <- "NA"
+    jsonlite::toJSON(value, auto_unbox = TRUE, digits = NA, null = "null", na = "null", force = TRUE)
   }
 
-  tryCatch(write(call(), "value.json"), error = function(error) write(conditionMessage(error), "error.txt"))
+  # An error such as "cannot open the connection" has its cause in the warning before it.
+  warned <- NULL
+  remember <- function(warning) warned <<- paste("Warning:", conditionMessage(warning))
+  tryCatch(
+    write(withCallingHandlers(call(), warning = remember), "value.json"),
+    error = function(error) write(c(conditionMessage(error), warned), "error.txt")
+  )
 })

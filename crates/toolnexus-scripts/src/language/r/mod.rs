@@ -4,10 +4,11 @@ mod notation;
 
 use std::collections::HashMap;
 
+use serde_json::json;
 use toolnexus_core::NoticeKind;
 
 use super::function::{Function, Parameter};
-use super::syntax::{self, MAX_NAMES, Syntax};
+use super::syntax::{MAX_NAMES, Syntax};
 use super::{Parsed, Support};
 
 pub(super) const SUPPORT: Support = Support {
@@ -144,32 +145,26 @@ fn documented(mut function: Function, tags: &[Tag], parsed: &mut Parsed) -> Func
         if names == "..." {
             continue;
         }
-        let written = syntax::split(rest, ' ').next().unwrap_or_default();
-        let schema = notation::schema(written.trim_end_matches(['.', ',', ':', ';']));
-        if schema.is_none() {
+        let (schema, description) = notation::read(rest).unwrap_or_else(|written| {
             parsed.unknown_type(*line, names, written, notation::KNOWN);
-        }
+            (json!({}), rest)
+        });
         for name in names.split(',').take(MAX_NAMES).map(unquoted) {
             if function.takes_any && !places.contains_key(name) {
                 places.insert(name.to_owned(), function.parameters.len());
                 function.parameters.push(Parameter::new(name, Some("NULL")));
             }
-            match (
-                places
-                    .get(name)
-                    .map(|place| &mut function.parameters[*place]),
-                &schema,
-            ) {
-                (None, _) => parsed.warn(
+            match places
+                .get(name)
+                .map(|place| &mut function.parameters[*place])
+            {
+                None => parsed.warn(
                     *line,
                     format!("`{}` has no parameter `{name}`", function.name),
                 ),
-                (Some(parameter), None) => parameter.description = rest.to_owned(),
-                (Some(parameter), Some(schema)) => {
-                    (parameter.schema, parameter.description) = (
-                        schema.clone(),
-                        rest[written.len()..].trim_start().to_owned(),
-                    )
+                Some(parameter) => {
+                    (parameter.schema, parameter.description) =
+                        (schema.clone(), description.to_owned())
                 }
             }
         }

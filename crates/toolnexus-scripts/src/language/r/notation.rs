@@ -4,10 +4,31 @@ use serde_json::{Map, Value, json};
 
 use crate::language::syntax::{MAX_NESTING, split};
 
+const STOPS: [char; 4] = ['.', ',', ':', ';'];
 pub(super) const KNOWN: &str = "The types are string, number, integer, boolean, array, object, enum(a|b) and object{key: type, optional?: type}";
 
-pub(super) fn schema(written: &str) -> Option<Value> {
-    nested(written, MAX_NESTING)
+/// The schema and the description in what follows a parameter's name, or the word that is no type.
+pub(super) fn read(text: &str) -> Result<(Value, &str), &str> {
+    let written = split(text, ' ').next().unwrap_or_default();
+    let schema = nested(written.trim_end_matches(STOPS), MAX_NESTING).ok_or(written)?;
+    let prose = text[written.len()..].trim_start();
+    // Plain roxygen starts with such a word too: "Number of rows", "List of names", "numeric vector".
+    Ok(
+        match prose
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(STOPS)
+        {
+            "vector" => (
+                json!({"anyOf": [schema, {"type": "array", "items": schema}]}),
+                text,
+            ),
+            "of" if schema["type"] == "object" => (json!({}), text),
+            "of" => (schema, text),
+            _ => (schema, prose),
+        },
+    )
 }
 
 fn nested(written: &str, room: usize) -> Option<Value> {
