@@ -109,7 +109,7 @@ struct Running {
     // First, so that the call is cancelled before its future is dropped.
     cancel_if_dropped: DropGuard,
     call: BoxFuture<'static, Result<ToolResult, Error>>,
-    questions: Option<mpsc::UnboundedReceiver<Question>>,
+    questions: mpsc::UnboundedReceiver<Question>,
     open: Option<Question>,
 }
 
@@ -136,7 +136,7 @@ impl Handler {
     /// The call's own error, which ends it, or [`InvalidStep`](ErrorKind::InvalidStep) if it has
     /// started already.
     pub async fn start(&mut self, args: impl Into<Value>) -> Result<Step, Error> {
-        self.begin(args.into(), true)?;
+        self.begin(args.into())?;
         self.advance().await
     }
 
@@ -169,14 +169,22 @@ impl Handler {
 
     /// Takes every step, with the `wait_for` of the context or the toolkit as the one who answers.
     pub async fn run(mut self, args: impl Into<Value>) -> Result<ToolResult, Error> {
-        let wait_for = self.wait_for();
-        self.begin(args.into(), wait_for.is_some())?;
-        let mut step = self.advance().await?;
+        if let Some(wait_for) = self.wait_for() {
+            return Box::pin(self.converse(args.into(), wait_for)).await;
+        }
+        let State::New(tool, cx) = &self.state else {
+            return Err(self.started_already());
+        };
+        let args = as_object(tool.spec().name(), args.into())?;
+        tool.call(args, cx).await
+    }
+
+    async fn converse(&mut self, args: Value, wait_for: WaitFor) -> Result<ToolResult, Error> {
+        let mut step = self.start(args).await?;
         loop {
-            let reply = match (step, &wait_for) {
-                (Step::Done(result), _) => return Ok(result),
-                (Step::Ask(request), Some(wait_for)) => wait_for(request),
-                (Step::Ask(_), None) => return Err(invalid_step("nobody can answer the call")),
+            let reply = match step {
+                Step::Done(result) => return Ok(result),
+                Step::Ask(request) => wait_for(request),
             };
             // The call runs on while the person thinks, so it can end or withdraw its question.
             step = tokio::select! {
@@ -200,19 +208,19 @@ impl Handler {
             .or_else(|| tool.guards()?.wait_for.clone())
     }
 
-    fn begin(&mut self, args: Value, can_ask: bool) -> Result<(), Error> {
+    fn started_already(&mut self) -> Error {
+        self.running()
+            .err()
+            .unwrap_or_else(|| invalid_step("the call has started already"))
+    }
+
+    fn begin(&mut self, args: Value) -> Result<(), Error> {
         let State::New(tool, cx) = &self.state else {
-            return self
-                .running()
-                .and(Err(invalid_step("the call has started already")));
+            return Err(self.started_already());
         };
-        let (tool, (mut cx, token)) = (Arc::clone(tool), cx.child());
-        let mut questions = None;
-        if can_ask {
-            let (sender, receiver) = mpsc::unbounded_channel();
-            cx = cx.with_wait_for(move |request| relay(sender.clone(), request));
-            questions = Some(receiver);
-        }
+        let (tool, (cx, token)) = (Arc::clone(tool), cx.child());
+        let (sender, questions) = mpsc::unbounded_channel();
+        let cx = cx.with_wait_for(move |request| relay(sender.clone(), request));
         self.state = State::Running(Running {
             cancel_if_dropped: token.drop_guard(),
             call: Box::pin(
@@ -270,14 +278,14 @@ async fn relay(questions: mpsc::UnboundedSender<Question>, request: Request) -> 
 
 /// Opens the next question, once the tool no longer waits for the open one.
 async fn next_question(
-    questions: &mut Option<mpsc::UnboundedReceiver<Question>>,
+    questions: &mut mpsc::UnboundedReceiver<Question>,
     open: &mut Option<Question>,
 ) -> Option<Request> {
     if let Some(open) = open {
         open.reply.closed().await;
     }
     loop {
-        let next = questions.as_mut()?.recv().await?;
+        let next = questions.recv().await?;
         if !next.reply.is_closed() {
             return Some(open.insert(next).request.clone());
         }

@@ -30,7 +30,7 @@ impl protocol::Probe for Toolkit {
         let names = toolkit
             .tools()
             .iter()
-            .map(|tool| tool.name().to_owned())
+            .map(|tool| tool.name.clone())
             .collect();
         Ok((toolkit, names))
     }

@@ -8,11 +8,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use encoding_rs::Encoding;
 use mime::Mime;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, redirect};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use toolnexus_core::{Context, Error, FnTool};
+use toolnexus_io::http;
 use url::Url;
 
 const DESCRIPTION: &str = "Fetches a web page or another text over HTTP.";
@@ -82,15 +83,15 @@ impl Fetcher {
             _ => "text/markdown, text/html;q=0.9, */*;q=0.5",
         };
         let request = self.client().await?.get(url).header(ACCEPT, accept);
-        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
         ensure!(response.status().is_success(), "HTTP {}", response.status());
 
         let mime = response
             .headers()
             .get(CONTENT_TYPE)
             .and_then(|value| value.to_str().ok()?.parse().ok());
-        let (body, is_cut) = body(&mut response).await?;
         let url = response.url().clone();
+        let (body, is_cut) = http::head(response, MAX_BODY).await?;
         let page = tokio::task::spawn_blocking(move || render(&body, mime.as_ref(), format, &url))
             .await??;
         Ok(if is_cut {
@@ -128,22 +129,6 @@ fn client(allow_private: bool) -> reqwest::Result<Client> {
             .dns_resolver(address::PublicOnly)
             .build(),
     }
-}
-
-async fn body(response: &mut Response) -> Result<(Vec<u8>, bool)> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response
-        .chunk()
-        .await
-        .map_err(reqwest::Error::without_url)?
-    {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_BODY {
-            body.truncate(MAX_BODY);
-            return Ok((body, true));
-        }
-    }
-    Ok((body, false))
 }
 
 fn render(body: &[u8], mime: Option<&Mime>, format: Format, url: &Url) -> Result<String> {

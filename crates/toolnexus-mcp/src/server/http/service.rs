@@ -1,6 +1,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 use std::{fmt, io};
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -18,6 +19,9 @@ use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
 
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+/// How long a reply is kept for a client whose stream broke, which comes back after three seconds.
+/// rmcp's minute would hold every result of that minute in memory.
+const RESUME_WINDOW: Duration = Duration::from_secs(5);
 
 /// An [`McpServer`](crate::McpServer) as a tower service. It answers `/healthz`, and takes any
 /// other path as the MCP endpoint.
@@ -67,6 +71,7 @@ impl McpService {
 
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(settings.idle_timeout);
+        sessions.session_config.completed_cache_ttl = RESUME_WINDOW;
         let shared = Arc::clone(gateway);
         let protocol = StreamableHttpService::new(
             move || Ok(Handler::new(&shared)),
