@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
 use crate::{Context, Error, Guards, ToolResult, ToolSpec};
@@ -58,14 +59,21 @@ pub trait Tool: Send + Sync {
     }
 }
 
-#[async_trait]
 impl<T: Tool + ?Sized> Tool for Arc<T> {
     fn spec(&self) -> &ToolSpec {
         T::spec(self)
     }
 
-    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        T::call(self, args, cx).await
+    // Written out, since `async_trait` would box the future a second time.
+    fn call<'tool: 'call, 'cx: 'call, 'call>(
+        &'tool self,
+        args: Arguments,
+        cx: &'cx Context,
+    ) -> BoxFuture<'call, Result<ToolResult, Error>>
+    where
+        Self: 'call,
+    {
+        T::call(self, args, cx)
     }
 
     fn guards(&self) -> Option<&Guards> {

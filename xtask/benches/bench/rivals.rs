@@ -111,10 +111,10 @@ pub(crate) async fn files() -> Result<()> {
             ensure!(probe.ask(json!({"skills": folder.path()})).await? == count);
             Ok(())
         };
-        for rival in [Rival::namesake()?, Rival::fastmcp()] {
+        for (rival, rounds) in [(Rival::namesake()?, 11), (Rival::fastmcp(), 1)] {
             let mut theirs = rival.start(None).await?;
             let times = interleaved(
-                5,
+                rounds,
                 async || load(&mut ours).await,
                 async || load(&mut theirs).await,
             );

@@ -16,7 +16,7 @@ async def add(a: int, b: int) -> int:
 
 
 async def load_skills(folder: str) -> int:
-    from fastmcp.server.providers.skills import SkillsDirectoryProvider
+    from fastmcp.skills.provider import SkillsDirectoryProvider
 
     server = FastMCP(providers=[SkillsDirectoryProvider(Path(folder))])
     resources = await server.list_resources()

@@ -7,6 +7,7 @@ mod span;
 mod timeout;
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -137,7 +138,13 @@ impl Chain {
             Box::pin(approval.check(spec, &args, cx)).await?;
         }
         let timeout = spec.timeout().unwrap_or(self.guards.timeout);
-        let limited = timeout::call(&*self.tool, args, cx, timeout, self.guards.ceiling);
+        let limited = pin!(timeout::call(
+            &*self.tool,
+            args,
+            cx,
+            timeout,
+            self.guards.ceiling
+        ));
         panic::catch(spec, limited).await
     }
 }
@@ -154,7 +161,9 @@ impl Tool for Guarded {
         let mut cx = cx.clone();
         cx.wait_for = cx.wait_for.or_else(|| self.0.guards.wait_for.clone());
         let call = Call::new(Arc::clone(&self.0), args, cx);
-        span::record(self.spec(), panic::catch(self.spec(), call.proceed())).await
+        // Pinned here, or each step around it would hold a copy and move that.
+        let call = pin!(call.proceed());
+        span::record(self.spec(), panic::catch(self.spec(), call)).await
     }
 
     fn guards(&self) -> Option<&Guards> {

@@ -1,4 +1,5 @@
 use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
 
 use futures_util::FutureExt;
 
@@ -7,7 +8,7 @@ use crate::{Error, ToolResult, ToolSpec};
 /// A call that panics has run and failed.
 pub(super) async fn catch(
     spec: &ToolSpec,
-    call: impl Future<Output = Result<ToolResult, Error>>,
+    call: Pin<&mut impl Future<Output = Result<ToolResult, Error>>>,
 ) -> Result<ToolResult, Error> {
     let outcome = AssertUnwindSafe(call).catch_unwind().await;
     outcome.unwrap_or_else(|panic| {
