@@ -91,15 +91,17 @@ pub(crate) async fn search() -> Result<()> {
         ensure!(!result.is_error(), "{}", result.output());
         Ok(result.output())
     };
+    // A type, since `--glob` would bring back files that an ignore file lists.
+    let (lines, files) = ("--line-number ", "--files --type it --type-add it:");
     for (tool, pattern, flags) in [
-        ("grep", "fn poll_ready", "--line-number"),
-        ("grep", "return ", "--line-number"),
-        ("glob", "build.rs", "--files --glob"),
-        ("glob", "*.{rs,py,js,h}", "--files --glob"),
+        ("grep", "fn poll_ready", lines),
+        ("grep", "return ", lines),
+        ("glob", "build.rs", files),
+        ("glob", "*.{rs,py,js,h}", files),
     ] {
         let ours =
             async |tree| run(tree, tool, json!({"pattern": pattern, "limit": NO_LIMIT})).await;
-        let theirs = async || shell(&whole, &format!("{RG} {flags} '{pattern}' . | sort")).await;
+        let theirs = async || shell(&whole, &format!("{RG} {flags}'{pattern}' . | sort")).await;
         let (found, expected) = (ours(&whole).await?, theirs().await?);
         let (found, expected) = (places(&found), places(&expected));
         let differing = found
