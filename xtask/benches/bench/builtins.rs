@@ -18,6 +18,8 @@ use crate::table::{self, KiB, report};
 /// ripgrep, with the rules by which our tools choose files.
 const RG: &str = "rg --hidden --no-require-git --glob '!.git'";
 const NO_LIMIT: usize = 5_000_000;
+/// A pattern with this many results should fill the default limit early in the walk.
+const COMMON: usize = 10_000;
 
 async fn shell(folder: &Path, script: &str) -> Result<String> {
     let output = Command::new("sh")
@@ -133,6 +135,15 @@ pub(crate) async fn search() -> Result<()> {
             async || ours(&tenth).await.map(drop),
         );
         report("The same", "a tenth of the files", growth.await?, 12.0);
+        if found.len() >= COMMON {
+            let limited = json!({"pattern": pattern});
+            let times = interleaved(
+                9,
+                async || run(&whole, tool, limited.clone()).await.map(drop),
+                async || ours(&whole).await.map(drop),
+            );
+            report("With the default limit", "no limit", times.await?, 0.5);
+        }
     }
     Ok(())
 }
