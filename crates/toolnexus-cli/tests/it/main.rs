@@ -7,6 +7,7 @@ mod chat;
 #[cfg(unix)]
 mod completions;
 mod listing;
+mod released;
 mod run;
 mod serve;
 mod status;

@@ -4,6 +4,7 @@
 mod client;
 mod envelopes;
 mod keys;
+mod released;
 mod schemas;
 
 use std::sync::Arc;

@@ -10,6 +10,7 @@ mod live;
 mod loading;
 mod merging;
 mod model;
+mod released;
 mod reloading;
 mod scope_files;
 mod search;
