@@ -3,22 +3,41 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 pub use crate::mock::MockSource;
-use crate::{
-    CancellationToken, Context, Error, ErrorKind, Step, Tool, ToolResult, ToolSource,
-    ToolSourceExt, ToolSpec, name,
-};
+use crate::{Error, ErrorKind, Step, Tool, ToolResult, ToolSource, ToolSourceExt, ToolSpec, name};
 
-/// Checks `source` against the contract, and closes it.
+/// Checks that `source` keeps the rules that every [`ToolSource`] must keep, and then closes it.
 ///
-/// `tool` and `args` are a call that succeeds without asking, and is safe to make several times.
-/// No other tool runs.
+/// `tool` and `args` are the sample call. Choose one that succeeds without asking a question, and
+/// that is safe to make up to five times and to abandon partway. No other tool runs.
+///
+/// # The rules
+///
+/// 1. The source's id is not empty.
+/// 2. [`tools`](ToolSource::tools) succeeds, and a second call of it gives the same specs in the
+///    same order.
+/// 3. Every tool's name matches `[A-Za-z_][A-Za-z0-9_-]{0,63}`, and no two tools share a name.
+/// 4. Every input schema has the type `object`, and compiles as a JSON Schema.
+/// 5. [`resolve`](ToolSource::resolve) gives a tool with the listed spec for each listed name, and
+///    fails with [`UnknownTool`](ErrorKind::UnknownTool) for a name that is not listed.
+/// 6. Two sample calls that are made at the same time both succeed.
+/// 7. After a caller has dropped a call, the next sample call succeeds and asks no question.
+/// 8. The [`report`](ToolSource::report) carries the source's id, and its status is not a failure.
+/// 9. [`close`](ToolSource::close) succeeds, and so does a second call of it.
+/// 10. After that, the sample call either gives a result or fails with
+///     [`Closed`](ErrorKind::Closed).
+///
+/// A source does not have to refuse invalid arguments, or a call that is already cancelled. The
+/// [`Guards`](crate::Guards) and the [`Handler`](crate::Handler) do that before a tool runs.
 ///
 /// # Panics
 ///
-/// On the first rule that the source breaks, with a message that states the rule.
+/// Panics at the first rule that the source breaks, with a message that states the rule.
+///
+/// # Examples
 ///
 /// ```
 /// use serde_json::{Value, json};
@@ -108,33 +127,22 @@ async fn check_resolve(source: &(impl ToolSource + ?Sized), tools: &[Arc<dyn Too
 async fn check_calls(source: &(impl ToolSource + ?Sized), tool: &str, args: &Value) {
     let call = || source.execute(tool, args.clone());
     let (first, second) = tokio::join!(call(), call());
-    succeeded("two calls can be in flight", first);
-    succeeded("two calls can be in flight", second);
+    for outcome in [first, second] {
+        succeeded("two calls can be in flight", outcome);
+    }
 
-    let mut handler = must("a tool has a handler", source.handler(tool).await);
-    let step = must("the handler starts", handler.start(args.clone()).await);
+    // This runs a call as far as its first wait, and drops it there.
+    drop(call().now_or_never());
+    let next = async { source.handler(tool).await?.start(args.clone()).await };
+    let rule = "a dropped call does not harm the next";
+    let step = must(rule, next.await);
     assert!(
         matches!(step, Step::Done(_)),
         "the sample call asks nothing"
     );
-
-    let token = CancellationToken::new();
-    token.cancel();
-    let cx = Context::new().with_cancellation(token);
-    let cancelled = source.execute_with(tool, args.clone(), cx).await;
-    assert_eq!(
-        kind(cancelled),
-        Some(ErrorKind::Cancelled),
-        "a cancelled call does not run"
-    );
-
-    let invalid = source.execute(tool, json!([])).await;
-    assert_eq!(
-        kind(invalid),
-        Some(ErrorKind::InvalidArguments),
-        "arguments are an object"
-    );
-    succeeded("a refused call does not harm the next", call().await);
+    if let Step::Done(result) = step {
+        succeeded(rule, Ok(result));
+    }
 }
 
 fn as_json(tools: &[Arc<dyn Tool>]) -> String {

@@ -161,3 +161,13 @@ async fn the_caller_can_cancel_and_a_timeout_does_not_cancel_the_caller() {
     let (cancelled, ()) = tokio::join!(source.execute_with("t", (), cx), async { token.cancel() });
     assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
 }
+
+#[tokio::test]
+async fn a_call_that_is_cancelled_already_does_not_run() {
+    let token = CancellationToken::new();
+    token.cancel();
+    let cx = Context::new().with_cancellation(token);
+    let source = source(FnTool::new("t", "", |_: Value| "ran"));
+    let error = source.execute_with("t", (), cx).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Cancelled);
+}
