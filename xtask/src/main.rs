@@ -1,8 +1,10 @@
 //! The chores of the workspace: `cargo xtask help`.
 
+mod compat;
 mod consumers;
 mod graph;
 mod peers;
+mod public_paths;
 mod release;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +22,8 @@ enum Chore {
     Tidy,
     /// Builds and runs crates that depend on ours from outside the workspace
     Consumers,
+    /// Checks that what compiled against the release still compiles against this tree
+    Compat,
     /// Installs the pinned peers, lints their scripts, and tests against them
     Interop {
         /// Runs only the tests whose names hold this
@@ -61,6 +65,7 @@ fn main() -> anyhow::Result<()> {
     match chore {
         Chore::Tidy => graph::check(&sh)?,
         Chore::Consumers => consumers::check(&sh)?,
+        Chore::Compat => compat::check(&sh)?,
         Chore::Interop { filter } => {
             peers::install(&sh)?;
             peers::lint(&sh)?;

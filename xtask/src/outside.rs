@@ -1,7 +1,7 @@
 //! Crates outside the workspace, with their own features and dependencies.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xshell::{Shell, cmd};
 
@@ -9,7 +9,12 @@ use crate::{peer, root};
 
 /// One of our crates with these features, as a manifest names it.
 pub fn ours(package: &str, features: &[&str]) -> String {
-    let path = root().join("crates").join(package);
+    in_tree(root(), package, features)
+}
+
+/// The same as [`ours`], for the copy of the workspace at `root`.
+pub fn in_tree(root: &Path, package: &str, features: &[&str]) -> String {
+    let path = root.join("crates").join(package);
     format!(r#"{{ package = "{package}", path = {path:?}, features = {features:?} }}"#)
 }
 

@@ -61,17 +61,26 @@ pub(crate) fn python(sh: &Shell, name: &str, pins: &str) -> anyhow::Result<()> {
 }
 
 /// Installs into the folder `name`, unless that was last done with these pins.
-fn once(
+pub(crate) fn once(
     sh: &Shell,
     name: &str,
     pins: &str,
     install: impl FnOnce(&Path) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let folder = peer(name);
+    once_in(sh, &peer(name), pins, install)
+}
+
+/// Empties `folder` and fills it, unless that was last done with these pins.
+pub(crate) fn once_in(
+    sh: &Shell,
+    folder: &Path,
+    pins: &str,
+    install: impl FnOnce(&Path) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let stamp = folder.join("installed-pins");
     if sh.read_file(&stamp).ok().as_deref() != Some(pins) {
-        sh.remove_path(&folder)?;
-        install(&folder)?;
+        sh.remove_path(folder)?;
+        install(folder)?;
         sh.write_file(stamp, pins)?;
     }
     Ok(())
