@@ -1,10 +1,25 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The start of an id that we gave a call.
-pub(crate) const OUR_ID: &str = "call_toolnexus_";
+/// The prefix of an id that this crate generated, because the provider's was missing or a
+/// duplicate.
+pub(crate) const GENERATED_ID_PREFIX: &str = "call_toolnexus_";
 
 /// A model's request to call a tool.
+///
+/// [`ToolSchemas::calls`](crate::ToolSchemas::calls) reads these from a provider's response. Build
+/// one yourself for a test, or for a provider that this crate does not know.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_llm::ToolCall;
+///
+/// // OpenAI sends the arguments as a string of JSON.
+/// let call = ToolCall::new("weather", json!(r#"{"city": "Paris"}"#)).with_id("call_1");
+/// assert_eq!(call.arguments()["city"], "Paris");
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub(crate) id: Option<String>,
@@ -13,7 +28,10 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
-    /// A call with no id. Arguments may be an object, or the text of one.
+    /// Creates a call that has no id.
+    ///
+    /// `arguments` may be a JSON object, or a string that contains one. `null` and a blank string
+    /// both become `{}`.
     pub fn new(name: impl Into<String>, arguments: Value) -> Self {
         Self {
             id: None,
@@ -22,12 +40,14 @@ impl ToolCall {
         }
     }
 
-    /// Sets the id.
+    /// Sets the id, which the provider uses to match a result to its call.
     pub fn with_id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
         self
     }
 
+    /// Builds a call from the fields of a provider's JSON. Returns `None` if `name` is not a
+    /// string.
     pub(crate) fn read(id: &Value, name: &Value, arguments: &Value) -> Option<Self> {
         Some(Self {
             id: id.as_str().map(str::to_owned),
@@ -36,36 +56,42 @@ impl ToolCall {
         })
     }
 
-    /// The id of the call. Gemini may give none, and the loop then makes one.
+    /// Returns the id of the call.
+    ///
+    /// Gemini may send a call without one. `LlmClient` then generates an id, so every call in a
+    /// conversation has one.
     pub fn id(&self) -> Option<&str> {
         self.id.as_deref()
     }
 
-    /// The name of the tool.
+    /// Returns the name of the tool to call.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The arguments, under the names of the tool's own schema.
+    /// Returns the arguments, with the property names of the tool's own schema, even if they had to
+    /// be renamed for the provider.
     ///
-    /// If the model sent text that is not JSON, this is that text. Executing it gives an error
-    /// that tells the model so.
+    /// If the model sent text that is not valid JSON, this is that text as a string. Executing the
+    /// call with it gives an error that tells the model what was wrong.
     pub fn arguments(&self) -> &Value {
         &self.arguments
     }
 
-    /// The arguments, to change them.
+    /// Returns the arguments for editing.
     pub fn arguments_mut(&mut self) -> &mut Value {
         &mut self.arguments
     }
 
-    pub(crate) fn providers_id(&self) -> Option<&str> {
-        self.id().filter(|id| !id.starts_with(OUR_ID))
+    /// Returns the id, unless this crate generated it.
+    pub(crate) fn provider_id(&self) -> Option<&str> {
+        self.id().filter(|id| !id.starts_with(GENERATED_ID_PREFIX))
     }
 
-    /// The arguments as a provider takes them back.
+    /// Returns the arguments to send back in the conversation history. Providers accept only an
+    /// object there, so anything else becomes `{}`.
     #[cfg(feature = "client")]
-    pub(crate) fn object(&self) -> Value {
+    pub(crate) fn arguments_object(&self) -> Value {
         self.arguments
             .as_object()
             .cloned()

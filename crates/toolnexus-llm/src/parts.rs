@@ -1,11 +1,12 @@
-//! A result or a prompt, reduced to what every provider takes: text and common images.
+//! Reduces a tool result or a prompt to what every provider accepts: text, and images in the common
+//! formats.
 
 use toolnexus_core::{Content, ToolResult};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(crate) struct Parts<'a> {
-    /// Never blank, which Anthropic refuses.
+    /// This is never blank, because Anthropic rejects a blank text block.
     pub(crate) text: String,
     pub(crate) images: Vec<Image<'a>>,
 }
@@ -58,7 +59,7 @@ impl<'a> Parts<'a> {
         Self { text, images }
     }
 
-    /// For providers that have no flag for a failure.
+    /// Like [`Self::of`], but marks a failed result in its text, for APIs that have no error flag.
     pub(crate) fn with_failure_in_text(result: &'a ToolResult) -> Self {
         let mut parts = Self::of(result);
         if result.is_error() {

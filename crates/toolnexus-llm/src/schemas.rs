@@ -7,10 +7,39 @@ use toolnexus_core::{Error, ErrorKind, Tool, ToolResult, ToolSpec};
 use crate::schema::{self, RenamedKeys};
 use crate::{Style, ToolCall};
 
-/// A list of tools as one provider wants it, and the way back from that provider's calls.
+/// Translates a list of tools into one provider's format, and translates that provider's tool calls
+/// back.
 ///
-/// One schema that a provider dislikes fails the whole request, so each is rewritten as far as the
-/// provider needs. A call is still validated against the tool's own schema.
+/// Use this when you send requests to the model yourself. Put [`tools`](Self::tools) in the
+/// request, read the model's calls with [`calls`](Self::calls), run them, and send the results back
+/// with [`messages`](Self::messages).
+///
+/// A provider rejects the whole request if it cannot accept one tool's schema, so each schema is
+/// rewritten as far as the provider requires. The rewritten schema may be looser than the original.
+/// When a call is executed, it is still validated against the tool's own schema.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use toolnexus_core::{FnTool, ToolList, ToolResult, ToolSource};
+/// use toolnexus_llm::{Style, ToolSchemas};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let source = ToolList::new("demo", [FnTool::new("ping", "Answers.", |_: Value| "pong")]);
+/// let schemas = ToolSchemas::new(Style::OpenAi, &source.tools().await?)?;
+/// assert_eq!(schemas.tools()[0]["function"]["name"], "ping");
+///
+/// let reply = json!({
+///     "role": "assistant",
+///     "tool_calls": [{"id": "1", "function": {"name": "ping", "arguments": "{}"}}],
+/// });
+/// let call = schemas.calls(&reply)?.remove(0);
+///
+/// let messages = schemas.messages(&[(call, ToolResult::text("pong"))]);
+/// assert_eq!(messages, [json!({"role": "tool", "tool_call_id": "1", "content": "pong"})]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ToolSchemas {
     style: Style,
@@ -19,12 +48,13 @@ pub struct ToolSchemas {
 }
 
 impl ToolSchemas {
-    /// Translates `tools`, in their order.
+    /// Translates `tools` into the format of `style`, keeping their order.
     ///
     /// # Errors
     ///
-    /// [`LimitExceeded`](ErrorKind::LimitExceeded) past 128 tools for OpenAI chat, or 512 for
-    /// Gemini. No tool is ever dropped silently.
+    /// Returns [`LimitExceeded`](ErrorKind::LimitExceeded) if there are more tools than the
+    /// provider accepts: 128 for OpenAI chat and 512 for Gemini. A tool is never dropped to make
+    /// the list fit.
     pub fn new(style: Style, tools: &[Arc<dyn Tool>]) -> Result<Self, Error> {
         Self::of_specs(style, tools.iter().map(|tool| tool.spec()))
     }
@@ -62,16 +92,20 @@ impl ToolSchemas {
         })
     }
 
-    /// The value of the request's `tools`: a JSON array.
+    /// Returns the JSON array to send as the `tools` field of a request.
     pub fn tools(&self) -> &Value {
         &self.tools
     }
 
-    /// The calls in a whole response, in the model's message from it, or in one call on its own.
+    /// Extracts the tool calls from a model's reply. The list is empty if the model made none.
+    ///
+    /// `reply` may be the whole response body, the model's message from that body, or a single
+    /// call. Arguments that were renamed for the provider get their original names back.
     ///
     /// # Errors
     ///
-    /// If `reply` is none of those in this style, as an error response is not.
+    /// Returns an error if `reply` has none of those shapes in this style. That includes an error
+    /// response from the provider, whose message is then quoted.
     pub fn calls(&self, reply: &Value) -> Result<Vec<ToolCall>, Error> {
         let dialect = self.style.dialect();
         let mut calls: Vec<ToolCall> = match ((dialect.call)(reply), (dialect.items)(reply)) {
@@ -89,16 +123,19 @@ impl ToolSchemas {
         Ok(calls)
     }
 
-    /// Gives the arguments of a call the names of the tool's own schema.
+    /// Undoes the renaming of properties in a call's arguments, so that they match the tool's own
+    /// schema.
     pub(crate) fn restore(&self, call: &mut ToolCall) {
         if let Some(keys) = self.renamed.get(call.name()) {
             keys.restore(call.arguments_mut());
         }
     }
 
-    /// The messages that answer the calls of one turn. Append them after the model's own message.
+    /// Builds the messages that give the model the results of one turn's calls. Append them to the
+    /// conversation after the model's own message.
     ///
-    /// Images go where the provider takes them. Any other part that is not text is described.
+    /// PNG, JPEG, GIF and WebP images are placed where the provider accepts them. Other content
+    /// that is not text, such as audio, is replaced by a short description.
     pub fn messages(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         match results {
             [] => Vec::new(),

@@ -6,22 +6,35 @@ use toolnexus_core::{Error, ToolResult, ToolSpec};
 
 use crate::{ToolCall, anthropic, gemini, openai, openai_responses};
 
-/// The form of a provider's API.
+/// The format of a model provider's API.
+///
+/// A style names a wire format and not a company. Use [`OpenAi`](Self::OpenAi) for any server that
+/// is compatible with OpenAI's Chat Completions API.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_llm::Style;
+///
+/// assert_eq!("anthropic".parse::<Style>()?, Style::Anthropic);
+/// assert_eq!(Style::OpenAiResponses.to_string(), "openai-responses");
+/// # Ok::<(), toolnexus_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Style {
-    /// OpenAI's chat completions, and the many servers that copy them.
+    /// OpenAI's Chat Completions API, which many other servers also implement.
     OpenAi,
-    /// OpenAI's Responses.
+    /// OpenAI's Responses API.
     OpenAiResponses,
-    /// Anthropic's Messages.
+    /// Anthropic's Messages API.
     Anthropic,
-    /// Google's Gemini.
+    /// Google's Gemini API.
     Gemini,
 }
 
 impl Style {
-    /// Every style.
+    /// All the styles.
     pub const ALL: &[Self] = &[
         Self::OpenAi,
         Self::OpenAiResponses,
@@ -29,7 +42,8 @@ impl Style {
         Self::Gemini,
     ];
 
-    /// Its name in text: `openai`, `openai-responses`, `anthropic` or `gemini`.
+    /// Returns the name that `Display` writes and `FromStr` parses: `openai`, `openai-responses`,
+    /// `anthropic` or `gemini`.
     pub fn as_str(self) -> &'static str {
         self.dialect().name
     }
@@ -65,21 +79,25 @@ impl FromStr for Style {
     }
 }
 
-/// All that differs between providers.
+/// The parts of tool calling that differ between providers.
 pub(crate) struct Dialect {
     pub(crate) name: &'static str,
     pub(crate) max_tools: usize,
+    /// Whether the provider limits the characters and the length of property names.
     pub(crate) restricts_keys: bool,
-    /// The request's `tools`, from each spec and its rewritten schema.
+    /// Builds the request's `tools` field from each spec and its rewritten schema.
     pub(crate) tools: fn(Vec<(&ToolSpec, Value)>) -> Value,
-    /// The items among which the calls are, or `None` if this is no reply of this provider.
+    /// Returns the items of a reply that may be tool calls, or `None` if the value is not a reply
+    /// in this provider's format.
     pub(crate) items: fn(&Value) -> Option<&[Value]>,
-    /// The call, if the item is one.
+    /// Parses one item, and returns `None` if it is not a tool call.
     pub(crate) call: fn(&Value) -> Option<ToolCall>,
+    /// Builds the messages that carry the results of one turn's calls.
     pub(crate) messages: fn(&[(ToolCall, ToolResult)]) -> Vec<Value>,
 }
 
-/// The items of a list that providers leave out, or set to something else, when it is empty.
+/// Returns the items of an array. Any other value counts as empty, because providers omit an empty
+/// list or send something else in its place.
 pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

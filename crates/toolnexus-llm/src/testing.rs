@@ -1,4 +1,4 @@
-//! A model for your own tests, which needs no socket and no key.
+//! A fake model for your own tests, which needs no network and no API key.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,11 @@ use toolnexus_core::{Error, ErrorKind};
 
 use crate::{LlmClient, ModelRequest, Reply, ToolCall};
 
-/// Gives its replies in order, and records what it was asked. Clones share both.
+/// A fake model that returns prepared replies in order, and records the requests that it gets.
+///
+/// Clones share the same replies and the same record.
+///
+/// # Examples
 ///
 /// ```
 /// use serde_json::json;
@@ -38,7 +42,7 @@ struct Script {
 }
 
 impl ScriptedModel {
-    /// A model with no replies yet. Asking for one more than it has is an error.
+    /// Creates a model with no replies. A request that finds no reply left fails the run.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,24 +57,26 @@ impl ScriptedModel {
         self.reply(Reply::default().with_calls([ToolCall::new(tool, arguments)]))
     }
 
-    /// Adds any reply.
+    /// Adds a reply that you have built yourself, such as one with several calls.
     pub fn reply(self, reply: Reply) -> Self {
         self.0.lock().replies.push_back(Ok(reply));
         self
     }
 
-    /// Adds a turn that fails, as when the retries are used up.
+    /// Makes the next request in the script fail with `error`. It is not retried, so it acts like a
+    /// real failure after the last retry.
     pub fn fail(self, error: Error) -> Self {
         self.0.lock().replies.push_back(Err(error));
         self
     }
 
-    /// A client of this model.
+    /// Returns a client that sends its requests to this model. Settings that concern HTTP have no
+    /// effect on it.
     pub fn client(&self) -> LlmClient {
         LlmClient::scripted(self.clone())
     }
 
-    /// The requests so far.
+    /// Returns the requests that the model has received, oldest first.
     pub fn requests(&self) -> Vec<ModelRequest> {
         self.0.lock().requests.clone()
     }

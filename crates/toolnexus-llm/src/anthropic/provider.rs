@@ -40,20 +40,20 @@ impl Provider for Anthropic {
     }
 
     fn declare(&self, mut tools: Value) -> Value {
-        cache_up_to(&mut tools);
+        set_cache_breakpoint(&mut tools);
         json!({"tools": tools})
     }
 
     fn encode(&self, request: &ModelRequest) -> Result<(String, Value), Error> {
         let mut messages: Vec<Value> = request.messages().iter().flat_map(messages).collect();
         if let Some(last) = messages.last_mut().filter(|last| last["role"] == "user") {
-            cache_up_to(field(last, "content"));
+            set_cache_breakpoint(field(last, "content"));
         }
         let mut system = match request.system() {
             "" => Value::Null,
             system => json!([{"type": "text", "text": system}]),
         };
-        cache_up_to(&mut system);
+        set_cache_breakpoint(&mut system);
         let mut body = without_nulls(json!({
             "model": request.model(),
             "max_tokens": request.max_tokens().unwrap_or(DEFAULT_MAX_TOKENS),
@@ -112,7 +112,7 @@ impl Provider for Anthropic {
                 block["input"] = json!({});
             }
         }
-        // It sends empty text blocks, and refuses them.
+        // Anthropic can send empty text blocks, but rejects them when they are sent back.
         blocks.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
 
         let joined = |key| String::from_iter(blocks.iter().map(|block| text(&block[key])));
@@ -154,12 +154,13 @@ fn blocks(reply: &Reply) -> Vec<Value> {
     }
     let text =
         (!reply.text().trim().is_empty()).then(|| json!({"type": "text", "text": reply.text()}));
-    let calls = reply.calls().iter().map(|call| json!({"type": "tool_use", "id": call.id(), "name": call.name(), "input": call.object()}));
+    let calls = reply.calls().iter().map(|call| json!({"type": "tool_use", "id": call.id(), "name": call.name(), "input": call.arguments_object()}));
     text.into_iter().chain(calls).collect()
 }
 
-/// Marks the end of the tools, of the system prompt or of the messages. Four marks are allowed.
-fn cache_up_to(blocks: &mut Value) {
+/// Sets a prompt-cache breakpoint on the last block. The tools, the system prompt and the messages
+/// each get one, which stays within Anthropic's limit of four per request.
+fn set_cache_breakpoint(blocks: &mut Value) {
     if let Some(last) = blocks.as_array_mut().and_then(|blocks| blocks.last_mut()) {
         *field(last, "cache_control") = json!({"type": "ephemeral"});
     }
@@ -180,7 +181,7 @@ fn extend(block: &mut Value, delta: &Value, show: &mut dyn FnMut(Event)) {
     }
 }
 
-/// Anthropic counts the cached input apart from the rest.
+/// Anthropic reports cached tokens separately, while [`Usage`] includes them in the input.
 fn usage(usage: &Value) -> Usage {
     let (read, written) = (
         count(&usage["cache_read_input_tokens"]),

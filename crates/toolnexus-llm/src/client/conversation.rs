@@ -6,10 +6,28 @@ use crate::ToolCall;
 
 const VERSION: u64 = 1;
 
-/// The messages of a [`Chat`](super::Chat), in which every call has a result.
+/// The message history of a [`Chat`](super::Chat), in a form that belongs to no provider.
 ///
-/// It serializes with a format version, and every later release opens it. It holds no key and no
-/// system prompt.
+/// Every tool call in it has a result. Serialize it to save a chat, and resume it with
+/// [`LlmClient::chat_from`](super::LlmClient::chat_from). The serialized form carries a format
+/// version, and every later release can read it. It contains neither the API key nor the system
+/// prompt.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_core::Content;
+/// use toolnexus_llm::{Conversation, Message, Reply};
+///
+/// let conversation = Conversation::try_from(vec![
+///     Message::User(vec![Content::text("Hello.")]),
+///     Message::Assistant(Reply::new("Hello! How can I help?")),
+/// ])?;
+///
+/// let saved = serde_json::to_string(&conversation)?;
+/// assert_eq!(serde_json::from_str::<Conversation>(&saved)?, conversation);
+/// # Ok::<(), anyhow::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Stored")]
 pub struct Conversation {
@@ -17,7 +35,7 @@ pub struct Conversation {
     pub(super) messages: Vec<Message>,
 }
 
-/// One message, in no provider's form.
+/// One message of a [`Conversation`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", content = "content", rename_all = "lowercase")]
 #[non_exhaustive]
@@ -26,7 +44,7 @@ pub enum Message {
     User(Vec<Content>),
     /// What the model said.
     Assistant(Reply),
-    /// Each call of the reply before it, with its result.
+    /// The tool calls of the preceding assistant message, each with its result.
     Tool(Vec<(ToolCall, ToolResult)>),
 }
 
@@ -39,7 +57,7 @@ struct Stored {
 }
 
 impl Conversation {
-    /// One with no messages.
+    /// Creates an empty conversation.
     pub fn new() -> Self {
         Self {
             version: VERSION,
@@ -47,7 +65,7 @@ impl Conversation {
         }
     }
 
-    /// The messages, oldest first.
+    /// Returns the messages, oldest first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -67,7 +85,10 @@ impl Default for Conversation {
     }
 }
 
-/// For messages that you have shortened or written yourself. Calls and results must pair up.
+/// Builds a conversation from messages that you have shortened or written yourself.
+///
+/// This fails unless each assistant message that has calls is directly followed by a
+/// [`Message::Tool`] with the same call ids in the same order, and no other message has results.
 impl TryFrom<Vec<Message>> for Conversation {
     type Error = Error;
 

@@ -19,34 +19,61 @@ use crate::ToolCall;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields' names say it all")]
 pub enum Event {
-    /// More of the model's text.
+    /// The next piece of the model's text.
     Text(String),
-    /// More of its reasoning, where the provider shows that.
+    /// The next piece of the model's reasoning, if the provider exposes it.
     Reasoning(String),
-    /// The request failed, and is sent again after `wait`. The text and the reasoning of the
-    /// turn start over.
+    /// The request failed, and will be sent again after `wait`. Discard the text and the reasoning
+    /// of this turn, because they start again from the beginning.
     #[non_exhaustive]
     Retry { error: Error, wait: Duration },
-    /// A turn's reply is complete, and used this much.
+    /// The model has finished one reply, which used these tokens.
     Usage(Usage),
-    /// A call starts.
+    /// A tool call is starting.
     ToolCall(ToolCall),
-    /// How far a call is.
+    /// A running tool has reported its progress.
     #[non_exhaustive]
     Progress {
         call: Arc<ToolCall>,
         progress: Progress,
     },
-    /// A call has ended, and the model gets `result`.
+    /// A tool call has finished, and `result` is what the model will see.
     #[non_exhaustive]
     ToolResult { call: ToolCall, result: ToolResult },
-    /// The run stops for this request. [`Done`](Self::Done) follows.
+    /// The run is pausing until this request is answered. [`Done`](Self::Done) follows.
     Pending(Request),
-    /// The run is over. Unless it fails, this is its last event.
+    /// The run has ended. This is the last event, except in a run that fails, which ends with an
+    /// error instead.
     Done(Outcome),
 }
 
-/// A run, as a [`Stream`]. It advances only while it is polled, and dropping it cancels it.
+/// The [`Stream`] of [`Event`]s from one run.
+///
+/// The run makes progress only while the stream is polled, and dropping the stream cancels it.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_core::ToolList;
+/// use toolnexus_llm::Event;
+/// use toolnexus_llm::testing::ScriptedModel;
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// # let ping = toolnexus_core::FnTool::new("ping", "Answers.", |_: serde_json::Value| "pong");
+/// let client = ScriptedModel::new().say("Hello!").client();
+/// let mut events = client.stream("Say hello.", ToolList::new("demo", [ping]));
+///
+/// let mut text = String::new();
+/// while let Some(event) = events.next().await {
+///     match event? {
+///         Event::Text(piece) => text.push_str(&piece),
+///         Event::Retry { .. } => text.clear(),
+///         _ => {}
+///     }
+/// }
+/// assert_eq!(text, "Hello!");
+/// # Ok(()) }
+/// ```
 #[must_use = "a run does nothing until its events are awaited"]
 pub struct Events {
     run: Option<BoxFuture<'static, Result<Outcome, Error>>>,
@@ -67,7 +94,9 @@ impl Events {
         }
     }
 
-    /// The next event, with no trait to import.
+    /// Waits for the next event, and returns `None` once the run has ended.
+    ///
+    /// This is the same as `StreamExt::next`, but needs no import.
     pub async fn next(&mut self) -> Option<Result<Event, Error>> {
         poll_fn(|cx| self.poll_next_unpin(cx)).await
     }
@@ -77,7 +106,7 @@ impl Stream for Events {
     type Item = Result<Event, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        // The run rests while events wait, so a slow reader holds it back.
+        // Poll the run only when no events are queued, so that a slow reader applies backpressure.
         if self.queue.is_empty()
             && let Some(run) = &mut self.run
             && let Poll::Ready(outcome) = run.as_mut().poll(cx)
@@ -99,23 +128,26 @@ impl fmt::Debug for Events {
     }
 }
 
-/// Leads to whoever listens to a chat's present run. A call that waited outlives the run that
-/// started it.
+/// Sends events to the listener of the chat's current run, if it has one.
+///
+/// The listener can be replaced, because a call that paused for an answer outlives the run that
+/// started it, and its later events belong to the run that resumed it.
 #[derive(Clone, Default)]
-pub(super) struct Sink(Arc<Mutex<Option<UnboundedSender<Event>>>>);
+pub(super) struct EventSender(Arc<Mutex<Option<UnboundedSender<Event>>>>);
 
-impl Sink {
+impl EventSender {
     pub(super) fn connect(&self, listener: Option<UnboundedSender<Event>>) {
         *self.0.lock() = listener;
     }
 
-    /// Shows a reply that came whole.
-    pub(super) fn show(&self, reply: &Reply) {
-        self.show_part(Event::Reasoning(reply.reasoning().to_owned()));
-        self.show_part(Event::Text(reply.text().to_owned()));
+    /// Sends the reasoning and the text of a reply that was not streamed.
+    pub(super) fn send_reply(&self, reply: &Reply) {
+        self.send_delta(Event::Reasoning(reply.reasoning().to_owned()));
+        self.send_delta(Event::Text(reply.text().to_owned()));
     }
 
-    pub(super) fn show_part(&self, part: Event) {
+    /// Sends a piece of text or reasoning, unless it is empty.
+    pub(super) fn send_delta(&self, part: Event) {
         if !matches!(&part, Event::Text(text) | Event::Reasoning(text) if text.is_empty()) {
             self.send(|| part);
         }

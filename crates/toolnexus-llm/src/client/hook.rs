@@ -3,11 +3,19 @@ use toolnexus_core::{Error, ToolResult, async_trait};
 use super::{ModelRequest, Reply};
 use crate::ToolCall;
 
-/// Your own steps in the loop. Each method does nothing by default.
+/// Callbacks that run before and after each model request and each tool call.
+///
+/// Add a hook with [`LlmClient::hook`](super::LlmClient::hook). Every method does nothing by
+/// default, so implement only those that you need.
+///
+/// # Examples
+///
+/// This hook stops a run once its context has grown too large.
 ///
 /// ```
-/// use toolnexus_core::{Error, ErrorKind, async_trait};
-/// use toolnexus_llm::{Hook, Reply};
+/// use toolnexus_core::{Error, ErrorKind, ToolList, async_trait};
+/// use toolnexus_llm::testing::ScriptedModel;
+/// use toolnexus_llm::{Hook, Reply, Usage};
 ///
 /// struct Budget(u64);
 ///
@@ -15,29 +23,52 @@ use crate::ToolCall;
 /// impl Hook for Budget {
 ///     async fn after_model(&self, reply: &Reply) -> Result<(), Error> {
 ///         if reply.usage().input_tokens() > self.0 {
-///             return Err(Error::new(ErrorKind::LimitExceeded, "the context has grown too large"));
+///             return Err(Error::new(ErrorKind::LimitExceeded, "the context is too large"));
 ///         }
 ///         Ok(())
 ///     }
 /// }
+///
+/// # #[tokio::main] async fn main() {
+/// # let ping = toolnexus_core::FnTool::new("ping", "Answers.", |_: serde_json::Value| "pong");
+/// let model = ScriptedModel::new().reply(Reply::new("Hi.").with_usage(Usage::new(5000, 2)));
+/// let client = model.client().hook(Budget(1000));
+///
+/// let error = client.run("Hello.", ToolList::new("demo", [ping])).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+/// # }
 /// ```
 #[async_trait]
 pub trait Hook: Send + Sync {
-    /// May change one request, and leaves the conversation as it is. An error ends the run.
+    /// Runs before each request to the model, and may edit it. An edit applies to this request
+    /// only, and does not change the stored conversation.
+    ///
+    /// # Errors
+    ///
+    /// An error ends the run before the request is sent.
     async fn before_model(&self, _request: &mut ModelRequest) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Sees a reply before it joins the conversation. An error discards it, and ends the run.
+    /// Runs after each reply, before the reply is added to the conversation.
+    ///
+    /// # Errors
+    ///
+    /// An error discards the reply and ends the run.
     async fn after_model(&self, _reply: &Reply) -> Result<(), Error> {
         Ok(())
     }
 
-    /// May change a call's arguments. With a result, the tool does not run and the model gets that.
+    /// Runs before each tool call, and may edit its arguments. The conversation keeps the arguments
+    /// that the model sent.
+    ///
+    /// Return a result to skip the tool and give the model that result instead. The `before_tool`
+    /// of later hooks is then skipped too.
     async fn before_tool(&self, _call: &mut ToolCall) -> Option<ToolResult> {
         None
     }
 
-    /// May change what the model gets, failures included.
+    /// Runs after each tool call, including one that failed or was skipped, and may edit the result
+    /// before the model sees it.
     async fn after_tool(&self, _call: &ToolCall, _result: &mut ToolResult) {}
 }

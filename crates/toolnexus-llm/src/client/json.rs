@@ -1,8 +1,10 @@
-//! Writes into JSON that a provider sent, where indexing would panic on a value of another type.
+//! Reads and edits JSON from a provider. Assigning through an index panics when a value has an
+//! unexpected type, and these functions do not.
 
 use serde_json::{Map, Value};
 
-/// The field of an object. Anything else becomes an object first.
+/// Returns a field of an object for editing. A value that is not an object is first replaced by an
+/// empty one.
 pub(crate) fn field<'a>(object: &'a mut Value, key: &str) -> &'a mut Value {
     if !object.is_object() {
         *object = Map::new().into();
@@ -10,7 +12,7 @@ pub(crate) fn field<'a>(object: &'a mut Value, key: &str) -> &'a mut Value {
     &mut object[key]
 }
 
-/// Adds an item to an array. Anything else becomes an array first.
+/// Appends an item to an array. A value that is not an array is first replaced by an empty one.
 pub(crate) fn push(array: &mut Value, item: Value) {
     match array {
         Value::Array(items) => items.push(item),
@@ -18,9 +20,15 @@ pub(crate) fn push(array: &mut Value, item: Value) {
     }
 }
 
-/// The last item of an array that `is_it` accepts.
-pub(crate) fn last_where(array: &mut Value, is_it: impl Fn(&Value) -> bool) -> Option<&mut Value> {
-    array.as_array_mut()?.iter_mut().rfind(|item| is_it(item))
+/// Returns the last item of an array that matches `predicate`.
+pub(crate) fn last_where(
+    array: &mut Value,
+    predicate: impl Fn(&Value) -> bool,
+) -> Option<&mut Value> {
+    array
+        .as_array_mut()?
+        .iter_mut()
+        .rfind(|item| predicate(item))
 }
 
 pub(crate) fn append(text: &mut Value, more: &str) {
@@ -37,7 +45,8 @@ pub(crate) fn overlay(onto: &mut Value, from: &Value) {
     }
 }
 
-/// Objects merge, arrays join, and `null` removes a field.
+/// Merges `from` into `onto`. Objects are merged recursively, arrays are concatenated, a `null`
+/// field removes that field, and any other value replaces the old one.
 pub(crate) fn merge(onto: &mut Value, from: &Value) {
     match (onto, from) {
         (Value::Object(onto), Value::Object(from)) => {
@@ -57,17 +66,17 @@ pub(crate) fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> 
     object.as_object().into_iter().flatten()
 }
 
-/// The text, or an empty one.
+/// Returns the string, or `""` for any other value.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// The count, or zero.
+/// Returns the unsigned integer, or 0 for any other value.
 pub(crate) fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
 
-/// An object of the fields that are not null.
+/// Removes the null fields of an object.
 pub(crate) fn without_nulls(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
         fields.retain(|_, value| !value.is_null());

@@ -1,19 +1,21 @@
-//! The tool loop. A `chat` takes `turns`: it makes an `offer` of tools, gets a `reply` from the
-//! `remote` model, and runs that reply's calls as a `round`.
+//! The tool loop.
+//!
+//! A `chat` drives the loop in `turns`. Each turn takes a snapshot of the tools from `tool_cache`,
+//! gets a `reply` from the model's `endpoint`, and runs the calls of that reply as a `batch`.
 
+mod batch;
 mod chat;
 mod conversation;
+mod endpoint;
 mod event;
 mod hook;
 pub(crate) mod json;
-mod offer;
 mod outcome;
 mod provider;
-mod remote;
 mod reply;
 mod request;
 mod retry;
-mod round;
+mod tool_cache;
 mod turns;
 mod usage;
 
@@ -26,18 +28,30 @@ use toolnexus_core::{Error, ToolSource};
 
 pub use self::chat::{Chat, Input};
 pub use self::conversation::{Conversation, Message};
+use self::endpoint::Endpoint;
 pub use self::event::{Event, Events};
 pub use self::hook::Hook;
-use self::offer::Offers;
 pub use self::outcome::{Ending, Outcome, Reason};
 pub use self::provider::Provider;
-use self::remote::Remote;
 pub use self::reply::{Finish, Reply};
 pub use self::request::{ModelRequest, ToolChoice};
+use self::tool_cache::ToolCache;
 pub use self::usage::Usage;
 use crate::Style;
 
-/// A model, and how to run it with tools until it is done. It is cheap to clone.
+/// A client that sends a prompt to a model and runs the tools that it calls, until the model has
+/// finished.
+///
+/// A *turn* is one request to the model and its reply. A *run* is all the turns that follow from
+/// one prompt. Use [`run`](Self::run) or [`stream`](Self::stream) for a single prompt, and
+/// [`chat`](Self::chat) for a conversation.
+///
+/// The client is cheap to clone. A setter changes only the client that it returns, and not earlier
+/// clones or chats. Settings are not validated until a run uses them.
+///
+/// # Examples
+///
+/// With a local server that is compatible with OpenAI:
 ///
 /// ```no_run
 /// use toolnexus_core::{Arguments, FnTool, ToolList};
@@ -51,12 +65,14 @@ use crate::Style;
 /// println!("{}", outcome.text());
 /// # Ok(()) }
 /// ```
+///
+/// In a test, the `ScriptedModel` of the `testing` feature gives a client that needs no server.
 #[derive(Clone)]
 pub struct LlmClient(Arc<Settings>);
 
 #[derive(Clone)]
 struct Settings {
-    remote: Remote,
+    endpoint: Endpoint,
     #[cfg(feature = "testing")]
     script: Option<crate::testing::ScriptedModel>,
     model: String,
@@ -67,20 +83,30 @@ struct Settings {
     max_parallel_calls: usize,
     max_result_bytes: Option<usize>,
     hooks: Vec<Arc<dyn Hook>>,
-    offers: Offers,
+    tool_cache: ToolCache,
 }
 
 impl LlmClient {
-    /// A model of one of the four providers. The key and the base URL come from the variables that
-    /// the provider's own SDK reads, such as `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`.
+    /// Creates a client for `model`, on an API of the given style.
+    ///
+    /// The API key and the base URL are read now, from the environment variables that the
+    /// provider's own SDK uses. [`api_key`](Self::api_key) and [`base_url`](Self::base_url)
+    /// override them.
+    ///
+    /// | Style | API key | Base URL |
+    /// |---|---|---|
+    /// | `OpenAi`, `OpenAiResponses` | `OPENAI_API_KEY` | `OPENAI_BASE_URL` |
+    /// | `Anthropic` | `ANTHROPIC_API_KEY` | `ANTHROPIC_BASE_URL` |
+    /// | `Gemini` | `GOOGLE_API_KEY`, then `GEMINI_API_KEY` | `GOOGLE_GEMINI_BASE_URL` |
     pub fn new(style: Style, model: impl Into<String>) -> Self {
         Self::with_provider(style.provider(), model)
     }
 
-    /// A model behind an API of another form.
+    /// Creates a client for `model` with your own [`Provider`], for an API that has none of the
+    /// built-in styles.
     pub fn with_provider(provider: Arc<dyn Provider>, model: impl Into<String>) -> Self {
         Self(Arc::new(Settings {
-            remote: Remote::new(provider),
+            endpoint: Endpoint::new(provider),
             #[cfg(feature = "testing")]
             script: None,
             model: model.into(),
@@ -91,7 +117,7 @@ impl LlmClient {
             max_parallel_calls: 8,
             max_result_bytes: Some(64 << 10),
             hooks: Vec::new(),
-            offers: Offers::default(),
+            tool_cache: ToolCache::default(),
         }))
     }
 
@@ -100,72 +126,112 @@ impl LlmClient {
         Self::new(Style::OpenAiResponses, "scripted").set(|it| it.script = Some(script))
     }
 
-    /// Sets where the API is, such as `http://localhost:8080/v1`. A query in it is kept.
+    /// Sets the base URL of the API, such as `http://localhost:8080/v1`. A query string in it is
+    /// sent with every request.
+    ///
+    /// The default comes from the environment, as [`new`](Self::new) describes, and otherwise is
+    /// the provider's public API. Setting a base URL does not clear a key that was read from the
+    /// environment, so that key is sent to this server.
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        self.set(|it| it.remote.base_url = Some(url.into()))
+        self.set(|it| it.endpoint.base_url = Some(url.into()))
     }
 
-    /// Sets the key. An empty one sends none.
+    /// Sets the API key, in place of the one from the environment. With an empty key, none is sent.
+    ///
+    /// If there is no key, no base URL and no custom [`header`](Self::header), a run fails before
+    /// it sends anything, with an error that names the variable to set.
     pub fn api_key(self, key: impl Into<String>) -> Self {
-        self.set(|it| it.remote.key = Some(key.into()))
+        self.set(|it| it.endpoint.key = Some(key.into()))
     }
 
-    /// Adds a header, in place of one of ours with that name.
+    /// Adds a header to every request. It replaces an earlier header of the same name, including
+    /// one that the client would send itself, such as `authorization`.
     pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.set(|it| it.remote.headers.push((name.into(), value.into())))
+        self.set(|it| it.endpoint.headers.push((name.into(), value.into())))
     }
 
-    /// Merges an object into each request's body, for fields such as `temperature` or `thinking`.
-    /// Objects merge, arrays join, and `null` removes a field.
+    /// Merges a JSON object into the body of every request, for fields that have no setter, such as
+    /// `temperature` or `thinking`.
+    ///
+    /// Objects are merged recursively, arrays are concatenated, `null` removes a field, and any
+    /// other value replaces the client's own. Repeated calls are applied in order. A run fails if
+    /// `fields` is not an object.
     pub fn extra_body(self, fields: Value) -> Self {
-        self.set(|it| it.remote.extra.push(fields))
+        self.set(|it| it.endpoint.extra.push(fields))
     }
 
-    /// Sends with a client of your own. Its rules for redirects then hold in place of ours, which
-    /// keep the key and the headers from any other origin.
+    /// Sends requests with your own HTTP client.
+    ///
+    /// The default client follows redirects without passing the API key or the custom headers to
+    /// another origin. If your client follows redirects itself, its policy applies instead.
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        self.set(|it| it.remote.http = Arc::new(client.into()))
+        self.set(|it| it.endpoint.http = Arc::new(client.into()))
     }
 
-    /// Sets how often a request that failed for a passing reason is sent again. The default is 3.
+    /// Sets how many times a request is retried after a transient failure, such as a rate limit, a
+    /// server error, a timeout or a lost connection. The default is 3, and 0 disables retries.
+    ///
+    /// The client waits as long as the provider asks, and otherwise backs off exponentially from
+    /// half a second. If the provider asks for more than two minutes, the request is not retried.
     pub fn max_retries(self, retries: usize) -> Self {
-        self.set(|it| it.remote.max_retries = retries)
+        self.set(|it| it.endpoint.max_retries = retries)
     }
 
-    /// Sets how long the provider may be silent. The default is five minutes in a stream, and ten
-    /// for a reply that comes whole.
+    /// Sets how long to wait for the provider to send more data. This is an idle timeout, so a
+    /// reply that keeps arriving may take longer.
+    ///
+    /// The default is five minutes for a streamed run, and ten minutes otherwise. Each
+    /// [retry](Self::max_retries) gets the full time again. It does not apply to tool calls.
     pub fn timeout(self, silence: Duration) -> Self {
-        self.set(|it| it.remote.timeout = Some(silence))
+        self.set(|it| it.endpoint.timeout = Some(silence))
     }
 
-    /// Sets the system prompt. The source's instructions follow it.
+    /// Sets the system prompt. By default there is none.
+    ///
+    /// The [instructions](ToolSource::instructions) of the tool source are appended to it, and are
+    /// sent even if you set no prompt.
     pub fn system(self, prompt: impl Into<String>) -> Self {
         self.set(|it| it.system = Some(prompt.into()))
     }
 
-    /// Sets whether the model may or must call a tool. A choice that forces a call holds only for
-    /// the first turn of a run, which could otherwise never end.
+    /// Sets whether the model may or must call a tool. The default is [`ToolChoice::Auto`].
+    ///
+    /// A choice that forces a call applies only to the first turn of a run, and later turns use
+    /// `Auto`. Otherwise the model could never give its final answer.
     pub fn tool_choice(self, choice: ToolChoice) -> Self {
         self.set(|it| it.tool_choice = choice)
     }
 
-    /// Sets the most tokens of one reply. Anthropic needs a value, and gets 16,384 by default.
+    /// Sets the maximum number of tokens in one reply. A reply that reaches it ends the run with
+    /// [`Reason::MaxTokens`].
+    ///
+    /// By default no limit is sent, except to Anthropic, which requires one and gets 16,384.
     pub fn max_tokens(self, tokens: u32) -> Self {
         self.set(|it| it.max_tokens = Some(tokens))
     }
 
-    /// Sets how often one run may ask the model. The default is 10.
+    /// Sets the maximum number of turns in one run. The default is 10, and retries do not count.
+    ///
+    /// The tool calls of the last turn still run. The run then ends with [`Reason::MaxTurns`], and
+    /// [`Input::Continue`] starts another from that point.
     pub fn max_turns(self, turns: usize) -> Self {
         self.set(|it| it.max_turns = turns)
     }
 
-    /// Sets how many read-only calls run at once. The default is 8. Any other call runs alone.
+    /// Sets how many tool calls may run at the same time. The default is 8, and 0 is treated as 1.
+    ///
+    /// Only consecutive calls to read-only tools run in parallel. Any other call runs alone, in the
+    /// order that the model gave.
     pub fn max_parallel_calls(self, calls: usize) -> Self {
         self.set(|it| it.max_parallel_calls = calls.max(1))
     }
 
-    /// Sets the size past which a result is [cut](toolnexus_core::Bounded). The default is 64 KiB.
-    /// With `None` results are whole, and there is no `read_output` tool.
+    /// Sets the size above which the text of a tool result is truncated. The default is 64 KiB, and
+    /// the minimum is 256 bytes.
+    ///
+    /// The model gets the start and the end of a longer result, and an extra tool, `read_output`,
+    /// to read the rest. See [`Bounded`](toolnexus_core::Bounded). With `None`, results are never
+    /// truncated and that tool is not added.
     pub fn max_result_bytes(self, bytes: impl Into<Option<usize>>) -> Self {
         self.set(|it| it.max_result_bytes = bytes.into())
     }
@@ -175,12 +241,17 @@ impl LlmClient {
         self.set(|it| it.hooks.push(Arc::new(hook)))
     }
 
-    /// Gives the model a prompt and the tools of `source`, and loops until it is done.
+    /// Sends `prompt` to the model with the tools of `source`, and runs the tools that it calls
+    /// until it has finished.
+    ///
+    /// Each call starts a new conversation. To keep the conversation after an error, or to pass a
+    /// `Context`, use [`chat`](Self::chat).
     ///
     /// # Errors
     ///
-    /// If the model cannot be asked, or a hook says so. A tool's failure goes to the model instead.
-    /// To keep the conversation past an error, or to give a `Context`, run it in a [`chat`](Self::chat).
+    /// Fails in the same cases as [`Chat::run`], chiefly when a request to the model fails or a
+    /// [`Hook`] returns an error. A tool that fails does not fail the run: the model gets the error
+    /// as that call's result.
     pub async fn run(
         &self,
         prompt: impl Into<Input>,
@@ -189,17 +260,20 @@ impl LlmClient {
         self.chat(source).run(prompt).await
     }
 
-    /// [`run`](Self::run), with each [`Event`] as it happens.
+    /// Like [`run`](Self::run), but returns a stream that yields each [`Event`] as it happens.
     pub fn stream(&self, prompt: impl Into<Input>, source: impl ToolSource + 'static) -> Events {
         self.chat(source).stream(prompt)
     }
 
-    /// A new conversation, for any number of runs.
+    /// Starts an empty conversation with the tools of `source`, for any number of runs.
     pub fn chat(&self, source: impl ToolSource + 'static) -> Chat {
         self.chat_from(Conversation::new(), source)
     }
 
-    /// Goes on with a conversation, which may come from another process or another provider.
+    /// Resumes a saved conversation, which may come from another process or another provider.
+    ///
+    /// Calls that were waiting for an answer when it was saved are not resumed. The model sees them
+    /// as interrupted.
     pub fn chat_from(&self, conversation: Conversation, source: impl ToolSource + 'static) -> Chat {
         Chat::new(Arc::clone(&self.0), Arc::new(source), conversation)
     }
@@ -207,7 +281,7 @@ impl LlmClient {
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         let settings = Arc::make_mut(&mut self.0);
         change(settings);
-        settings.offers = Offers::default();
+        settings.tool_cache = ToolCache::default();
         self
     }
 }
@@ -215,7 +289,7 @@ impl LlmClient {
 impl fmt::Debug for LlmClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LlmClient")
-            .field("provider", &self.0.remote.provider.name())
+            .field("provider", &self.0.endpoint.provider.name())
             .field("model", &self.0.model)
             .finish_non_exhaustive()
     }

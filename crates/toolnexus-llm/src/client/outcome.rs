@@ -5,7 +5,31 @@ use toolnexus_core::{Request, ToolResult};
 use super::{Chat, Message, Usage};
 use crate::ToolCall;
 
-/// How a run has ended, and what it did. A run that was resumed counts from its prompt.
+/// The result of a run: how it ended, the messages that it added and the tokens that it used.
+///
+/// If the run paused for a question and was resumed, the outcome covers everything since the
+/// original prompt.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use toolnexus_core::{FnTool, ToolList};
+/// use toolnexus_llm::testing::ScriptedModel;
+/// use toolnexus_llm::{Ending, Input, Reason};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let tools = ToolList::new("dice", [FnTool::new("roll", "Rolls a die.", |_: Value| 4)]);
+/// let model = ScriptedModel::new().call("roll", json!({})).say("You rolled a 4.");
+///
+/// let outcome = model.client().max_turns(1).run("Roll a die.", tools).await?;
+/// assert_eq!(outcome.ending(), &Ending::Incomplete(Reason::MaxTurns));
+/// assert_eq!(outcome.calls().count(), 1);
+///
+/// let outcome = outcome.chat().run(Input::Continue).await?;
+/// assert_eq!(outcome.text(), "You rolled a 4.");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub(super) ending: Ending,
@@ -14,14 +38,15 @@ pub struct Outcome {
     pub(super) chat: Chat,
 }
 
-/// Why a run is over.
+/// How a run ended.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Ending {
-    /// The model has answered.
+    /// The model gave its final answer.
     Done,
-    /// A call has a question, and no `wait_for` is set. Run the [chat](Outcome::chat) with the
-    /// answer. The calls that have finished do not run again.
+    /// A tool has a question for the user, and no `wait_for` callback is set to answer it. To
+    /// resume, run the [chat](Outcome::chat) with the answer. Calls that have already finished do
+    /// not run again.
     Pending(Request),
     /// The run stopped before the model was done.
     Incomplete(Reason),
@@ -31,23 +56,25 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
-    /// The model still had work after its last turn.
+    /// The run reached [`max_turns`](super::LlmClient::max_turns) before the model had finished.
     MaxTurns,
-    /// A reply reached its limit of tokens. Its calls did not run.
+    /// A reply reached the token limit. Its tool calls were not run, because their arguments may
+    /// have been cut short.
     MaxTokens,
-    /// The caller cancelled it.
+    /// The run was cancelled through its `Context`.
     Cancelled,
-    /// The provider ended a reply for this reason of its own, such as `refusal`.
+    /// The provider stopped a reply for the given reason, such as `refusal`. Its tool calls were
+    /// not run.
     Stopped(String),
 }
 
 impl Outcome {
-    /// Done, pending or incomplete.
+    /// Returns whether the run finished, paused for a question or stopped early.
     pub fn ending(&self) -> &Ending {
         &self.ending
     }
 
-    /// The text of the model's last reply.
+    /// Returns the text of the model's last reply in this run, or `""` if there was no reply.
     pub fn text(&self) -> &str {
         let last = self
             .messages
@@ -60,13 +87,16 @@ impl Outcome {
         last.unwrap_or_default()
     }
 
-    /// The messages that this run added, its prompt first.
+    /// Returns the messages that this run added to the conversation, starting with its prompt if it
+    /// had one.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 
-    /// Each call with its result, in the model's order. In a pending run, those that have not ended
-    /// stand as failed until it goes on.
+    /// Returns each tool call of this run with its result, in the order that the model made them.
+    ///
+    /// In a pending run, a call that has not finished has an error as a placeholder result. The
+    /// outcome of the resumed run has the real one.
     pub fn calls(&self) -> impl Iterator<Item = &(ToolCall, ToolResult)> {
         self.messages.iter().flat_map(|message| match message {
             Message::Tool(results) => results.as_slice(),
@@ -74,12 +104,13 @@ impl Outcome {
         })
     }
 
-    /// The tokens of all its turns.
+    /// Returns the tokens used, summed over all the turns of the run.
     pub fn usage(&self) -> Usage {
         self.usage
     }
 
-    /// The chat that it ran in, to answer a request or to say more.
+    /// Returns the chat that the run belongs to. Use it to answer a pending request or to send
+    /// another prompt.
     pub fn chat(&self) -> &Chat {
         &self.chat
     }

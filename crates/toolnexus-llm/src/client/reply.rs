@@ -6,9 +6,25 @@ use serde_json::Value;
 
 use super::Usage;
 use crate::ToolCall;
-use crate::call::OUR_ID;
+use crate::call::GENERATED_ID_PREFIX;
 
-/// What a model said in one turn.
+/// What a model said in one turn: its text, its reasoning and its tool calls.
+///
+/// The client builds replies from a provider's responses. Build one yourself in a custom
+/// [`Provider`](super::Provider) or in a test.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_llm::{Finish, Reply, ToolCall};
+///
+/// let call = ToolCall::new("weather", json!({"city": "Paris"}));
+/// let reply = Reply::new("Let me check.").with_calls([call]);
+///
+/// assert_eq!(reply.finish(), &Finish::Complete);
+/// assert!(reply.calls()[0].id().is_some());
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
@@ -29,24 +45,24 @@ struct Native {
     message: Value,
 }
 
-/// Why a [`Reply`] ends.
+/// Why a [`Reply`] ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Finish {
-    /// The model ended it, with or without calls.
+    /// The model finished the reply, with or without tool calls.
     #[default]
     Complete,
-    /// The provider took a break, and goes on when it is asked again.
+    /// The provider paused a long turn. The client sends another request so that it continues.
     Paused,
-    /// It reached its limit of tokens.
+    /// The reply reached the token limit.
     MaxTokens,
-    /// The provider ended it, for this reason.
+    /// The provider stopped the reply for the given reason, such as `refusal`.
     Stopped(String),
 }
 
 impl Reply {
-    /// A complete reply with this text.
+    /// Creates a complete reply with this text and no tool calls.
     pub fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -54,13 +70,14 @@ impl Reply {
         }
     }
 
-    /// Sets the reasoning.
+    /// Sets the model's reasoning, which is empty by default.
     pub fn with_reasoning(mut self, reasoning: impl Into<String>) -> Self {
         self.reasoning = reasoning.into();
         self
     }
 
-    /// Adds calls. One whose id is missing or taken gets a new one.
+    /// Appends tool calls. A call whose id is missing, empty or already used in this reply gets a
+    /// generated id.
     pub fn with_calls(mut self, calls: impl IntoIterator<Item = ToolCall>) -> Self {
         self.calls.extend(calls);
         let mut taken = HashSet::new();
@@ -69,25 +86,32 @@ impl Reply {
                 .id()
                 .is_none_or(|id| id.is_empty() || !taken.insert(id.to_owned()))
             {
-                call.id = Some(format!("{OUR_ID}{:016x}", RandomState::new().hash_one(())));
+                call.id = Some(format!(
+                    "{GENERATED_ID_PREFIX}{:016x}",
+                    RandomState::new().hash_one(())
+                ));
             }
         }
         self
     }
 
-    /// Sets why it ends.
+    /// Sets why the reply ended. The default is [`Finish::Complete`].
     pub fn with_finish(mut self, finish: Finish) -> Self {
         self.finish = finish;
         self
     }
 
-    /// Sets the usage.
+    /// Sets the tokens that the turn used. All counts are zero by default.
     pub fn with_usage(mut self, usage: Usage) -> Self {
         self.usage = usage;
         self
     }
 
-    /// Keeps the message in the provider's own form, with its signatures and reasoning items.
+    /// Stores the message in the wire format of the named provider.
+    ///
+    /// A provider needs some data back unchanged on later turns, such as signatures and reasoning
+    /// items. It stores the message here when it decodes a reply, and reads it with
+    /// [`native`](Self::native) when it encodes the history.
     pub fn with_native(mut self, provider: &str, message: Value) -> Self {
         self.native = Some(Box::new(Native {
             provider: provider.to_owned(),
@@ -96,32 +120,33 @@ impl Reply {
         self
     }
 
-    /// The text.
+    /// Returns the text, which may be empty if the model only called tools.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// The reasoning, as far as the provider shows it.
+    /// Returns as much of the model's reasoning as the provider exposes, which may be none.
     pub fn reasoning(&self) -> &str {
         &self.reasoning
     }
 
-    /// The calls.
+    /// Returns the tool calls, in the order that the model made them.
     pub fn calls(&self) -> &[ToolCall] {
         &self.calls
     }
 
-    /// Why it ends.
+    /// Returns why the reply ended.
     pub fn finish(&self) -> &Finish {
         &self.finish
     }
 
-    /// The tokens of its turn.
+    /// Returns the tokens that this turn used.
     pub fn usage(&self) -> Usage {
         self.usage
     }
 
-    /// The message in the form of `provider`, if that is where it came from.
+    /// Returns the message that [`with_native`](Self::with_native) stored, if it was stored for
+    /// `provider`.
     pub fn native(&self, provider: &str) -> Option<&Value> {
         let native = self.native.as_ref()?;
         (native.provider == provider).then_some(&native.message)

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use toolnexus_core::ToolSpec;
 
 use super::Message;
-use super::offer::Offer;
+use super::tool_cache::ToolSnapshot;
 
-/// What the model is asked in one turn, in no provider's form.
+/// The request for one turn, before it is translated into a provider's format.
+///
+/// A [`Hook`](super::Hook) can edit it, and a [`Provider`](super::Provider) encodes it.
 #[derive(Clone)]
 pub struct ModelRequest {
     pub(super) model: String,
     pub(super) system: String,
     pub(super) messages: Vec<Message>,
-    pub(super) offer: Arc<Offer>,
+    pub(super) snapshot: Arc<ToolSnapshot>,
     pub(super) tool_choice: ToolChoice,
     pub(super) max_tokens: Option<u32>,
     pub(super) is_streamed: bool,
@@ -22,48 +24,52 @@ pub struct ModelRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ToolChoice {
-    /// It decides.
+    /// The model decides whether to call a tool.
     Auto,
-    /// It sees the tools, and calls none.
+    /// The model sees the tools, but must not call any.
     None,
-    /// It calls at least one.
+    /// The model must call at least one tool.
     Required,
-    /// It calls this one.
+    /// The model must call the named tool. The run fails if there is no such tool.
     Tool(String),
 }
 
 impl ModelRequest {
-    /// The model.
+    /// Returns the name of the model.
     pub fn model(&self) -> &str {
         &self.model
     }
 
-    /// The user's system prompt and the source's instructions. It may be empty.
+    /// Returns the system prompt: the client's own, followed by the tool source's instructions. It
+    /// may be empty.
     pub fn system(&self) -> &str {
         &self.system
     }
 
-    /// The system prompt, to change it.
+    /// Returns the system prompt for editing.
     pub fn system_mut(&mut self) -> &mut String {
         &mut self.system
     }
 
-    /// The conversation so far.
+    /// Returns the conversation so far, oldest message first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
 
-    /// The messages, to leave out or shorten old ones. Keep each call with its result.
+    /// Returns the messages for editing, for example to drop or shorten old ones.
+    ///
+    /// Keep each tool call together with its result. Providers reject one without the other, and
+    /// the client does not check your edits.
     pub fn messages_mut(&mut self) -> &mut Vec<Message> {
         &mut self.messages
     }
 
-    /// The tools on offer.
+    /// Returns the tools that the model is given.
     pub fn tools(&self) -> &[ToolSpec] {
-        &self.offer.specs
+        &self.snapshot.specs
     }
 
-    /// The choice. With no tools it is always [`Auto`](ToolChoice::Auto).
+    /// Returns the tool choice, which is always [`Auto`](ToolChoice::Auto) if there are no tools.
     pub fn tool_choice(&self) -> &ToolChoice {
         if self.tools().is_empty() {
             &ToolChoice::Auto
@@ -72,17 +78,17 @@ impl ModelRequest {
         }
     }
 
-    /// Sets the choice.
+    /// Sets the tool choice for this request only.
     pub fn set_tool_choice(&mut self, choice: ToolChoice) {
         self.tool_choice = choice;
     }
 
-    /// The most tokens of the reply, if the user has said.
+    /// Returns the token limit for the reply, if the client has set one.
     pub fn max_tokens(&self) -> Option<u32> {
         self.max_tokens
     }
 
-    /// Whether the reply should come as a stream.
+    /// Returns whether the provider should stream the reply.
     pub fn is_streamed(&self) -> bool {
         self.is_streamed
     }

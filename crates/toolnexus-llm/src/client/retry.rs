@@ -1,4 +1,4 @@
-//! Which failures pass, and when to try again.
+//! Decides which failures are transient, and how long to wait before a retry.
 
 use std::io;
 use std::time::{Duration, SystemTime};
@@ -12,9 +12,9 @@ use super::Provider;
 use super::json::text;
 use crate::style::list;
 
-/// A provider that asks for a longer wait gets no retry.
+/// If a provider asks for a longer wait than this, the request is not retried.
 const MAX_WAIT: Duration = Duration::from_secs(120);
-const MAX_QUOTE: usize = 1000;
+const MAX_MESSAGE_CHARS: usize = 1000;
 
 /// Why one attempt failed.
 pub(super) struct Failure {
@@ -25,7 +25,7 @@ pub(super) struct Failure {
     retry_after: Option<Duration>,
 }
 
-/// The waits between attempts, where the provider names none.
+/// Returns the delays between attempts, which apply when the provider does not ask for one.
 pub(super) fn back_off(retries: usize) -> impl Iterator<Item = Duration> + Send {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(500))
@@ -36,7 +36,7 @@ pub(super) fn back_off(retries: usize) -> impl Iterator<Item = Duration> + Send 
 }
 
 impl Failure {
-    pub(super) fn lasting(message: impl Into<String>) -> Self {
+    pub(super) fn permanent(message: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Other,
             message: message.into(),
@@ -46,7 +46,7 @@ impl Failure {
         }
     }
 
-    pub(super) fn refusal(
+    pub(super) fn from_response(
         provider: &dyn Provider,
         status: u16,
         headers: &HeaderMap,
@@ -70,8 +70,9 @@ impl Failure {
         failure
     }
 
-    /// The error in a response or an event that came after status 200.
-    pub(super) fn inside(provider: &dyn Provider, value: &Value) -> Option<Self> {
+    /// Detects an error that is reported in the body, or in a stream event, of a response with a
+    /// success status.
+    pub(super) fn from_body(provider: &dyn Provider, value: &Value) -> Option<Self> {
         let error = error_in(value)?;
         let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
         let named = [&error["code"], &error["type"]]
@@ -89,17 +90,17 @@ impl Failure {
     }
 
     fn with_status(provider: &dyn Provider, status: u16, error: &Value) -> Self {
-        let said = error["message"].as_str().or(error.as_str());
+        let message = error["message"].as_str().or(error.as_str());
         let gemini_delay = |detail: &Value| seconds(text(&detail["retryDelay"]).strip_suffix('s')?);
         Self {
             kind: match status {
                 401 | 403 => ErrorKind::Unauthorized,
                 429 => ErrorKind::RateLimited,
                 500.. => ErrorKind::Unreachable,
-                _ if status == 413 || is_overflow(error) => ErrorKind::LimitExceeded,
+                _ if status == 413 || is_context_overflow(error) => ErrorKind::LimitExceeded,
                 _ => ErrorKind::Other,
             },
-            message: said.map_or_else(|| error.to_string(), str::to_owned),
+            message: message.map_or_else(|| error.to_string(), str::to_owned),
             status: None,
             is_transient: provider.is_transient(status, error),
             retry_after: list(&error["details"]).iter().find_map(gemini_delay),
@@ -112,9 +113,13 @@ impl Failure {
         (self.is_transient && wait <= MAX_WAIT).then_some(wait)
     }
 
-    /// The message, short enough to show. `hide` comes first, since a cut could halve a secret.
+    /// Returns the message, truncated for display. `hide` redacts secrets before the truncation,
+    /// because it would not recognize a secret that had been cut in half.
     pub(super) fn describe(&self, hide: impl FnOnce(&str) -> String) -> String {
-        let message: String = hide(&self.message).chars().take(MAX_QUOTE).collect();
+        let message: String = hide(&self.message)
+            .chars()
+            .take(MAX_MESSAGE_CHARS)
+            .collect();
         match self.retry_after.filter(|wait| *wait > MAX_WAIT) {
             Some(wait) => format!("{message} (it asks for a wait of {} s)", wait.as_secs()),
             None => message,
@@ -133,13 +138,14 @@ impl From<io::Error> for Failure {
         Self {
             kind,
             is_transient,
-            ..Self::lasting(error.to_string())
+            ..Self::permanent(error.to_string())
         }
     }
 }
 
-/// Whether the conversation is too long. Anthropic, Gemini and vLLM have no code for that.
-fn is_overflow(error: &Value) -> bool {
+/// Whether the error says that the conversation exceeds the context window. Anthropic, Gemini and
+/// vLLM have no error code for that, so their messages are matched too.
+fn is_context_overflow(error: &Value) -> bool {
     let signs = [
         "context_length_exceeded",
         "exceed_context_size_error",

@@ -1,27 +1,27 @@
-//! The loop: ask the model, run its calls, and again.
+//! The loop itself: ask the model, run the tools that it calls, and repeat.
 
 use tokio::sync::mpsc::UnboundedSender;
 use toolnexus_core::{Content, Context, Error, ErrorKind, ToolResult};
 use tracing::Instrument;
 
-use super::chat::State;
-use super::round::{NOT_RUN, Round};
+use super::batch::{CallBatch, NOT_RUN};
+use super::chat::ChatState;
 use super::{
     Chat, Ending, Event, Finish, Input, Message, ModelRequest, Outcome, Reason, Reply, ToolChoice,
     Usage,
 };
 
-/// What a run carries from turn to turn, and past a question.
+/// The state of a run, which is kept between turns and while the run is paused for an answer.
 #[derive(Default)]
 pub(super) struct Run {
-    /// Where its messages start in the conversation.
-    first: usize,
+    /// The index of this run's first message in the conversation.
+    first_message: usize,
     turns: usize,
     usage: Usage,
-    round: Round,
+    batch: CallBatch,
 }
 
-pub(super) async fn take(
+pub(super) async fn run(
     chat: &Chat,
     input: Input,
     cx: &Context,
@@ -33,18 +33,18 @@ pub(super) async fn take(
         .try_lock()
         .map_err(|_| invalid("this chat is in another run: finish or drop that first"))?;
     let is_streamed = listener.is_some();
-    state.sink.connect(listener);
+    state.events.connect(listener);
 
     let mut run = Run::begin(state, input, &mut pending, cx).await?;
     let ending = run.finish(state, cx, is_streamed).await?;
     let outcome = Outcome {
-        messages: state.conversation.lock().messages[run.first..].to_vec(),
+        messages: state.conversation.lock().messages[run.first_message..].to_vec(),
         usage: run.usage,
         chat: chat.clone(),
         ending,
     };
     if let Ending::Pending(request) = &outcome.ending {
-        state.sink.send(|| Event::Pending(request.clone()));
+        state.events.send(|| Event::Pending(request.clone()));
         *pending = Some(run);
     }
     Ok(outcome)
@@ -52,27 +52,28 @@ pub(super) async fn take(
 
 impl Run {
     async fn begin(
-        chat: &State,
+        chat: &ChatState,
         input: Input,
         pending: &mut Option<Self>,
         cx: &Context,
     ) -> Result<Self, Error> {
-        let first = chat.conversation.lock().messages.len();
+        let first_message = chat.conversation.lock().messages.len();
         let is_blank = |part: &Content| part.as_text().is_some_and(|text| text.trim().is_empty());
         match input {
             Input::Answer(answer) => {
                 let awaits = |run: &mut Self| {
-                    run.round
+                    run.batch
                         .requests()
                         .any(|request| request.id() == answer.id())
                 };
                 let mut run = pending.take_if(awaits).ok_or_else(|| {
                     invalid(format!("no call in this chat waits for `{}`", answer.id()))
                 })?;
-                run.round.answer(answer, chat, cx).await;
+                run.batch.answer(answer, chat, cx).await;
                 return Ok(run);
             }
-            // Providers refuse it, and would refuse the conversation from then on.
+            // Providers reject a blank message. Once in the history, it would make every later
+            // request fail too.
             Input::Prompt(content) if content.iter().all(is_blank) => {
                 return Err(invalid("the prompt is empty"));
             }
@@ -81,29 +82,29 @@ impl Run {
                 .lock()
                 .messages
                 .push(Message::User(content)),
-            Input::Continue if first == 0 => {
+            Input::Continue if first_message == 0 => {
                 return Err(invalid("there is nothing to continue: give a prompt"));
             }
             Input::Continue => {}
         }
         *pending = None;
         Ok(Self {
-            first,
+            first_message,
             ..Self::default()
         })
     }
 
     async fn finish(
         &mut self,
-        chat: &State,
+        chat: &ChatState,
         cx: &Context,
         is_streamed: bool,
     ) -> Result<Ending, Error> {
         loop {
-            self.round.advance(chat, cx).await;
+            self.batch.advance(chat, cx).await;
             if cx.is_cancelled() {
                 return Ok(Ending::Incomplete(Reason::Cancelled));
-            } else if let Some(request) = self.round.requests().next() {
+            } else if let Some(request) = self.batch.requests().next() {
                 return Ok(Ending::Pending(request.clone()));
             } else if self.turns >= chat.settings.max_turns {
                 return Ok(Ending::Incomplete(Reason::MaxTurns));
@@ -116,8 +117,8 @@ impl Run {
         }
     }
 
-    /// Asks the model once. Gives the ending, unless the run goes on.
-    async fn turn(&mut self, chat: &State, is_streamed: bool) -> Result<Option<Ending>, Error> {
+    /// Sends one request to the model and records its reply. Returns `None` if the run continues.
+    async fn turn(&mut self, chat: &ChatState, is_streamed: bool) -> Result<Option<Ending>, Error> {
         let mut request = request(chat, self.turns, is_streamed).await?;
         for hook in &chat.settings.hooks {
             hook.before_model(&mut request).await?;
@@ -140,15 +141,16 @@ impl Run {
 
         self.turns += 1;
         self.usage += reply.usage();
-        self.round = Round::new(reply.calls(), &request.offer);
-        // The arguments of a reply that was cut may be cut too, so its calls do not run.
+        self.batch = CallBatch::new(reply.calls(), &request.snapshot);
+        // If a reply was cut short, the arguments of its calls may be too. The run then ends
+        // without running them.
         let ending = match reply.finish() {
             Finish::Complete if reply.calls().is_empty() => Some(Ending::Done),
             Finish::Complete | Finish::Paused => None,
             Finish::MaxTokens => Some(Ending::Incomplete(Reason::MaxTokens)),
             Finish::Stopped(reason) => Some(Ending::Incomplete(Reason::Stopped(reason.clone()))),
         };
-        chat.sink.send(|| Event::Usage(reply.usage()));
+        chat.events.send(|| Event::Usage(reply.usage()));
         let results = Vec::from_iter(
             reply
                 .calls()
@@ -164,10 +166,10 @@ impl Run {
     }
 }
 
-async fn request(chat: &State, turn: usize, is_streamed: bool) -> Result<ModelRequest, Error> {
+async fn request(chat: &ChatState, turn: usize, is_streamed: bool) -> Result<ModelRequest, Error> {
     let settings = &chat.settings;
-    let offer = settings
-        .offers
+    let snapshot = settings
+        .tool_cache
         .current(&*chat.source, chat.bounded.as_ref())
         .await?;
     let prompts = settings
@@ -179,7 +181,7 @@ async fn request(chat: &State, turn: usize, is_streamed: bool) -> Result<ModelRe
         model: settings.model.clone(),
         system: Vec::from_iter(prompts.filter(|text| !text.trim().is_empty())).join("\n\n"),
         messages: chat.conversation.lock().messages.clone(),
-        offer,
+        snapshot,
         tool_choice: match &settings.tool_choice {
             ToolChoice::Required | ToolChoice::Tool(_) if turn > 0 => ToolChoice::Auto,
             choice => choice.clone(),
@@ -189,12 +191,14 @@ async fn request(chat: &State, turn: usize, is_streamed: bool) -> Result<ModelRe
     })
 }
 
-async fn ask(chat: &State, request: &ModelRequest) -> Result<Reply, Error> {
+async fn ask(chat: &ChatState, request: &ModelRequest) -> Result<Reply, Error> {
     #[cfg(feature = "testing")]
     if let Some(script) = &chat.settings.script {
-        return script.next(request).inspect(|reply| chat.sink.show(reply));
+        return script
+            .next(request)
+            .inspect(|reply| chat.events.send_reply(reply));
     }
-    chat.settings.remote.reply(request, &chat.sink).await
+    chat.settings.endpoint.reply(request, &chat.events).await
 }
 
 pub(super) async fn unless_cancelled<T>(cx: &Context, work: impl Future<Output = T>) -> Option<T> {

@@ -2,7 +2,21 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-/// Counts of tokens, with the same meaning for every provider. What one does not report is zero.
+/// Token counts, which have the same meaning for every provider.
+///
+/// A count that the provider does not report is zero. Use `+=` to sum several turns or runs.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_llm::Usage;
+///
+/// let mut total = Usage::new(1000, 50);
+/// total += Usage::new(1200, 30).with_cache(1000, 0);
+///
+/// assert_eq!(total.input_tokens(), 2200);
+/// assert_eq!(total.cached_tokens(), 1000);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
@@ -14,7 +28,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// All the tokens that went in, and all that came out.
+    /// Creates a usage from the total numbers of input and output tokens.
     pub fn new(input: u64, output: u64) -> Self {
         Self {
             input,
@@ -23,7 +37,8 @@ impl Usage {
         }
     }
 
-    /// Sets how many of the input were read from the provider's cache, and how many written to it.
+    /// Sets how many of the input tokens were read from the provider's prompt cache, and how many
+    /// were written to it. The input total does not change.
     pub fn with_cache(self, cached: u64, cache_write: u64) -> Self {
         Self {
             cached,
@@ -32,32 +47,32 @@ impl Usage {
         }
     }
 
-    /// Sets how many of the output were reasoning.
+    /// Sets how many of the output tokens were reasoning. The output total does not change.
     pub fn with_reasoning(self, reasoning: u64) -> Self {
         Self { reasoning, ..self }
     }
 
-    /// All that went in, cached or not.
+    /// Returns the number of input tokens, including cached ones.
     pub fn input_tokens(self) -> u64 {
         self.input
     }
 
-    /// Of the input, those read from the cache.
+    /// Returns how many of the input tokens were read from the cache.
     pub fn cached_tokens(self) -> u64 {
         self.cached
     }
 
-    /// Of the input, those written to the cache.
+    /// Returns how many of the input tokens were written to the cache.
     pub fn cache_write_tokens(self) -> u64 {
         self.cache_write
     }
 
-    /// All that came out, reasoning included.
+    /// Returns the number of output tokens, including reasoning.
     pub fn output_tokens(self) -> u64 {
         self.output
     }
 
-    /// Of the output, the reasoning.
+    /// Returns how many of the output tokens were reasoning.
     pub fn reasoning_tokens(self) -> u64 {
         self.reasoning
     }

@@ -44,14 +44,15 @@ fn call(item: &Value) -> Option<ToolCall> {
     ToolCall::read(&call["id"], &call["name"], &call["args"])
 }
 
-/// Images stand beside the responses, as only the newest models take them inside one.
+/// Images go in separate parts after the function responses, because only the newest models accept
+/// an image inside a response.
 fn messages(results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
     let (mut responses, mut images) = (Vec::new(), Vec::new());
     for (call, result) in results {
         let parts = Parts::of(result);
         let key = if result.is_error() { "error" } else { "output" };
         let mut response = json!({"name": call.name(), "response": {key: parts.text}});
-        if let Some(id) = call.providers_id() {
+        if let Some(id) = call.provider_id() {
             response["id"] = id.into();
         }
         responses.push(json!({"functionResponse": response}));

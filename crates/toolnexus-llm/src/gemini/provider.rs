@@ -8,9 +8,10 @@ use crate::style::list;
 use crate::{Event, Finish, Message, ModelRequest, Provider, Reply, Style, ToolChoice, Usage};
 
 const NAME: &str = super::DIALECT.name;
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-/// What Google says to sign a call with that no Gemini model made.
-const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+/// The placeholder signature that Google documents for a call that no Gemini model made, such as
+/// one from a conversation that began with another provider.
+const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(crate) struct Gemini;
 
@@ -52,7 +53,8 @@ impl Provider for Gemini {
             "systemInstruction": (!request.system().is_empty()).then(|| json!({"parts": [{"text": request.system()}]})),
         }));
         body["contents"] = request.messages().iter().flat_map(contents).collect();
-        let model = utf8_percent_encode(request.model().trim_start_matches("models/"), SEGMENT);
+        let model =
+            utf8_percent_encode(request.model().trim_start_matches("models/"), PATH_SEGMENT);
         let method = if request.is_streamed() {
             "streamGenerateContent?alt=sse"
         } else {
@@ -85,7 +87,9 @@ impl Provider for Gemini {
             });
             match parts.as_array_mut().and_then(|parts| parts.last_mut()) {
                 Some(last)
-                    if is_plain(last) && is_plain(part) && last["thought"] == part["thought"] =>
+                    if is_plain_text(last)
+                        && is_plain_text(part)
+                        && last["thought"] == part["thought"] =>
                 {
                     append(field(last, "text"), more)
                 }
@@ -116,7 +120,7 @@ impl Provider for Gemini {
         };
         let kept = parts
             .iter()
-            .filter(|part| !is_plain(part) || part["text"] != "");
+            .filter(|part| !is_plain_text(part) || part["text"] != "");
         Some(
             Reply::new(joined(false))
                 .with_reasoning(joined(true))
@@ -157,15 +161,16 @@ fn parts(reply: &Reply) -> Vec<Value> {
     let text = (!reply.text().is_empty()).then(|| json!({"text": reply.text()}));
     let calls = reply.calls().iter().map(|call| {
         let call = without_nulls(
-            json!({"id": call.providers_id(), "name": call.name(), "args": call.object()}),
+            json!({"id": call.provider_id(), "name": call.name(), "args": call.arguments_object()}),
         );
-        json!({"functionCall": call, "thoughtSignature": FOREIGN_SIGNATURE})
+        json!({"functionCall": call, "thoughtSignature": PLACEHOLDER_SIGNATURE})
     });
     text.into_iter().chain(calls).collect()
 }
 
-/// Only text. A part with a signature must go back just as it came.
-fn is_plain(part: &Value) -> bool {
+/// Whether a part holds nothing but text, and so may be merged or dropped. A part that carries a
+/// signature must be sent back unchanged.
+fn is_plain_text(part: &Value) -> bool {
     fields(part).all(|(key, _)| key == "text" || key == "thought")
 }
 
@@ -174,7 +179,7 @@ fn reason(response: &Value) -> &str {
     blocked.unwrap_or(text(&response["candidates"][0]["finishReason"]))
 }
 
-/// Gemini counts the thoughts apart from the rest of the output.
+/// Gemini reports thinking tokens separately, while [`Usage`] includes them in the output.
 fn usage(usage: &Value) -> Usage {
     let thoughts = count(&usage["thoughtsTokenCount"]);
     Usage::new(

@@ -8,7 +8,9 @@ use toolnexus_io::http::{self, Credentials, Http, Limits};
 
 const MAX_REPLY: usize = 64 << 20;
 
-/// An [`Embedder`] on OpenAI's embeddings endpoint, or on a server that copies it.
+/// An [`Embedder`] that calls OpenAI's embeddings endpoint, or a compatible server.
+///
+/// # Examples
 ///
 /// ```
 /// use toolnexus_llm::OpenAiEmbedder;
@@ -35,7 +37,10 @@ struct Embedding {
 }
 
 impl OpenAiEmbedder {
-    /// The model at `<base_url>/embeddings`.
+    /// Creates an embedder that posts to `<base_url>/embeddings` and asks for `model`. A base URL
+    /// that already ends in `/embeddings` is used as it is.
+    ///
+    /// The URL is not checked until the first request.
     pub fn new(base_url: &str, model: impl Into<String>) -> Self {
         Self {
             url: format!(
@@ -50,7 +55,10 @@ impl OpenAiEmbedder {
         }
     }
 
-    /// Sends this key as a bearer token. None is read from the environment.
+    /// Sets the API key, which is sent as a bearer token.
+    ///
+    /// By default no key is sent, and no environment variable is read. An empty key also sends
+    /// none.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into()).filter(|key| !key.is_empty());
         self
@@ -75,7 +83,7 @@ impl Embedder for OpenAiEmbedder {
             .http
             .send(http::post_json(url, body.to_string()), &credentials)
             .await?;
-        // The body of a refusal may quote the key.
+        // Report only the status, because the body of an error response may quote the API key.
         ensure!(response.status().is_success(), "HTTP {}", response.status());
 
         let body = http::read(response, Limits::of_size(MAX_REPLY)).await?;

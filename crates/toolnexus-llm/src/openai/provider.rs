@@ -60,7 +60,8 @@ impl Provider for OpenAi {
         stream::fold(response, &event, show);
     }
 
-    /// Some servers send no `[DONE]`, and some a finish reason on every chunk.
+    /// Some servers never send `[DONE]`, so a finish reason has to count as the end. Others put a
+    /// finish reason on every chunk, so the arguments of each call must be complete JSON as well.
     fn is_whole(&self, response: &Value) -> bool {
         let choice = &response["choices"][0];
         let has_arguments = |call: &Value| {
@@ -126,8 +127,11 @@ fn messages(message: &Message) -> Vec<Value> {
     }
 }
 
-/// Keeps what a server has added, such as its reasoning or a call's signature, and mends what it
-/// would refuse to take back: empty fields, a missing id, and arguments that do not parse.
+/// Prepares an assistant message to be sent back as history.
+///
+/// Fields that the server added, such as its reasoning or a call's signature, are kept. What the
+/// server would reject is repaired: empty fields, a missing call id, and arguments that do not
+/// parse.
 fn make_sendable(message: &mut Value, reply: &Reply) {
     let sent = field(message, "tool_calls").take();
     let mut sent = list(&sent)
@@ -139,7 +143,7 @@ fn make_sendable(message: &mut Value, reply: &Reply) {
             Value::String(text) if call.arguments().is_object() && !text.trim().is_empty() => {
                 text.clone()
             }
-            _ => call.object().to_string(),
+            _ => call.arguments_object().to_string(),
         };
         item["id"] = call.id().into();
         item["type"] = "function".into();

@@ -1,4 +1,5 @@
-//! Joins the chunks of a chat completion, as the many servers of this API cut them.
+//! Reassembles a streamed chat completion. The servers that implement this API split a reply into
+//! chunks in different ways.
 
 use serde_json::{Value, json};
 
@@ -51,7 +52,10 @@ pub(super) fn fold(response: &mut Value, chunk: &Value, show: &mut dyn FnMut(Eve
     ));
 }
 
-/// Some servers give no index, some index 0 for every call, and some no id.
+/// Merges a fragment of a tool call into the call that it continues, or starts a new call.
+///
+/// Neither the index nor the id is enough to tell which: some servers send no index, some send
+/// index 0 for every call, and some send no id.
 fn add_call(calls: &mut Value, new: &Value) {
     let (id, name) = (text(&new["id"]), text(&new["function"]["name"]));
     let is_same = |call: &Value| {
@@ -63,13 +67,14 @@ fn add_call(calls: &mut Value, new: &Value) {
         Value::String(more) => more.clone(),
         whole => whole.to_string(),
     };
-    // With a name after arguments that are whole, another call starts.
-    let goes_on = |call: &&mut Value| {
+    // A fragment starts a new call if the previous arguments are already complete JSON, and it
+    // either names another tool or repeats the name and opens a new object.
+    let is_continued = |call: &&mut Value| {
         let is_another =
             !name.is_empty() && (call["function"]["name"] != name || more.starts_with('{'));
         !is_another || serde_json::from_str::<Value>(text(&call["function"]["arguments"])).is_err()
     };
-    match last_where(calls, is_same).filter(goes_on) {
+    match last_where(calls, is_same).filter(is_continued) {
         Some(call) => {
             append(&mut call["function"]["arguments"], &more);
             if !name.is_empty() {
@@ -85,15 +90,15 @@ fn add_call(calls: &mut Value, new: &Value) {
     }
 }
 
-/// OpenRouter's reasoning blocks, whose text comes in pieces.
+/// Merges a fragment of OpenRouter's `reasoning_details`, whose text arrives in pieces.
 fn add_detail(details: &mut Value, new: &Value) {
     let last = details
         .as_array_mut()
         .and_then(|details| details.last_mut());
-    let goes_on = |last: &&mut Value| {
+    let is_continued = |last: &&mut Value| {
         new["data"].is_null() && last["type"] == new["type"] && last["index"] == new["index"]
     };
-    let Some(last) = last.filter(goes_on) else {
+    let Some(last) = last.filter(is_continued) else {
         return push(details, new.clone());
     };
     for (key, value) in fields(new) {

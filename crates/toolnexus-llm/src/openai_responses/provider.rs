@@ -35,7 +35,8 @@ impl Provider for OpenAiResponses {
     fn encode(&self, request: &ModelRequest) -> Result<(String, Value), Error> {
         let mut body = without_nulls(json!({
             "model": request.model(),
-            // The conversation is ours. Reasoning comes encrypted, to be sent back.
+            // We keep the conversation, so the server need not store it. The reasoning then arrives
+            // encrypted, and we send it back with the next request.
             "store": false,
             "max_output_tokens": request.max_tokens(),
             "stream": request.is_streamed().then_some(true),
@@ -63,7 +64,8 @@ impl Provider for OpenAiResponses {
                 let (status, items) = (Value::from(status), field(response, "output").take());
                 *response = event["response"].take();
                 *field(response, "status") = status;
-                // Only in its own event is an item's encrypted reasoning sure to be whole.
+                // Prefer the items collected from `output_item.done` events. The copies in the
+                // final event may not have the complete encrypted reasoning.
                 if list(&items).len() >= list(&response["output"]).len() {
                     response["output"] = list(&items).into();
                 }
@@ -110,10 +112,11 @@ impl Provider for OpenAiResponses {
         {
             item["call_id"] = call.id().into();
             if !call.arguments().is_object() || text(&item["arguments"]).trim().is_empty() {
-                item["arguments"] = call.object().to_string().into();
+                item["arguments"] = call.arguments_object().to_string().into();
             }
         }
-        // Reasoning that was cut off leads to no item, and is refused without one.
+        // The API rejects a reasoning item that no other item follows, which is what a reply leaves
+        // when it is cut off while reasoning.
         while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
         Some(reply.with_native(NAME, items.into()))
     }
@@ -126,16 +129,17 @@ fn items(message: &Message) -> Vec<Value> {
         }
         Message::Assistant(reply) => reply
             .native(NAME)
-            .map_or_else(|| foreign(reply), |native| list(native).to_vec()),
+            .map_or_else(|| rebuild_items(reply), |native| list(native).to_vec()),
         Message::Tool(results) => super::messages(results),
     }
 }
 
-fn foreign(reply: &Reply) -> Vec<Value> {
+/// Builds the input items for a reply that did not come from this API.
+fn rebuild_items(reply: &Reply) -> Vec<Value> {
     let text =
         (!reply.text().is_empty()).then(|| json!({"role": "assistant", "content": reply.text()}));
     let calls = reply.calls().iter().map(|call| {
-        json!({"type": "function_call", "call_id": call.id(), "name": call.name(), "arguments": call.object().to_string()})
+        json!({"type": "function_call", "call_id": call.id(), "name": call.name(), "arguments": call.arguments_object().to_string()})
     });
     text.into_iter().chain(calls).collect()
 }

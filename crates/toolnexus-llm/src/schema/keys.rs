@@ -1,4 +1,4 @@
-//! Anthropic takes only property names that match `[a-zA-Z0-9_.-]{1,64}`.
+//! Renames properties for Anthropic, which accepts only names that match `[a-zA-Z0-9_.-]{1,64}`.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,16 +7,19 @@ use toolnexus_core::name;
 
 use super::{Object, walk};
 
-/// The names that one tool's schema was given, and the way back.
+/// The properties that were renamed in one tool's schema, kept so that a call's arguments can be
+/// renamed back.
 #[derive(Clone, Debug)]
 pub(crate) struct RenamedKeys {
     /// The schema as the model saw it.
     schema: Value,
+    /// Maps each new name to the original one.
     original: HashMap<String, String>,
 }
 
 impl RenamedKeys {
-    /// Renames the properties that need it, at any depth. `None` if none does.
+    /// Renames the properties that Anthropic would reject, at any depth. Returns `None` if there
+    /// are none.
     pub(crate) fn rename(schema: &mut Value) -> Option<Self> {
         let mut keys = BTreeSet::new();
         walk::each_subschema(schema, &mut |schema| {
@@ -32,7 +35,8 @@ impl RenamedKeys {
         if keys.iter().all(|key| is_accepted(key)) {
             return None;
         }
-        // A valid tool name is a valid key, and `expose` keeps it apart from every other key.
+        // Every valid tool name is also a valid property name, so the sanitizer for tool names
+        // works here. It gets all the keys, so that a new name collides with none of them.
         let keys = Vec::from_iter(keys);
         let exposed = name::expose(&keys);
         let renamed: HashMap<_, _> = keys
@@ -48,7 +52,8 @@ impl RenamedKeys {
         })
     }
 
-    /// Gives the arguments their own names back. Keys of free-form objects are left alone.
+    /// Restores the original property names in `arguments`. Keys that the schema does not declare,
+    /// such as those of a free-form map, are left alone.
     pub(crate) fn restore(&self, arguments: &mut Value) {
         self.restore_in(arguments, &[&self.schema]);
     }

@@ -1,4 +1,5 @@
-//! Rewrites a JSON Schema into one that providers accept. It may get looser, never stricter.
+//! Rewrites a JSON Schema into one that providers accept. The result may allow more values than the
+//! original, but never fewer.
 
 mod keys;
 mod root;
@@ -10,14 +11,15 @@ pub(crate) use self::keys::RenamedKeys;
 
 type Object = Map<String, Value>;
 
-/// What every provider needs: a plain object at the root, and `items` in each array.
+/// Applies the rewrites that every provider needs: the root becomes a plain object, and every array
+/// gets an `items` schema.
 pub(crate) fn portable(schema: &Value) -> Value {
     let mut schema = root::plain_object(schema);
-    walk::each_subschema(&mut schema, &mut give_items);
+    walk::each_subschema(&mut schema, &mut ensure_items);
     schema
 }
 
-fn give_items(schema: &mut Object) {
+fn ensure_items(schema: &mut Object) {
     // Draft 7 wrote a tuple as a list under `items`, which no provider takes.
     if let Some(tuple @ Value::Array(_)) = schema.get("items") {
         schema.insert("prefixItems".to_owned(), tuple.clone());

@@ -1,4 +1,5 @@
-//! Providers want the root to be an object with `properties`, and not a union or a reference.
+//! Flattens the root of a schema. Providers require an object with `properties` there, and reject a
+//! union or a reference.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +7,17 @@ use serde_json::{Value, json};
 
 use super::{Object, walk};
 
-const NOT_AT_THE_ROOT: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"];
-/// Where the old root goes, if a reference points into a part of it that has been dissolved.
-const ORIGINAL: &str = "toolnexus_original";
-/// How many schemas are looked at to work out what is required. References can multiply them.
-const BUDGET: usize = 1000;
+const FORBIDDEN_AT_ROOT: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"];
+/// The key in `$defs` for a copy of the original root. The copy is added when a `$ref` points into
+/// the root, because flattening may have removed its target.
+const ORIGINAL_ROOT_KEY: &str = "toolnexus_original";
+/// The most subschemas to visit when collecting the required names. References can form a cycle, or
+/// make the number of visits grow exponentially.
+const MAX_VISITS: usize = 1000;
 
 pub(super) fn plain_object(schema: &Value) -> Value {
     let mut root = schema.as_object().cloned().unwrap_or_default();
-    let is_composite = NOT_AT_THE_ROOT
+    let is_composite = FORBIDDEN_AT_ROOT
         .iter()
         .any(|keyword| root.contains_key(*keyword));
     root.insert("type".to_owned(), "object".into());
@@ -25,16 +28,17 @@ pub(super) fn plain_object(schema: &Value) -> Value {
         return root.into();
     }
 
-    root.retain(|keyword, _| !NOT_AT_THE_ROOT.contains(&&**keyword) && keyword != "required");
+    root.retain(|keyword, _| !FORBIDDEN_AT_ROOT.contains(&&**keyword) && keyword != "required");
     root.insert("properties".to_owned(), merged_properties(schema).into());
-    let required = required(schema, schema, &mut { BUDGET });
+    let required = required(schema, schema, &mut { MAX_VISITS });
     if !required.is_empty() {
         root.insert("required".to_owned(), required.into());
     }
-    keep_targets(root.into(), schema)
+    preserve_ref_targets(root.into(), schema)
 }
 
-/// The properties of every branch. One that the branches describe differently becomes a union.
+/// Collects the properties of all branches. A property that has different schemas in different
+/// branches becomes an `anyOf` of them.
 fn merged_properties(schema: &Value) -> Object {
     let (mut order, mut forms) = (Vec::new(), BTreeMap::<&str, Vec<&Value>>::new());
     for branch in walk::alternatives(schema, schema) {
@@ -77,7 +81,9 @@ fn required(schema: &Value, root: &Value, budget: &mut usize) -> Vec<Value> {
     names
 }
 
-fn keep_targets(mut root: Value, original: &Value) -> Value {
+/// Keeps each `$ref` into the root valid after flattening, by pointing it at a copy of the
+/// original.
+fn preserve_ref_targets(mut root: Value, original: &Value) -> Value {
     let redirect = |schema: &mut Value| {
         let mut is_needed = false;
         walk::each_subschema(schema, &mut |schema| {
@@ -87,7 +93,7 @@ fn keep_targets(mut root: Value, original: &Value) -> Value {
                     .iter()
                     .any(|kept| reference.starts_with(kept))
             {
-                reference.replace_range(..1, &format!("#/$defs/{ORIGINAL}"));
+                reference.replace_range(..1, &format!("#/$defs/{ORIGINAL_ROOT_KEY}"));
                 is_needed = true;
             }
         });
@@ -102,7 +108,7 @@ fn keep_targets(mut root: Value, original: &Value) -> Value {
         if !root["$defs"].is_object() {
             root["$defs"] = json!({});
         }
-        root["$defs"][ORIGINAL] = kept;
+        root["$defs"][ORIGINAL_ROOT_KEY] = kept;
     }
     root
 }

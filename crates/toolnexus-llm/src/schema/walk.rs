@@ -1,4 +1,5 @@
-//! Which values in a schema are schemas. A property that is called `type` or `$ref` is not a keyword.
+//! Walks the subschemas of a JSON Schema. It follows only the keywords that hold schemas, so a
+//! property that happens to be named `type` or `$ref` is not mistaken for a keyword.
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -6,10 +7,10 @@ use serde_json::Value;
 use super::Object;
 
 /// Keywords that hold a schema, or a list of them.
-const HOLD_SCHEMAS: &str = "additionalItems additionalProperties allOf anyOf contains else if items \
+const SCHEMA_KEYWORDS: &str = "additionalItems additionalProperties allOf anyOf contains else if items \
     not oneOf prefixItems propertyNames then unevaluatedItems unevaluatedProperties";
 /// Keywords that hold a map from names to schemas.
-const HOLD_NAMED: &str =
+const SCHEMA_MAP_KEYWORDS: &str =
     "$defs definitions dependencies dependentSchemas patternProperties properties";
 
 /// Visits `schema`, then each schema inside it.
@@ -23,12 +24,12 @@ pub(super) fn each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Obj
     for (keyword, value) in schema {
         let is_in = |keywords: &str| keywords.split(' ').any(|known| known == keyword);
         match value {
-            Value::Object(named) if is_in(HOLD_NAMED) => {
+            Value::Object(named) if is_in(SCHEMA_MAP_KEYWORDS) => {
                 named
                     .values_mut()
                     .for_each(|one| each_subschema(one, visit));
             }
-            Value::Object(_) | Value::Array(_) if is_in(HOLD_SCHEMAS) => {
+            Value::Object(_) | Value::Array(_) if is_in(SCHEMA_KEYWORDS) => {
                 each_subschema(value, visit)
             }
             _ => {}
@@ -46,7 +47,8 @@ pub(super) fn pointer(reference: &Value) -> Option<String> {
     )
 }
 
-/// `schema`, and all that may describe the same value: the target of its `$ref`, and its branches.
+/// Returns `schema` and every subschema that may describe the same value: the target of its `$ref`
+/// and its branches, recursively.
 pub(super) fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
     let mut seen = std::collections::HashSet::from([std::ptr::from_ref(schema)]);
     let mut found = vec![schema];

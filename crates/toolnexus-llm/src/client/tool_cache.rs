@@ -1,4 +1,5 @@
-//! The tool list of a turn. It is translated once, and serves until the source's list changes.
+//! Caches the tool list, so that it is translated for the provider once and reused until the
+//! source's list changes.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
@@ -6,28 +7,30 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use toolnexus_core::{Bounded, Error, Tool, ToolSource, ToolSpec};
 
-use super::remote::Declared;
+use super::endpoint::EncodedTools;
 
-pub(super) struct Offer {
-    /// Weak, so that a client keeps no tool alive.
+/// The tools that the model is given in a turn.
+pub(super) struct ToolSnapshot {
+    /// The tools as the source listed them, used only to detect a change. The references are weak
+    /// so that the cache does not keep a tool alive.
     listed: Vec<Weak<dyn Tool>>,
     pub(super) specs: Vec<ToolSpec>,
     pub(super) read_only: HashSet<String>,
-    pub(super) declared: OnceLock<Result<Declared, Error>>,
+    pub(super) encoded: OnceLock<Result<EncodedTools, Error>>,
 }
 
-/// The last offer of a client.
+/// A client's most recent snapshot.
 #[derive(Clone, Default)]
-pub(super) struct Offers(Arc<Mutex<Option<Arc<Offer>>>>);
+pub(super) struct ToolCache(Arc<Mutex<Option<Arc<ToolSnapshot>>>>);
 
-impl Offers {
+impl ToolCache {
     pub(super) async fn current(
         &self,
         source: &dyn ToolSource,
         bounded: Option<&Bounded>,
-    ) -> Result<Arc<Offer>, Error> {
+    ) -> Result<Arc<ToolSnapshot>, Error> {
         let listed = source.tools().await?;
-        if let Some(last) = self.0.lock().as_ref().filter(|last| last.is_of(&listed)) {
+        if let Some(last) = self.0.lock().as_ref().filter(|last| last.matches(&listed)) {
             return Ok(Arc::clone(last));
         }
         let tools = match bounded {
@@ -36,19 +39,19 @@ impl Offers {
         };
         let specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec().clone()).collect();
         let read_only = specs.iter().filter(|spec| spec.hints().is_read_only());
-        let offer = Arc::new(Offer {
+        let snapshot = Arc::new(ToolSnapshot {
             listed: listed.iter().map(Arc::downgrade).collect(),
             read_only: read_only.map(|spec| spec.name().to_owned()).collect(),
             specs,
-            declared: OnceLock::new(),
+            encoded: OnceLock::new(),
         });
-        *self.0.lock() = Some(Arc::clone(&offer));
-        Ok(offer)
+        *self.0.lock() = Some(Arc::clone(&snapshot));
+        Ok(snapshot)
     }
 }
 
-impl Offer {
-    fn is_of(&self, tools: &[Arc<dyn Tool>]) -> bool {
+impl ToolSnapshot {
+    fn matches(&self, tools: &[Arc<dyn Tool>]) -> bool {
         let ours = self.listed.iter().map(|tool| tool.as_ptr().cast::<()>());
         ours.eq(tools.iter().map(|tool| Arc::as_ptr(tool).cast()))
     }

@@ -1,4 +1,4 @@
-//! One reply from a provider, over HTTP.
+//! Sends one request to a provider over HTTP, with retries, and reads the reply.
 
 use std::io;
 use std::pin::pin;
@@ -13,17 +13,17 @@ use toolnexus_core::{Error, ToolSpec};
 use toolnexus_io::http::{self, Credentials, Http, Limits};
 use toolnexus_io::secrets::Secrets;
 
-use super::event::Sink;
+use super::event::EventSender;
 use super::retry::{Failure, back_off};
 use super::{Event, ModelRequest, Provider, Reply, json};
 use crate::ToolSchemas;
 
-/// A stream spends some hundred bytes on each token.
+/// This is large because a stream takes a few hundred bytes of framing for each token.
 const MAX_REPLY: usize = 256 << 20;
-const MAX_REFUSAL: usize = 64 << 10;
+const MAX_ERROR_BODY: usize = 64 << 10;
 
 #[derive(Clone)]
-pub(super) struct Remote {
+pub(super) struct Endpoint {
     pub(super) provider: Arc<dyn Provider>,
     pub(super) base_url: Option<String>,
     pub(super) key: Option<String>,
@@ -34,15 +34,16 @@ pub(super) struct Remote {
     pub(super) timeout: Option<Duration>,
 }
 
-/// A tool list as this provider gets it.
-pub(super) struct Declared {
+/// A tool list, translated and serialized for this provider.
+pub(super) struct EncodedTools {
     schemas: ToolSchemas,
+    /// The names of the body fields that declare the tools.
     keys: Vec<String>,
-    /// Its fields of the body, as the text of an object.
+    /// Those fields, serialized as a JSON object.
     fields: String,
 }
 
-impl Remote {
+impl Endpoint {
     pub(super) fn new(provider: Arc<dyn Provider>) -> Self {
         let variable = |name: &str| {
             std::env::var(name)
@@ -64,28 +65,32 @@ impl Remote {
         }
     }
 
-    pub(super) async fn reply(&self, request: &ModelRequest, sink: &Sink) -> Result<Reply, Error> {
-        let declared = request
-            .offer
-            .declared
+    pub(super) async fn reply(
+        &self,
+        request: &ModelRequest,
+        sender: &EventSender,
+    ) -> Result<Reply, Error> {
+        let encoded = request
+            .snapshot
+            .encoded
             .get_or_init(|| self.declare(request.tools()));
-        let declared = declared.as_ref().map_err(Error::clone)?;
+        let encoded = encoded.as_ref().map_err(Error::clone)?;
         let (path, body) = self.provider.encode(request)?;
-        let (url, body) = (self.url(&path)?, self.body(body, declared));
+        let (url, body) = (self.url(&path)?, self.body(body, encoded));
         let credentials = Credentials::new(&url, self.headers()?);
 
         let mut waits = back_off(self.max_retries);
         loop {
             let post = http::post_json(url.clone(), body.clone());
             let failure = match self
-                .attempt(post, &credentials, request.is_streamed, sink)
+                .attempt(post, &credentials, request.is_streamed, sender)
                 .await
             {
                 Ok(mut reply) => {
                     reply
                         .calls
                         .iter_mut()
-                        .for_each(|call| declared.schemas.restore(call));
+                        .for_each(|call| encoded.schemas.restore(call));
                     return Ok(reply);
                 }
                 Err(failure) => failure,
@@ -93,7 +98,7 @@ impl Remote {
             let error = self.error(&failure, &url);
             let wait = failure.wait(&mut waits).ok_or_else(|| error.clone())?;
             tracing::warn!("{error}; trying again in {wait:.1?}");
-            sink.send(|| Event::Retry { error, wait });
+            sender.send(|| Event::Retry { error, wait });
             tokio::time::sleep(wait).await;
         }
     }
@@ -103,12 +108,12 @@ impl Remote {
         post: Request,
         credentials: &Credentials,
         is_streamed: bool,
-        sink: &Sink,
+        sender: &EventSender,
     ) -> Result<Reply, Failure> {
         let silence =
             self.timeout
                 .unwrap_or(Duration::from_secs(if is_streamed { 300 } else { 600 }));
-        let stalled = |_| {
+        let timed_out = |_| {
             io::Error::new(
                 io::ErrorKind::TimedOut,
                 format!("it was silent for {silence:?}"),
@@ -116,12 +121,12 @@ impl Remote {
         };
         let response = tokio::time::timeout(silence, self.http.send(post, credentials))
             .await
-            .map_err(stalled)??;
+            .map_err(timed_out)??;
         if !response.status().is_success() {
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            let body = tokio::time::timeout(silence, http::head(response, MAX_REFUSAL)).await;
+            let body = tokio::time::timeout(silence, http::head(response, MAX_ERROR_BODY)).await;
             let (body, _) = body.ok().and_then(Result::ok).unwrap_or_default();
-            return Err(Failure::refusal(
+            return Err(Failure::from_response(
                 &*self.provider,
                 status,
                 &headers,
@@ -133,23 +138,24 @@ impl Remote {
             size: MAX_REPLY,
             silence,
         };
-        // Some servers stream unasked, and some do not when asked.
+        // Go by the content type. Some servers stream when they were not asked to, and others
+        // ignore the request to stream.
         let is_stream = http::is_event_stream(&response);
         let whole = match is_stream {
-            true => self.fold(response, limits, sink).await?,
+            true => self.fold(response, limits, sender).await?,
             false => parse(&http::read(response, limits).await?)?,
         };
-        if let Some(failure) = Failure::inside(&*self.provider, &whole) {
+        if let Some(failure) = Failure::from_body(&*self.provider, &whole) {
             return Err(failure);
         }
         let reply = self.provider.decode(whole);
         let reply = reply.ok_or_else(|| {
-            Failure::lasting(
+            Failure::permanent(
                 "its response is not one of this API; check the style and the base URL",
             )
         })?;
         if !is_stream {
-            sink.show(&reply);
+            sender.send_reply(&reply);
         }
         Ok(reply)
     }
@@ -158,7 +164,7 @@ impl Remote {
         &self,
         response: Response,
         limits: Limits,
-        sink: &Sink,
+        sender: &EventSender,
     ) -> Result<Value, Failure> {
         let (mut events, mut whole) = (pin!(http::events(response, limits)), Value::Null);
         while let Some(data) = events.try_next().await? {
@@ -166,11 +172,11 @@ impl Remote {
                 return Ok(whole);
             }
             let event = parse(data.as_bytes())?;
-            if let Some(failure) = Failure::inside(&*self.provider, &event) {
+            if let Some(failure) = Failure::from_body(&*self.provider, &event) {
                 return Err(failure);
             }
             self.provider
-                .fold(&mut whole, event, &mut |event| sink.show_part(event));
+                .fold(&mut whole, event, &mut |event| sender.send_delta(event));
         }
         match self.provider.is_whole(&whole) {
             true => Ok(whole),
@@ -182,7 +188,7 @@ impl Remote {
         }
     }
 
-    fn declare(&self, tools: &[ToolSpec]) -> Result<Declared, Error> {
+    fn declare(&self, tools: &[ToolSpec]) -> Result<EncodedTools, Error> {
         if !self.extra.iter().all(Value::is_object) {
             return Err(Error::invalid_config(
                 "the extra body must be a JSON object",
@@ -195,22 +201,19 @@ impl Remote {
         };
         let keys: Vec<String> = json::fields(&fields).map(|(key, _)| key.clone()).collect();
         self.add_extra(&mut fields, |key| keys.contains(key));
-        Ok(Declared {
+        Ok(EncodedTools {
             schemas,
             keys,
             fields: fields.to_string(),
         })
     }
 
-    /// The tools are most of a body, so they are spliced in as the text that they already are.
-    fn body(&self, mut body: Value, declared: &Declared) -> bytes::Bytes {
-        self.add_extra(&mut body, |key| !declared.keys.contains(key));
+    /// Serializes the request body. The tools are most of it, so their cached JSON text is spliced
+    /// in and not serialized again.
+    fn body(&self, mut body: Value, encoded: &EncodedTools) -> bytes::Bytes {
+        self.add_extra(&mut body, |key| !encoded.keys.contains(key));
         let mut text = serde_json::to_vec(&body).unwrap_or_default();
-        if let Some(fields) = declared
-            .fields
-            .strip_prefix('{')
-            .filter(|rest| *rest != "}")
-        {
+        if let Some(fields) = encoded.fields.strip_prefix('{').filter(|rest| *rest != "}") {
             text.pop();
             text.extend((text.len() > 1).then_some(b','));
             text.extend_from_slice(fields.as_bytes());
@@ -236,7 +239,8 @@ impl Remote {
             Error::invalid_config("the base URL must start with http:// or https://")
         })?;
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
-        // People write the version into the base URL or leave it out, and some the whole path.
+        // A base URL may already end with the API version, or even with the whole path. Find the
+        // part that it has in common with `path`, so that it is not repeated.
         let (base, path) = (url.path().trim_end_matches('/'), format!("/{path}"));
         let mut ends = path
             .match_indices('/')
@@ -285,7 +289,8 @@ impl Remote {
         Ok(headers)
     }
 
-    /// A refusal may quote the key.
+    /// Builds the error to report, with secrets redacted, because an error response may quote the
+    /// API key.
     fn error(&self, failure: &Failure, url: &Url) -> Error {
         let mut secrets = Secrets::default();
         secrets.add("key", self.key.as_deref().unwrap_or_default());
@@ -316,8 +321,8 @@ impl Remote {
 
 fn parse(bytes: &[u8]) -> Result<Value, Failure> {
     serde_json::from_slice(bytes).map_err(|error| {
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_REFUSAL)]);
-        Failure::lasting(format!(
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_ERROR_BODY)]);
+        Failure::permanent(format!(
             "its response is not JSON ({error}): {}",
             start.trim()
         ))
