@@ -14,14 +14,15 @@ use toolnexus_io::home;
 use crate::Skipped;
 use crate::skill_file::{self, Found};
 
-/// The most files and folders that are looked at under one root.
+/// The most files and folders to visit under one root.
 const MAX_ENTRIES: usize = 2_000_000;
 
-pub(crate) fn is_never_entered(name: &OsStr) -> bool {
+pub(crate) fn is_skipped_dir(name: &OsStr) -> bool {
     name == ".git" || name == "node_modules"
 }
 
-/// Everything under `roots`, in order of precedence: by root, then the shallowest first.
+/// Returns every skill and every skipped file under `roots`, in order of precedence: by root, and
+/// within a root the shallowest first. Those that are reached through a link come after the rest.
 pub(crate) fn scan(roots: &[PathBuf], stop: &CancellationToken) -> Vec<Found> {
     let mut scan = Scan {
         walked: Arc::default(),
@@ -43,14 +44,15 @@ struct Scan<'a> {
     stop: &'a CancellationToken,
 }
 
-enum Seen {
+enum WalkEntry {
     Skill(Found),
     Link(PathBuf),
 }
 
 impl Scan<'_> {
-    /// Walks the root without following links, then the folders that its links lead to, and so on.
-    /// No folder is walked twice, so cycles end, and the result does not depend on thread timing.
+    /// Walks the root without following links, then walks the folders that its links point to, and
+    /// so on in rounds. No folder is walked twice, so a cycle of links ends. Each round is sorted,
+    /// so the result does not depend on thread timing.
     fn root(&mut self, root: &Path) {
         *self.entries.get_mut() = 0;
         let mut round = match dunce::canonicalize(root) {
@@ -70,20 +72,21 @@ impl Scan<'_> {
         }
     }
 
-    /// Notes that a walk starts here, unless another covers it.
+    /// Records `start` as the start of a walk. Returns `false` if another walk already covers it,
+    /// which is not the case when a folder that walks skip lies between the two.
     fn claim(&mut self, start: &Path) -> bool {
         for folder in start.ancestors() {
             if self.walked.contains(folder) {
                 return false;
             }
-            if folder.file_name().is_some_and(is_never_entered) {
+            if folder.file_name().is_some_and(is_skipped_dir) {
                 break;
             }
         }
         Arc::make_mut(&mut self.walked).insert(start.to_owned())
     }
 
-    /// The folder that a link leads to, unless that is one above the link.
+    /// Returns the folder that a link points to, unless that folder contains the link.
     fn follow(&mut self, link: &Path) -> Option<PathBuf> {
         match dunce::canonicalize(link) {
             Ok(target) => Some(target).filter(|to| to.is_dir() && !link.starts_with(to)),
@@ -107,7 +110,7 @@ impl Scan<'_> {
         let walked = Arc::clone(&self.walked);
         walker.standard_filters(false).filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            !(is_never_entered(entry.file_name()) || is_folder && walked.contains(entry.path()))
+            !(is_skipped_dir(entry.file_name()) || is_folder && walked.contains(entry.path()))
         });
 
         let seen = Mutex::new(Vec::new());
@@ -117,7 +120,7 @@ impl Scan<'_> {
                 if is_too_many || self.stop.is_cancelled() {
                     return WalkState::Quit;
                 }
-                if let Some(keyed) = look_at(entry, first) {
+                if let Some(keyed) = classify(entry, first) {
                     seen.lock().push(keyed);
                 }
                 WalkState::Continue
@@ -129,19 +132,20 @@ impl Scan<'_> {
         let mut links = Vec::new();
         for (_, seen) in seen {
             match seen {
-                Seen::Skill(found) => self.found.push(found),
-                Seen::Link(link) => links.push(link),
+                WalkEntry::Skill(found) => self.found.push(found),
+                WalkEntry::Link(link) => links.push(link),
             }
         }
         links
     }
 }
 
-/// What an entry is to us, with its depth and path to sort by.
-fn look_at(
+/// Classifies an entry as a skill file or a link, and returns it with its sort key of depth and
+/// path. Returns `None` for any other entry.
+fn classify(
     entry: Result<DirEntry, ignore::Error>,
     start: &Path,
-) -> Option<((usize, PathBuf), Seen)> {
+) -> Option<((usize, PathBuf), WalkEntry)> {
     let entry = match entry {
         Ok(entry) => entry,
         Err(error) => {
@@ -151,18 +155,18 @@ fn look_at(
             };
             return Some((
                 (0, path.to_owned()),
-                Seen::Skill(Err(Skipped::unreadable(path, error))),
+                WalkEntry::Skill(Err(Skipped::unreadable(path, error))),
             ));
         }
     };
     let (path, kind) = (entry.path(), entry.file_type()?);
-    let is_named_so = entry.file_name().eq_ignore_ascii_case("SKILL.md");
-    let seen = if is_named_so && (kind.is_file() || kind.is_symlink() && path.is_file()) {
-        Seen::Skill(skill_file::read(path))
+    let is_skill_file_name = entry.file_name().eq_ignore_ascii_case("SKILL.md");
+    let seen = if is_skill_file_name && (kind.is_file() || kind.is_symlink() && path.is_file()) {
+        WalkEntry::Skill(skill_file::read(path))
     } else if kind.is_symlink() {
-        Seen::Link(path.to_owned())
-    } else if is_named_so && !kind.is_dir() {
-        Seen::Skill(Err(Skipped::unreadable(path, &"it is not a regular file")))
+        WalkEntry::Link(path.to_owned())
+    } else if is_skill_file_name && !kind.is_dir() {
+        WalkEntry::Skill(Err(Skipped::unreadable(path, &"it is not a regular file")))
     } else {
         return None;
     };

@@ -1,4 +1,4 @@
-//! A skill's own files: a sample of their names, and their contents.
+//! Lists and reads the files that come with a skill.
 
 use std::io;
 use std::path::Path;
@@ -11,16 +11,17 @@ use percent_encoding::percent_decode_str;
 use toolnexus_core::Content;
 use toolnexus_io::text;
 
-use crate::discovery::is_never_entered;
+use crate::discovery::is_skipped_dir;
 use crate::skill_file::MAX_FILE;
 use crate::{Skill, markup};
 
-/// The first `limit` files in path order: absolute paths, or relative ones for a skill from data.
+/// Returns the first `limit` files in path order. The paths are absolute for a skill on disk, and
+/// relative for one that was built in code.
 pub(crate) fn sample(skill: &Skill, limit: usize) -> Vec<String> {
     let on_disk = skill.folder().into_iter().flat_map(|folder| {
         WalkBuilder::new(folder)
             .standard_filters(false)
-            .filter_entry(|entry| !is_never_entered(entry.file_name()))
+            .filter_entry(|entry| !is_skipped_dir(entry.file_name()))
             .sort_by_file_name(Ord::cmp)
             .build()
             .flatten()
@@ -48,7 +49,7 @@ pub(crate) fn read(skill: &Skill, file: &str) -> io::Result<Content> {
     as_content(file, &read_inside(folder, file)?)
 }
 
-/// The open folder is the only way in, so neither `..` nor a link can lead out of it.
+/// Reads a file through a handle to `folder`, so that neither `..` nor a link can escape it.
 fn read_inside(folder: &Path, file: &Path) -> io::Result<Vec<u8>> {
     let folder = Dir::open_ambient_dir(folder, ambient_authority())?;
     if !folder.metadata(file)?.is_file() {

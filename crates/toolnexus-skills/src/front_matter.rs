@@ -1,10 +1,11 @@
-//! The text of a `SKILL.md`, parsed. Nothing here touches a file.
+//! Parses the text of a `SKILL.md`. This module does no file I/O.
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
 use serde::Deserialize;
 
-/// The two fields that are read. Any scalar is taken as its text, so `1.10` stays `1.10`.
+/// The two fields of the front matter that we use. Any scalar is read as its source text, so `1.10`
+/// stays `1.10` and does not become a number.
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct Fields {
     #[serde(alias = "Name", alias = "NAME")]
@@ -17,24 +18,25 @@ pub(crate) struct Fields {
 pub(crate) struct Document {
     pub(crate) fields: Fields,
     pub(crate) body: String,
-    /// What is wrong with the YAML, if the fields had to be read without the rest of it.
-    pub(crate) flaw: Option<Flaw>,
+    /// The error in the YAML, if it was invalid and the fields were recovered by [`repair_yaml`].
+    pub(crate) yaml_error: Option<YamlError>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Flaw {
+pub(crate) struct YamlError {
     pub(crate) line: usize,
     pub(crate) message: String,
 }
 
 #[derive(Debug)]
-pub(crate) enum Problem {
+pub(crate) enum ParseError {
     Absent,
     Unclosed { line: usize },
-    Malformed(Flaw),
+    Malformed(YamlError),
 }
 
-/// Leaves the YAML as text. gray_matter's own engine has no limit on aliases, and gives no lines.
+/// A gray_matter engine that returns the YAML unparsed. The built-in engine does not limit alias
+/// expansion and reports no line numbers, so we parse the YAML ourselves.
 struct Unparsed;
 
 impl Engine for Unparsed {
@@ -43,34 +45,38 @@ impl Engine for Unparsed {
     }
 }
 
-pub(crate) fn parse(text: &str) -> Result<Document, Problem> {
-    // gray_matter is silent about a fence that is missing or never closed.
+pub(crate) fn parse(text: &str) -> Result<Document, ParseError> {
+    // Check the `---` lines first, because gray_matter reports no error when one is missing.
     let fenced = text.trim_start();
     let fence_line = line_breaks(&text[..text.len() - fenced.len()]) + 1;
     let mut lines = fenced.lines().map(str::trim_end);
     if lines.next() != Some("---") {
-        return Err(Problem::Absent);
+        return Err(ParseError::Absent);
     }
     let first_line = fence_line + 1 + lines.clone().take_while(|line| line.is_empty()).count();
     if !lines.any(|line| line == "---") {
-        return Err(Problem::Unclosed { line: fence_line });
+        return Err(ParseError::Unclosed { line: fence_line });
     }
 
-    let flaw = |line: usize, message: String| Flaw {
+    let yaml_error = |line: usize, message: String| YamlError {
         line: first_line + line - 1,
         message,
     };
     let split = Matter::<Unparsed>::new().parse::<String>(fenced);
-    let split = split.map_err(|error| Problem::Malformed(flaw(1, error.to_string())))?;
-    let (fields, flaw) = match fields(&split.matter) {
+    let split = split.map_err(|error| ParseError::Malformed(yaml_error(1, error.to_string())))?;
+    let (fields, yaml_error) = match fields(&split.matter) {
         Ok(fields) => (fields, None),
-        Err((line, message)) => match fields(&as_meant(&split.matter)) {
-            Ok(fields) if fields.name.is_some() => (fields, Some(flaw(line, message))),
-            _ => return Err(Problem::Malformed(flaw(line, message))),
+        Err((line, message)) => match fields(&repair_yaml(&split.matter)) {
+            Ok(fields) if fields.name.is_some() => (fields, Some(yaml_error(line, message))),
+            _ => return Err(ParseError::Malformed(yaml_error(line, message))),
         },
     };
     let body = split.content;
-    Ok(Document { fields, body, flaw })
+    Ok(Document {
+        fields,
+        body,
+        yaml_error,
+    })
 }
 
 fn fields(yaml: &str) -> Result<Fields, (usize, String)> {
@@ -79,7 +85,8 @@ fn fields(yaml: &str) -> Result<Fields, (usize, String)> {
         Ok(fields) => Ok(fields.unwrap_or_default()),
         Err(error) => {
             let line = error.location().map_or(1, |at| at.line().max(1) as usize);
-            // The parser counts lines from the fence, so its own location would mislead.
+            // Drop the location from the parser's message. It counts from the start of the front
+            // matter, so it would not match the line in the file.
             let message = error.to_string();
             let message = message.split(" at line ").next().unwrap_or_default();
             Err((line, message.to_owned()))
@@ -87,9 +94,11 @@ fn fields(yaml: &str) -> Result<Fields, (usize, String)> {
     }
 }
 
-/// People write `description: Use when: it fails`, and other clients accept it. This keeps only the
-/// fields that are read, and puts such prose where YAML takes it as text.
-fn as_meant(yaml: &str) -> String {
+/// Rewrites invalid front matter so that its `name` and `description` can be read.
+///
+/// People write `description: Use when: it fails`, which is not valid YAML but which other clients
+/// accept. This drops every other field, and turns such values into block scalars.
+fn repair_yaml(yaml: &str) -> String {
     let mut kept = String::new();
     let mut is_keeping = false;
     for line in yaml.lines() {
@@ -112,12 +121,12 @@ fn as_meant(yaml: &str) -> String {
 
 /// Whether a value is bare text, rather than a block, or a quote or bracket that spans all of it.
 fn is_prose(value: &str) -> bool {
-    let goes_on_after = |close| value[1..].contains(close) && !value.ends_with(close);
+    let has_text_after = |close| value[1..].contains(close) && !value.ends_with(close);
     match value.chars().next() {
         Some('|' | '>') => false,
-        Some(quote @ ('"' | '\'')) => goes_on_after(quote),
-        Some('[') => goes_on_after(']'),
-        Some('{') => goes_on_after('}'),
+        Some(quote @ ('"' | '\'')) => has_text_after(quote),
+        Some('[') => has_text_after(']'),
+        Some('{') => has_text_after('}'),
         _ => true,
     }
 }

@@ -8,7 +8,27 @@ use toolnexus_core::{Notice, NoticeKind};
 use crate::skill_file::Found;
 use crate::{Skill, SkillsConfig, markup};
 
-/// The skills that were found, and each file that was skipped and why. It holds no bodies of files.
+/// The result of loading skills: those that are available, and each file that was skipped and why.
+///
+/// Get one from [`SkillsSource::inventory`](crate::SkillsSource::inventory). It does not hold the
+/// instructions of skills on disk, which are read each time that the model loads one.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_skills::{Skill, SkillsConfig, SkillsSource, SkipReason};
+///
+/// # #[tokio::main] async fn main() {
+/// let source = SkillsSource::new(SkillsConfig::new().skills([
+///     Skill::new("haiku", "Writes a haiku.", "Five, seven, five."),
+///     Skill::new("haiku", "Has the same name.", "This one is skipped."),
+/// ]));
+/// let inventory = source.inventory().await;
+///
+/// assert_eq!(inventory.get("haiku").unwrap().description(), "Writes a haiku.");
+/// assert_eq!(inventory.skipped()[0].reason(), SkipReason::Duplicate);
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     skills: Vec<Skill>,
@@ -17,12 +37,13 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// Settles names among `found`, which is in order of precedence, then applies the filters.
+    /// Keeps the first skill of each name in `found`, which is in order of precedence, and then
+    /// applies the config's filters.
     pub(crate) fn new(found: impl IntoIterator<Item = Found>, config: &SkillsConfig) -> Self {
         let mut inventory = Self::default();
         let mut by_name = BTreeMap::new();
         for found in found {
-            if let Err(skipped) = found.and_then(|found| admit(&mut by_name, found)) {
+            if let Err(skipped) = found.and_then(|found| insert_unique(&mut by_name, found)) {
                 inventory.skipped.push(skipped);
             }
         }
@@ -38,47 +59,51 @@ impl Inventory {
         }
         for (name, (skill, warning)) in by_name {
             if config.filter.allows(&name) && !config.disabled.contains(&name) {
-                let departures = skill
-                    .departures()
+                let spec_violations = skill
+                    .spec_violations()
                     .map(|text| Notice::new(NoticeKind::Warning, text));
-                let departures = departures.map(|notice| located(notice, skill.path(), None));
+                let spec_violations =
+                    spec_violations.map(|notice| located(notice, skill.path(), None));
                 inventory
                     .warnings
-                    .extend(warning.into_iter().chain(departures));
+                    .extend(warning.into_iter().chain(spec_violations));
                 inventory.skills.push(skill);
             }
         }
         inventory
     }
 
-    /// The skills that are on, sorted by name.
+    /// Returns the skills that loaded and passed the config's filters, sorted by name.
     pub fn skills(&self) -> &[Skill] {
         &self.skills
     }
 
-    /// The skill of this name.
+    /// Returns the skill with exactly this name, if it is among [`skills`](Self::skills).
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let index = self.skills.binary_search_by(|skill| skill.name().cmp(name));
         self.skills.get(index.ok()?)
     }
 
-    /// What did not load.
+    /// Returns the files, folders, providers and skills that failed to load. A skill that was only
+    /// filtered out is not listed.
     pub fn skipped(&self) -> &[Skipped] {
         &self.skipped
     }
 
-    /// What is off about the skills that did load.
+    /// Returns the problems that did not stop a skill from loading, such as a missing description,
+    /// and the names in the filter that match no skill.
     pub fn warnings(&self) -> &[Notice] {
         &self.warnings
     }
 
-    /// The text that tells a model which skills there are. Empty if there are none.
+    /// Returns the text for a system prompt that lists each skill's name and description. It is
+    /// empty if there are no skills.
     pub fn prompt(&self) -> String {
         markup::prompt(&self.skills)
     }
 }
 
-fn admit(
+fn insert_unique(
     by_name: &mut BTreeMap<String, (Skill, Option<Notice>)>,
     (skill, warning): (Skill, Option<Notice>),
 ) -> Result<(), Skipped> {
@@ -106,7 +131,9 @@ fn admit(
     })
 }
 
-/// Something that did not become a skill. Displays as `file:line: reason: message`.
+/// A file, folder, provider or skill that failed to load, and the reason.
+///
+/// It displays as `file:line: reason: message`, without the parts that are unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
     reason: SkipReason,
@@ -115,17 +142,17 @@ pub struct Skipped {
     line: Option<usize>,
 }
 
-/// Why something did not become a skill.
+/// The reason that something was [`Skipped`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SkipReason {
-    /// It has no `name`, or no front matter at all.
+    /// The skill has no `name`, or its file has no front matter at all.
     MissingName,
-    /// Its front matter cannot be read.
+    /// The front matter is never closed, or is invalid YAML from which no name could be recovered.
     MalformedFrontMatter,
-    /// An earlier skill has its name.
+    /// An earlier skill has the same name.
     Duplicate,
-    /// The file, folder or provider cannot be read.
+    /// A file or folder could not be read, or a provider failed.
     Unreadable,
 }
 
@@ -148,17 +175,18 @@ impl Skipped {
         Self { path, line, ..self }
     }
 
-    /// Why it was skipped.
+    /// Returns why it was skipped.
     pub fn reason(&self) -> SkipReason {
         self.reason
     }
 
-    /// The file, folder or link. `None` for a provider, or a skill given as data.
+    /// Returns the path of the file, folder or link. It is `None` for a provider, and for a skill
+    /// that was built with [`Skill::new`].
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 
-    /// The line that is to blame, from 1.
+    /// Returns the line of the problem, counted from 1, if it is known.
     pub fn line(&self) -> Option<usize> {
         self.line
     }

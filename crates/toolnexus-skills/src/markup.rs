@@ -1,4 +1,5 @@
-//! The two texts that a model sees. Existing prompts depend on their shapes.
+//! Formats the two texts that a model sees: the list of skills in its prompt, and the output of the
+//! `skill` tool. Existing prompts depend on these formats.
 
 use std::path::{MAIN_SEPARATOR, Path};
 
@@ -9,7 +10,7 @@ use crate::Skill;
 const PREAMBLE: &str = "Skills are instructions for particular tasks. When a task fits a \
 description below, load that skill with the `skill` tool before you begin.";
 
-/// What is escaped in one segment of a URL.
+/// The characters to percent-encode in one path segment of a URL.
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -31,10 +32,11 @@ pub(crate) fn prompt(skills: &[Skill]) -> String {
     prompt
 }
 
-/// What the `skill` tool gives. `sample` is `None` when the list of files is left out.
+/// Formats the output of the `skill` tool. If `sample` is `None`, the list of files is left out.
 pub(crate) fn content(skill: &Skill, body: &str, sample: Option<&[String]>) -> String {
     let name = escape(skill.name());
-    // The body is Markdown for the model, so it stays as written, but it must not end the block.
+    // The body is Markdown for the model to read, so it is not escaped, except for a closing tag
+    // that would end the `<skill_content>` block early.
     let body = body.trim().replace("</skill_content", "&lt;/skill_content");
     let base = base(skill);
     let mut content = format!(

@@ -1,64 +1,94 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// Instructions that a model loads by name when a task calls for them.
+/// A set of instructions that a model loads by name when a task calls for them.
+///
+/// Most skills are found on disk, as a folder with a `SKILL.md`. Use [`Skill::new`] to build one in
+/// code, and pass it to [`SkillsConfig::skills`](crate::SkillsConfig::skills).
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::ToolSourceExt;
+/// use toolnexus_skills::{Skill, SkillsConfig, SkillsSource};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let skill = Skill::new("release", "Cuts a release.", "Follow checklist.md.")
+///     .with_file("checklist.md", "1. Run the tests.");
+/// let source = SkillsSource::new(SkillsConfig::new().skills([skill]));
+///
+/// let file = source.execute("skill", json!({"name": "release", "file": "checklist.md"})).await?;
+/// assert_eq!(file.output(), "1. Run the tests.");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skill {
     name: String,
     description: String,
-    pub(crate) home: Home,
-    /// Files given as data, by relative path.
+    pub(crate) body: Body,
+    /// The files that were added with `with_file`, by relative path.
     pub(crate) files: BTreeMap<String, String>,
 }
 
-/// Where the instructions are.
+/// Where a skill's instructions are stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Home {
-    /// In this `SKILL.md`, which is read on each use.
+pub(crate) enum Body {
+    /// In this `SKILL.md`, which is read each time that the skill is loaded.
     File(PathBuf),
-    Data(String),
+    Inline(String),
 }
 
 impl Skill {
-    /// A skill given as data. Its base is `skill://NAME/`.
+    /// Creates a skill that lives in memory.
+    ///
+    /// The model sees `name` and `description` in its prompt, and gets `body` when it loads the
+    /// skill. Each run of whitespace in the name and the description becomes a single space. The
+    /// model is told that the skill's base directory is `skill://NAME/`.
     pub fn new(
         name: impl AsRef<str>,
         description: impl AsRef<str>,
         body: impl Into<String>,
     ) -> Self {
-        Self::at(Home::Data(body.into()), name.as_ref(), description.as_ref())
+        Self::at(
+            Body::Inline(body.into()),
+            name.as_ref(),
+            description.as_ref(),
+        )
     }
 
-    /// Adds a file that the model can read, at a path relative to the skill's base.
+    /// Adds a text file that the model can read with the `skill` tool. `path` is relative to the
+    /// skill's base directory, and a later file with the same path replaces this one.
     pub fn with_file(mut self, path: impl Into<String>, text: impl Into<String>) -> Self {
         self.files.insert(path.into(), text.into());
         self
     }
 
-    pub(crate) fn at(home: Home, name: &str, description: &str) -> Self {
+    pub(crate) fn at(body: Body, name: &str, description: &str) -> Self {
         Self {
             name: one_line(name),
             description: one_line(description),
-            home,
+            body,
             files: BTreeMap::new(),
         }
     }
 
-    /// The name that the model asks for.
+    /// Returns the name by which the model loads the skill.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// When to use it, on one line.
+    /// Returns the one-line description that tells the model when to use the skill.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// Its `SKILL.md`, with links in the folder's path resolved. `None` for a skill given as data.
+    /// Returns the path of the skill's `SKILL.md`, with the links in its folder's path resolved. It
+    /// is `None` for a skill that was built with [`new`](Self::new).
     pub fn path(&self) -> Option<&Path> {
-        match &self.home {
-            Home::File(path) => Some(path),
-            Home::Data(_) => None,
+        match &self.body {
+            Body::File(path) => Some(path),
+            Body::Inline(_) => None,
         }
     }
 
@@ -66,8 +96,9 @@ impl Skill {
         self.path()?.parent()
     }
 
-    /// How the skill departs from the Agent Skills specification. It loads all the same.
-    pub(crate) fn departures(&self) -> impl Iterator<Item = String> {
+    /// Describes each way in which the skill breaks the Agent Skills specification. These are only
+    /// warnings, and the skill still loads.
+    pub(crate) fn spec_violations(&self) -> impl Iterator<Item = String> {
         let name = &self.name;
         let is_word = |word: &str| {
             !word.is_empty()

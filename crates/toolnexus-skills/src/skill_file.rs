@@ -1,4 +1,4 @@
-//! Reads one `SKILL.md`: its front matter when it is found, and its body when it is used.
+//! Reads one `SKILL.md`: the front matter during a scan, and the body when the skill is loaded.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -7,23 +7,26 @@ use std::path::Path;
 use toolnexus_core::{Notice, NoticeKind};
 use toolnexus_io::text;
 
-use crate::front_matter::{self, Flaw, Problem};
-use crate::skill::Home;
+use crate::front_matter::{self, ParseError, YamlError};
+use crate::skill::Body;
 use crate::{Skill, SkipReason, Skipped};
 
 /// The largest `SKILL.md`, and the largest file of a skill that the model can read.
 pub(crate) const MAX_FILE: u64 = 4 << 20;
-/// Nearly all front matter ends within this many bytes, so the body need not be read.
-const HEAD: usize = 4096;
+/// How many bytes a scan reads at first. Nearly all front matter fits, which saves reading the
+/// body.
+const HEAD_BYTES: usize = 4096;
 
-/// A skill with the warning that its file earned, or why the file is not a skill.
+/// The result of reading one skill: the skill and any warning about its file, or why it was
+/// skipped.
 pub(crate) type Found = Result<(Skill, Option<Notice>), Skipped>;
 
 pub(crate) fn read(path: &Path) -> Found {
-    let mut head = [0; HEAD];
+    let mut head = [0; HEAD_BYTES];
     let length = File::open(path).and_then(|mut file| file.read(&mut head));
     let length = length.map_err(|error| Skipped::unreadable(path, &error))?;
-    // Only a clean head is trusted. Any doubt may come from the cut, so the whole file decides.
+    // An error or a warning may only mean that the front matter was cut off, so in either case
+    // parse again from the whole file.
     match from_bytes(path, &head[..length]) {
         Ok((skill, None)) => Ok((skill, None)),
         _ => from_bytes(
@@ -41,7 +44,7 @@ pub(crate) fn body(path: &Path) -> io::Result<String> {
 }
 
 fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a pipe would wait for a writer.
+    // Check before opening, because opening a named pipe blocks until it has a writer.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -52,15 +55,15 @@ fn from_bytes(path: &Path, bytes: &[u8]) -> Found {
     let decoded = text::decode(bytes);
     let skip = |reason, line, message: String| Skipped::new(reason, message).at(path, line);
     let document = front_matter::parse(&decoded.text).map_err(|problem| match problem {
-        Problem::Absent => {
+        ParseError::Absent => {
             let message = "the file does not start with front matter between `---` lines";
             skip(SkipReason::MissingName, Some(1), message.to_owned())
         }
-        Problem::Unclosed { line } => {
+        ParseError::Unclosed { line } => {
             let message = "the `---` that opens it is never closed".to_owned();
             skip(SkipReason::MalformedFrontMatter, Some(line), message)
         }
-        Problem::Malformed(Flaw { line, message }) => {
+        ParseError::Malformed(YamlError { line, message }) => {
             skip(SkipReason::MalformedFrontMatter, Some(line), message)
         }
     })?;
@@ -69,8 +72,8 @@ fn from_bytes(path: &Path, bytes: &[u8]) -> Found {
     let description = document.fields.description.unwrap_or_default();
     let warn =
         |line, message: String| Notice::new(NoticeKind::Warning, message).at(path, Some(line));
-    let warning = match (document.flaw, decoded.invalid_line) {
-        (Some(Flaw { line, message }), _) => Some(warn(
+    let warning = match (document.yaml_error, decoded.invalid_line) {
+        (Some(YamlError { line, message }), _) => Some(warn(
             line,
             format!("the front matter is not valid YAML, and was read as text: {message}"),
         )),
@@ -83,7 +86,7 @@ fn from_bytes(path: &Path, bytes: &[u8]) -> Found {
         _ => None,
     };
     Ok((
-        Skill::at(Home::File(path.to_owned()), &name, &description),
+        Skill::at(Body::File(path.to_owned()), &name, &description),
         warning,
     ))
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toolnexus_core::name::did_you_mean;
 use toolnexus_core::{Content, FnTool, Hints};
 
-use crate::skill::Home;
+use crate::skill::Body;
 use crate::{Inventory, Skill, files, markup, skill_file};
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,9 +35,9 @@ pub(crate) fn skill_tool(inventory: Arc<Inventory>, sample_limit: usize) -> FnTo
 }
 
 fn instructions(skill: &Skill, sample_limit: usize) -> anyhow::Result<Content> {
-    let body = match &skill.home {
-        Home::Data(body) => body,
-        Home::File(path) => {
+    let body = match &skill.body {
+        Body::Inline(body) => body,
+        Body::File(path) => {
             &skill_file::body(path).with_context(|| format!("cannot read {}", path.display()))?
         }
     };
