@@ -1,4 +1,4 @@
-//! From folders to tools. It reads files, and runs none.
+//! Scans folders for script files and builds their tools. It reads the files, but never runs them.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -13,10 +13,10 @@ use walkdir::{DirEntry, WalkDir};
 use crate::language::{self, Function};
 use crate::{Language, ScriptTool, ScriptsConfig};
 
-/// The most files and folders that are looked at under one folder.
+/// The most files and folders to visit under one configured folder.
 const MAX_ENTRIES: usize = 2_000_000;
-/// Other people's code.
-const NEVER_ENTERED: [&str; 3] = ["node_modules", "renv", "site-packages"];
+/// Folders of installed packages, whose functions are not the user's tools.
+const SKIPPED_DIRS: [&str; 3] = ["node_modules", "renv", "site-packages"];
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
@@ -31,7 +31,7 @@ pub(crate) struct Script {
     pub(crate) language: Language,
 }
 
-/// Blocks.
+/// Scans the configured folders. This does blocking I/O, so call it off the async runtime.
 pub(crate) fn scan(config: Arc<ScriptsConfig>) -> Result<Catalog, Error> {
     let pattern = Regex::new(&config.pattern).map_err(|error| {
         Error::invalid_config(format!(
@@ -73,9 +73,10 @@ pub(crate) fn scan(config: Arc<ScriptsConfig>) -> Result<Catalog, Error> {
 struct Scan {
     found: Vec<(Script, Function)>,
     notices: Vec<Notice>,
-    /// The real path of each file, which two folders or a link may lead to.
+    /// The real paths of the files read so far. Overlapping folders or a link can lead to the same
+    /// file twice.
     read: HashSet<PathBuf>,
-    /// Each name's place in `found`.
+    /// Maps each function name to its index in `found`.
     names: HashMap<String, usize>,
 }
 
@@ -97,7 +98,7 @@ impl Scan {
             .follow_links(true)
             .max_depth(if is_recursive { usize::MAX } else { 1 })
             .sort_by_file_name();
-        let mut entries = walk.into_iter().filter_entry(is_ours);
+        let mut entries = walk.into_iter().filter_entry(should_visit);
         for entry in entries.by_ref().take(MAX_ENTRIES) {
             match entry {
                 Ok(entry)
@@ -108,7 +109,8 @@ impl Scan {
                 }
                 Ok(_) => {}
                 Err(error) => {
-                    // A link that goes round in a circle has no cause, and loses nothing.
+                    // A cycle of links is the one error without an I/O cause. It hides no files, so
+                    // it is not reported.
                     if let Some(cause) = error.io_error() {
                         self.note(
                             NoticeKind::Skipped,
@@ -170,7 +172,8 @@ impl Scan {
                 return self.found.push(loser);
             }
         };
-        // Within a file the interpreter keeps the last definition.
+        // Across files the first definition wins. Within one file the last does, because that is
+        // the one that the interpreter will call.
         if winner.0.file == loser.0.file {
             std::mem::swap(winner, &mut loser);
         }
@@ -189,8 +192,9 @@ impl Scan {
     }
 }
 
-/// Editors and archivers leave hidden copies, such as `._tool-stats.R`.
-fn is_ours(entry: &DirEntry) -> bool {
+/// Skips installed packages and hidden entries. Editors and archivers leave hidden copies, such as
+/// `._tool-stats.R`, that would otherwise match the pattern.
+fn should_visit(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
-    entry.depth() == 0 || !(name.starts_with('.') || NEVER_ENTERED.contains(&&*name))
+    entry.depth() == 0 || !(name.starts_with('.') || SKIPPED_DIRS.contains(&&*name))
 }

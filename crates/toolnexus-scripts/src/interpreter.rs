@@ -1,8 +1,9 @@
-//! One call of one function, in an interpreter of its own.
+//! Runs one call of one function in a new interpreter process.
 //!
-//! They meet in a temporary folder. We write the language's driver and `request.json` there, and the
-//! driver writes `value.json` or `error.txt`. So no argument is ever code, and nothing that the
-//! function prints can pass for its value.
+//! The two processes communicate through a temporary folder. We write the language's driver script
+//! and `request.json` there, and the driver writes `value.json` or `error.txt`. This way an
+//! argument is never evaluated as code, and the function's printed output cannot be mistaken for
+//! its return value.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,10 +23,10 @@ use toolnexus_io::text;
 use crate::{Language, ScriptsConfig, language};
 
 const MAX_VALUE: u64 = 64 << 20;
-/// How much of the start, and of the end, of what it prints is kept.
-const KEPT: usize = 32 << 10;
+/// How many bytes of printed output to keep from its start, and again from its end.
+const OUTPUT_KEEP_BYTES: usize = 32 << 10;
 
-pub(crate) struct Call {
+pub(crate) struct Invocation {
     pub(crate) language: Language,
     pub(crate) config: Arc<ScriptsConfig>,
     pub(crate) file: PathBuf,
@@ -33,16 +34,18 @@ pub(crate) struct Call {
     pub(crate) arguments: Value,
 }
 
-pub(crate) enum Ending {
-    /// The value, and its JSON as the interpreter wrote it, which keeps every digit.
+pub(crate) enum Outcome {
+    /// The function's value, both parsed and as the JSON text that the interpreter wrote. The text
+    /// keeps digits that parsing a number would lose.
     Returned(Value, String),
     Raised(String),
     Exited(ExitStatus),
 }
 
-impl Call {
-    /// Gives what was printed too. Dropping the future kills the interpreter and its children.
-    pub(crate) async fn run(self) -> anyhow::Result<(Ending, String)> {
+impl Invocation {
+    /// Runs the call, and returns how it ended and what it printed. Dropping the future kills the
+    /// interpreter and its children.
+    pub(crate) async fn run(self) -> anyhow::Result<(Outcome, String)> {
         let (group, mut printed, folder) = spawn_blocking(move || self.start()).await??;
         let status = loop {
             tokio::select! {
@@ -52,10 +55,10 @@ impl Call {
         };
         group.kill();
         printed.drain().await;
-        let ending = spawn_blocking(move || ending(folder.path(), status)).await?;
+        let outcome = spawn_blocking(move || read_outcome(folder.path(), status)).await?;
         Ok((
-            ending.unwrap_or_else(|error| {
-                Ending::Raised(format!("cannot take the function's value: {error:#}"))
+            outcome.unwrap_or_else(|error| {
+                Outcome::Raised(format!("cannot take the function's value: {error:#}"))
             }),
             printed.into_parts().0,
         ))
@@ -67,40 +70,37 @@ impl Call {
             unreachable(format!("cannot read {}: {error}", self.file.display()))
         })?;
         let request = json!({"file": self.file.to_string_lossy(), "source": source, "function": self.function, "arguments": self.arguments});
-        let (support, folder) = (
-            self.language.support(),
+        let (spec, folder) = (
+            self.language.spec(),
             TempDir::with_prefix("toolnexus-").context("cannot make a temporary folder")?,
         );
-        let driver = folder
-            .path()
-            .join("driver")
-            .with_extension(support.extension);
-        fs::write(&driver, support.driver)?;
+        let driver = folder.path().join("driver").with_extension(spec.extension);
+        fs::write(&driver, spec.driver)?;
         fs::write(folder.path().join("request.json"), request.to_string())?;
 
         let mut words = self.config.command(self.language).iter();
-        let program = words.next().map_or(support.program.as_ref(), Path::new);
+        let program = words.next().map_or(spec.program.as_ref(), Path::new);
         let mut command = Command::new(toolnexus_io::home::expand(program));
         command
             .args(words)
             .args([&driver, folder.path()])
-            .envs(support.environment.iter().copied());
-        let (group, printed) = ProcessGroup::spawn_printing(command, KEPT).map_err(|error| {
+            .envs(spec.environment.iter().copied());
+        let (group, printed) = ProcessGroup::spawn_printing(command, OUTPUT_KEEP_BYTES).map_err(|error| {
             unreachable(format!("`{}` needs {}, and `{}` does not start: {error}. Install it, or put it on the PATH", self.function, self.language, program.display()))
         })?;
         Ok((group, printed, folder))
     }
 }
 
-fn ending(folder: &Path, status: ExitStatus) -> anyhow::Result<Ending> {
+fn read_outcome(folder: &Path, status: ExitStatus) -> anyhow::Result<Outcome> {
     let read = |name| match File::open(folder.join(name)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         file => text::read_limited(file?, MAX_VALUE)
             .map(|bytes| Some(String::from_utf8_lossy(&bytes).trim_end().to_owned())),
     };
     Ok(match (read("error.txt")?, read("value.json")?) {
-        (Some(message), _) => Ending::Raised(message),
-        (None, Some(json)) => Ending::Returned(serde_json::from_str(&json)?, json),
-        (None, None) => Ending::Exited(status),
+        (Some(message), _) => Outcome::Raised(message),
+        (None, Some(json)) => Outcome::Returned(serde_json::from_str(&json)?, json),
+        (None, None) => Outcome::Exited(status),
     })
 }

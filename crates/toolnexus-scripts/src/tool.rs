@@ -9,11 +9,19 @@ use toolnexus_core::{
 };
 
 use crate::discovery::Script;
-use crate::interpreter::{self, Ending};
+use crate::interpreter::{self, Outcome};
 use crate::language::Function;
 use crate::{Language, ScriptsConfig};
 
-/// One tagged function. Each call starts an interpreter, which runs the file and then the function.
+/// A tool that calls one tagged R or Python function.
+///
+/// Get one from [`ScriptRegistry::get`](crate::ScriptRegistry::get). Each call starts a new
+/// interpreter, which reads the file again, runs it and then calls the function. No variables carry
+/// over between calls.
+///
+/// A returned string is the text of the result, and any other value is given as JSON. If the
+/// function returns `None` or `NULL`, the result is what it printed. An exception gives a failed
+/// result with its message.
 #[derive(Debug)]
 pub struct ScriptTool {
     spec: ToolSpec,
@@ -23,7 +31,9 @@ pub struct ScriptTool {
     config: Arc<ScriptsConfig>,
 }
 
-/// What a [`ScriptTool`] is, and where it comes from. It displays as one line.
+/// A [`ScriptTool`]'s name, description and parameters, and where its function is defined.
+///
+/// It displays as `name(parameters): first line of the description`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Summary {
     name: String,
@@ -75,7 +85,7 @@ impl ScriptTool {
         }
     }
 
-    /// What it is, and where it comes from.
+    /// Returns the tool's description and parameters, and where its function is defined.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
@@ -89,28 +99,28 @@ impl Tool for ScriptTool {
 
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let mut arguments = Value::Object(args);
-        type_numbers(&mut arguments, self.spec.input_schema(), self.language);
-        let call = interpreter::Call {
+        coerce_numbers(&mut arguments, self.spec.input_schema(), self.language);
+        let call = interpreter::Invocation {
             language: self.language,
             config: Arc::clone(&self.config),
             file: self.summary.file.clone(),
             function: self.function.clone(),
             arguments,
         };
-        let (ending, printed) = tokio::select! {
+        let (outcome, printed) = tokio::select! {
             () = cx.cancelled() => return Err(Error::cancelled()),
             outcome = call.run() => outcome?,
         };
-        let result = match ending {
-            // Such a function has no other way to answer.
-            Ending::Returned(Value::Null, _) => return Ok(ToolResult::text(printed)),
-            Ending::Returned(Value::String(text), _) => ToolResult::text(text),
-            Ending::Returned(object @ Value::Object(_), json) => {
+        let result = match outcome {
+            // A function that returns nothing can only answer by printing, so use its output.
+            Outcome::Returned(Value::Null, _) => return Ok(ToolResult::text(printed)),
+            Outcome::Returned(Value::String(text), _) => ToolResult::text(text),
+            Outcome::Returned(object @ Value::Object(_), json) => {
                 ToolResult::text(json).with_structured_content(object)
             }
-            Ending::Returned(_, json) => ToolResult::text(json),
-            Ending::Raised(message) => ToolResult::error(message),
-            Ending::Exited(status) => ToolResult::error(
+            Outcome::Returned(_, json) => ToolResult::text(json),
+            Outcome::Raised(message) => ToolResult::error(message),
+            Outcome::Exited(status) => ToolResult::error(
                 format!(
                     "the interpreter ended ({status}) before `{}` returned\n{printed}",
                     self.function
@@ -125,8 +135,9 @@ impl Tool for ScriptTool {
     }
 }
 
-/// JSON has one kind of number, and the interpreters tell `3` from `3.0` by how it is written.
-fn type_numbers(value: &mut Value, schema: &Value, language: Language) {
+/// Rewrites each number as an integer or a float, to match its schema. JSON has only one number
+/// type, but the interpreters read `3` and `3.0` as different types.
+fn coerce_numbers(value: &mut Value, schema: &Value, language: Language) {
     let choices = || {
         schema["anyOf"]
             .as_array()
@@ -140,12 +151,12 @@ fn type_numbers(value: &mut Value, schema: &Value, language: Language) {
             let schema = &choice("array").unwrap_or(schema)["items"];
             items
                 .iter_mut()
-                .for_each(|item| type_numbers(item, schema, language));
+                .for_each(|item| coerce_numbers(item, schema, language));
         }
         Value::Object(fields) => {
             let schema = choice("object").unwrap_or(schema);
             for (name, field) in fields {
-                type_numbers(
+                coerce_numbers(
                     field,
                     schema["properties"]
                         .get(name)
@@ -158,7 +169,8 @@ fn type_numbers(value: &mut Value, schema: &Value, language: Language) {
             (Some(_), Some(float)) if number.is_f64() && float == float as i64 as f64 => {
                 *value = json!(float as i64)
             }
-            // R's integers overflow at 32 bits, and a number that is typed there is a double.
+            // In R, every number that is not declared an integer becomes a double. That is what a
+            // literal such as `3` is there, and R's integers overflow at 32 bits.
             (None, Some(float)) if language == Language::R || choice("number").is_some() => {
                 *value = json!(float)
             }
@@ -169,32 +181,33 @@ fn type_numbers(value: &mut Value, schema: &Value, language: Language) {
 }
 
 impl Summary {
-    /// The name that a model calls.
+    /// Returns the name by which a model calls the tool. It differs from the function's name if
+    /// that is not a valid tool name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What the function's documentation says of it.
+    /// Returns the description from the function's documentation.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// The names of its parameters, in order.
+    /// Returns the names of the function's parameters, in order.
     pub fn parameters(&self) -> &[String] {
         &self.parameters
     }
 
-    /// The configured folder under which it was found.
+    /// Returns the real path of the configured folder in which the function was found.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The file that defines it.
+    /// Returns the file that defines the function.
     pub fn file(&self) -> &Path {
         &self.file
     }
 
-    /// The line, from 1, where its definition starts.
+    /// Returns the line on which the function's definition starts, counted from 1.
     pub fn line(&self) -> usize {
         self.line
     }

@@ -9,8 +9,8 @@ pub(crate) struct Function {
     pub(crate) description: String,
     pub(crate) line: usize,
     pub(crate) parameters: Vec<Parameter>,
-    /// It has `...` or `**kwargs`.
-    pub(super) takes_any: bool,
+    /// Whether it accepts arguments that it does not name, through `...` or `**kwargs`.
+    pub(super) is_variadic: bool,
 }
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(crate) struct Parameter {
     pub(super) description: String,
     /// The schema of its type.
     pub(super) schema: Value,
-    /// As it is written.
+    /// The source text of its default value.
     pub(super) default: Option<String>,
 }
 
@@ -36,12 +36,12 @@ impl Function {
                 .filter(|parameter| parameter.default.is_none())
                 .map(|parameter| &parameter.name),
         );
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": self.takes_any})
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": self.is_variadic})
     }
 }
 
 impl Parameter {
-    /// One that takes any value.
+    /// Creates a parameter that accepts any value.
     pub(super) fn new(name: &str, default: Option<&str>) -> Self {
         Self {
             name: name.to_owned(),

@@ -1,4 +1,5 @@
-//! A language is one module: a parser of its documentation, and a driver that makes a call.
+//! The supported languages. Each has a module with a parser for its documentation comments, and a
+//! driver script that makes a call inside its interpreter.
 
 mod function;
 mod python;
@@ -16,17 +17,19 @@ use self::syntax::Syntax;
 
 const MAX_FILE: u64 = 1 << 20;
 
-/// The languages in which a function can be a tool.
+/// A language whose functions can be tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Language {
-    /// A function under a `#'` block that has `@keywords mcpr_tool`. A call needs the package jsonlite.
+    /// R. Tag a top-level function with `@keywords mcpr_tool` in the `#'` block above it. Calling
+    /// it requires the jsonlite package.
     R,
-    /// A function whose docstring has `@tool`.
+    /// Python. Tag a top-level function with `@tool` at the end of a line of its docstring.
     Python,
 }
 
-pub(crate) struct Support {
+/// How to parse and run the scripts of one language.
+pub(crate) struct LanguageSpec {
     pub(crate) extension: &'static str,
     pub(crate) program: &'static str,
     pub(crate) environment: &'static [(&'static str, &'static str)],
@@ -38,15 +41,15 @@ pub(crate) struct Support {
 #[derive(Debug, Default)]
 pub(crate) struct Parsed {
     pub(crate) functions: Vec<Function>,
-    /// Each with its line.
+    /// The kind, the line and the message of each problem.
     pub(crate) problems: Vec<(NoticeKind, usize, String)>,
 }
 
 impl Language {
-    pub(crate) fn support(self) -> &'static Support {
+    pub(crate) fn spec(self) -> &'static LanguageSpec {
         match self {
-            Self::R => &r::SUPPORT,
-            Self::Python => &python::SUPPORT,
+            Self::R => &r::SPEC,
+            Self::Python => &python::SPEC,
         }
     }
 
@@ -54,12 +57,12 @@ impl Language {
         let extension = file.extension()?;
         [Self::R, Self::Python]
             .into_iter()
-            .find(|language| extension.eq_ignore_ascii_case(language.support().extension))
+            .find(|language| extension.eq_ignore_ascii_case(language.spec().extension))
     }
 
     pub(crate) fn parse(self, source: &str) -> Parsed {
-        let (support, mut parsed) = (self.support(), Parsed::default());
-        let Some(tree) = syntax::parse(&(support.grammar)(), source) else {
+        let (spec, mut parsed) = (self.spec(), Parsed::default());
+        let Some(tree) = syntax::parse(&(spec.grammar)(), source) else {
             parsed.problems.push((
                 NoticeKind::Skipped,
                 1,
@@ -68,14 +71,15 @@ impl Language {
             return parsed;
         };
         let root = Syntax::root(&tree, source);
-        // The interpreter has the last word, since it may know newer syntax than the grammar.
+        // A syntax error is only a warning, because the interpreter may support newer syntax than
+        // our grammar does.
         if let Some(error) = root.first_error() {
             parsed.warn(
                 error.line(),
                 format!("this does not read as {self}, so tools here may be missing or fail"),
             );
         }
-        (support.functions)(root, &mut parsed);
+        (spec.functions)(root, &mut parsed);
         parsed
     }
 }
@@ -95,7 +99,8 @@ impl Parsed {
     }
 }
 
-/// A script's text, the same however it was saved. The parser and the interpreter both get this.
+/// Reads a script, with its encoding and line endings normalized. The parser and the interpreter
+/// are both given this text, so that they agree.
 pub(crate) fn read(file: &Path) -> io::Result<String> {
     Ok(text::read_exact(file, MAX_FILE)?
         .replace("\r\n", "\n")

@@ -1,4 +1,5 @@
-//! What the languages' parsers share: a syntax tree, and the pieces of a written type.
+//! Code that both parsers use: a wrapper for syntax trees, and functions that split up the text of
+//! a type.
 
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -6,18 +7,20 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-/// Recovering from errors can take time that grows faster than the file.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How deep one type may stand in others.
+/// The time limit for parsing one file. On invalid input, tree-sitter's error recovery can take
+/// more than linear time.
+const PARSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How deeply types may be nested.
 pub(super) const MAX_NESTING: usize = 16;
-/// How many parameters may share one description, which each of them gets a copy of.
+/// The most parameters that may share one description. Each gets a copy of it, so this bounds the
+/// memory used.
 pub(super) const MAX_NAMES: usize = 32;
 
 pub(super) fn parse(grammar: &tree_sitter::Language, source: &str) -> Option<Tree> {
     let (mut parser, began) = (Parser::new(), Instant::now());
     parser.set_language(grammar).ok()?;
-    let mut go_on = |_: &ParseState| {
-        if began.elapsed() < PATIENCE {
+    let mut check_deadline = |_: &ParseState| {
+        if began.elapsed() < PARSE_TIMEOUT {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())
@@ -27,11 +30,11 @@ pub(super) fn parse(grammar: &tree_sitter::Language, source: &str) -> Option<Tre
     parser.parse_with_options(
         &mut rest,
         None,
-        Some(ParseOptions::new().progress_callback(&mut go_on)),
+        Some(ParseOptions::new().progress_callback(&mut check_deadline)),
     )
 }
 
-/// A node that knows its text.
+/// A syntax node together with the source, so that it can return its own text.
 #[derive(Clone, Copy)]
 pub(super) struct Syntax<'a> {
     node: Node<'a>,
@@ -65,7 +68,7 @@ impl<'a> Syntax<'a> {
         })
     }
 
-    /// Without punctuation.
+    /// Returns the named children, which leaves out punctuation and keywords.
     pub(super) fn children(self) -> Vec<Self> {
         self.node
             .named_children(&mut self.node.walk())
@@ -80,13 +83,14 @@ impl<'a> Syntax<'a> {
     }
 }
 
-/// The trimmed pieces between each `separator` that is outside brackets and quotes.
+/// Splits `text` at each `separator` that is outside brackets and quotes. The pieces are trimmed,
+/// and empty ones are dropped.
 pub(super) fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let (mut depth, mut quote, mut previous) = (0_usize, None, ' ');
     let is_between = move |c| {
         match (c, quote) {
             (_, Some(open)) => quote = Some(open).filter(|_| c != open || previous == '\\'),
-            // Not the apostrophe inside a word.
+            // An apostrophe inside a word does not open a quote.
             ('"' | '\'', None) if !previous.is_alphanumeric() => quote = Some(c),
             ('(' | '[' | '{', None) => depth += 1,
             (')' | ']' | '}', None) => depth = depth.saturating_sub(1),
@@ -100,7 +104,7 @@ pub(super) fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
         .filter(|piece| !piece.is_empty())
 }
 
-/// A plain string, number or truth value, as R or Python writes it.
+/// Parses a string, number or boolean literal of R or Python. A string with escapes is not parsed.
 pub(super) fn literal(text: &str) -> Option<Value> {
     let quoted = |quote| {
         text.strip_prefix(quote)?

@@ -173,7 +173,8 @@ async fn a_scan_tells_what_it_does() {
             .with_writer(Arc::clone(&log))
             .finish()
     };
-    // With only one subscriber, tracing lets a test on another thread settle what is logged.
+    // Keep a second subscriber alive. With only one, tracing caches whether each event is enabled
+    // from whichever thread reaches it first, which may be another test's.
     let _second = tracing::Dispatch::new(subscriber());
     names(&registry(folder.path()))
         .with_subscriber(subscriber())

@@ -10,7 +10,7 @@ const HEADINGS: [&str; 4] = ["args", "arguments", "parameters", "params"];
 #[derive(Default)]
 pub(super) struct Docstring {
     pub(super) is_tagged: bool,
-    /// All but the tag and the parameters.
+    /// The docstring without the tag and the descriptions of the parameters.
     pub(super) description: String,
     pub(super) parameters: HashMap<String, String>,
 }
@@ -66,7 +66,10 @@ impl Docstring {
         docs
     }
 
-    /// An indented `@tool` is an example of somebody's decorator, and never comes here.
+    /// Strips a tag from the end of `line`, and records that there was one.
+    ///
+    /// Only unindented lines are passed here. An indented `@tool` is probably a decorator in a code
+    /// example, and must not count as a tag.
     fn without_tag<'a>(&mut self, line: &'a str) -> &'a str {
         let rest = TAGS.iter().find_map(|tag| {
             let (start, _) = line.char_indices().nth_back(tag.len() - 1)?;
@@ -94,7 +97,8 @@ impl Docstring {
     }
 }
 
-/// As Python's `inspect.cleandoc` does it: the first line's indent does not count.
+/// Removes the common indentation. As in Python's `inspect.cleandoc`, the first line does not count
+/// towards it.
 fn dedented(text: &str) -> Vec<Line<'_>> {
     let lines = text.lines().map(|line| Line {
         indent: line.len() - line.trim_start().len(),

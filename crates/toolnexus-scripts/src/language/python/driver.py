@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 
-def plain(value: Any) -> Any:
-    """What JSON can hold of a dataclass, a pydantic model, a table or an array."""
+def to_jsonable(value: Any) -> Any:
+    """Converts a dataclass, a pydantic model, a table or an array into values that JSON has."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     if isinstance(value, enum.Enum):
@@ -28,7 +28,7 @@ def plain(value: Any) -> Any:
 
 def call(request: Any) -> Any:
     file, arguments = Path(request["file"]), request["arguments"]
-    # Under its own name, by which a worker of multiprocessing imports it.
+    # Register the module under the name of its file, so multiprocessing workers can import it.
     module = sys.modules[file.stem] = types.ModuleType(file.stem)
     module.__file__ = str(file)
     sys.path[0], sys.argv = str(file.parent), [str(file)]
@@ -52,7 +52,7 @@ def main(folder: Path) -> None:
     try:
         value = call(json.loads((folder / "request.json").read_bytes()))
         # JSON has no NaN or Infinity, so they become text.
-        value = json.loads(json.dumps(value, default=plain), parse_constant=str)
+        value = json.loads(json.dumps(value, default=to_jsonable), parse_constant=str)
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         name = "value.json"
     except Exception as error:  # noqa: BLE001

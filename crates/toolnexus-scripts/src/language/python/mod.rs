@@ -8,9 +8,9 @@ use toolnexus_core::NoticeKind;
 use self::docstring::Docstring;
 use super::function::{Function, Parameter};
 use super::syntax::Syntax;
-use super::{Parsed, Support};
+use super::{LanguageSpec, Parsed};
 
-pub(super) const SUPPORT: Support = Support {
+pub(super) const SPEC: LanguageSpec = LanguageSpec {
     extension: "py",
     program: if cfg!(windows) { "python" } else { "python3" },
     environment: &[
@@ -80,7 +80,7 @@ fn function(definition: Syntax<'_>, mut docs: Docstring, parsed: &mut Parsed) ->
                     .filter(|_| node.kind() == "typed_parameter")
             })
             .unwrap_or(node);
-        function.takes_any |= name.kind() == "dictionary_splat_pattern";
+        function.is_variadic |= name.kind() == "dictionary_splat_pattern";
         if name.kind() != "identifier" {
             continue;
         }
@@ -89,7 +89,9 @@ fn function(definition: Syntax<'_>, mut docs: Docstring, parsed: &mut Parsed) ->
         if let Some(written) = node.field("type").map(Syntax::text) {
             match annotation::schema(written) {
                 Some(schema) => parameter.schema = schema,
-                None => parsed.unknown_type(node.line(), name.text(), written, annotation::KNOWN),
+                None => {
+                    parsed.unknown_type(node.line(), name.text(), written, annotation::KNOWN_TYPES)
+                }
             }
         }
         function.parameters.push(parameter);

@@ -8,7 +8,8 @@ local(envir = new.env(parent = baseenv()), {
     writeLines(enc2utf8(as.character(text)), file.path(folder, name), useBytes = TRUE)
   }
 
-  # jsonlite would take the text "NA" for a missing value, so such texts pass it with a mark on.
+  # jsonlite would read the strings "NA", "NaN" and "Inf" as missing or special values. Add a
+  # unique prefix to them before parsing, and remove it afterwards.
   read_request <- function() {
     mark <- basename(folder)
     json <- readLines(file.path(folder, "request.json"), encoding = "UTF-8", warn = FALSE)
@@ -17,22 +18,22 @@ local(envir = new.env(parent = baseenv()), {
     rapply(jsonlite::parse_json(json, simplifyVector = TRUE), unmark, how = "replace")
   }
 
-  # Spells out what jsonlite would drop: names, labels, time zones, units, NaN and Inf.
-  spelled <- function(value) {
+  # Converts a value so that it keeps what jsonlite would drop: names, labels, time zones, units, NaN and Inf.
+  to_jsonable <- function(value) {
     is_special <- is.double(value) && any(is.nan(value) | is.infinite(value))
     if (is.data.frame(value)) {
-      value[] <- lapply(value, function(column) if (is.null(dim(column))) spelled(unname(column)) else column)
+      value[] <- lapply(value, function(column) if (is.null(dim(column))) to_jsonable(unname(column)) else column)
       value
     } else if (inherits(value, "POSIXt")) {
-      spelled(format(value, "%Y-%m-%dT%H:%M:%S%z"))
+      to_jsonable(format(value, "%Y-%m-%dT%H:%M:%S%z"))
     } else if (inherits(value, "difftime")) {
-      spelled(ifelse(is.na(value), NA, paste(unclass(value), units(value))))
+      to_jsonable(ifelse(is.na(value), NA, paste(unclass(value), units(value))))
     } else if (length(dim(value)) > 1 && (is_special || !is.null(dimnames(value)))) {
-      lapply(asplit(unclass(value), 1), spelled)
+      lapply(asplit(unclass(value), 1), to_jsonable)
     } else if (is.list(value)) {
-      lapply(unclass(value), spelled)
+      lapply(unclass(value), to_jsonable)
     } else if (is.atomic(value) && (!is.null(names(value)) || is_special && length(value) > 1)) {
-      lapply(value, spelled)
+      lapply(value, to_jsonable)
     } else if (is_special) {
       as.character(value)
     } else {
@@ -47,13 +48,13 @@ local(envir = new.env(parent = baseenv()), {
     request <- read_request()
     eval(parse(text = request$source, keep.source = FALSE, encoding = "UTF-8"), globalenv())
     tool <- get(request[["function"]], globalenv(), mode = "function", inherits = FALSE)
-    value <- spelled(do.call(tool, as.list(request$arguments), quote = TRUE))
-    # A null would say that the function gave nothing.
+    value <- to_jsonable(do.call(tool, as.list(request$arguments), quote = TRUE))
+    # A single NA would be written as null, which means that the function returned nothing.
     if (is.atomic(value) && length(value) == 1 && is.na(value)) value <- "NA"
     jsonlite::toJSON(value, auto_unbox = TRUE, digits = NA, null = "null", na = "null", force = TRUE)
   }
 
-  # An error such as "cannot open the connection" has its cause in the warning before it.
+  # Report the last warning too: it often has the cause of an error like "cannot open the connection".
   warned <- NULL
   remember <- function(warning) warned <<- paste("Warning:", conditionMessage(warning))
   tryCatch(

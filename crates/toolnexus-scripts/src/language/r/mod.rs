@@ -1,4 +1,4 @@
-//! R functions, documented as for roxygen.
+//! R functions, with roxygen comments.
 
 mod notation;
 
@@ -9,9 +9,9 @@ use toolnexus_core::NoticeKind;
 
 use super::function::{Function, Parameter};
 use super::syntax::{MAX_NAMES, Syntax};
-use super::{Parsed, Support};
+use super::{LanguageSpec, Parsed};
 
-pub(super) const SUPPORT: Support = Support {
+pub(super) const SPEC: LanguageSpec = LanguageSpec {
     extension: "R",
     program: "Rscript",
     environment: &[],
@@ -20,7 +20,8 @@ pub(super) const SUPPORT: Support = Support {
     functions,
 };
 
-/// `@name text`, up to the next. What stands before the first has no name.
+/// One roxygen tag: `@name` and its text, up to the next tag. The text before the first tag is
+/// stored as a tag with an empty name.
 struct Tag {
     name: String,
     text: String,
@@ -106,7 +107,7 @@ fn signature(assignment: Syntax<'_>) -> Option<Function> {
     };
     for parameter in definition.field("parameters")?.children() {
         match parameter.field("name") {
-            Some(name) if name.kind() == "dots" => function.takes_any = true,
+            Some(name) if name.kind() == "dots" => function.is_variadic = true,
             Some(name) => function.parameters.push(Parameter::new(
                 unquoted(name.text()),
                 parameter.field("default").map(Syntax::text),
@@ -128,7 +129,7 @@ fn documented(mut function: Function, tags: &[Tag], parsed: &mut Parsed) -> Func
         .map(|tag| tag.text.clone())
         .unwrap_or_default();
 
-    let mut places: HashMap<String, usize> = function
+    let mut indexes: HashMap<String, usize> = function
         .parameters
         .iter()
         .map(|parameter| parameter.name.clone())
@@ -146,17 +147,17 @@ fn documented(mut function: Function, tags: &[Tag], parsed: &mut Parsed) -> Func
             continue;
         }
         let (schema, description) = notation::read(rest).unwrap_or_else(|written| {
-            parsed.unknown_type(*line, names, written, notation::KNOWN);
+            parsed.unknown_type(*line, names, written, notation::KNOWN_TYPES);
             (json!({}), rest)
         });
         for name in names.split(',').take(MAX_NAMES).map(unquoted) {
-            if function.takes_any && !places.contains_key(name) {
-                places.insert(name.to_owned(), function.parameters.len());
+            if function.is_variadic && !indexes.contains_key(name) {
+                indexes.insert(name.to_owned(), function.parameters.len());
                 function.parameters.push(Parameter::new(name, Some("NULL")));
             }
-            match places
+            match indexes
                 .get(name)
-                .map(|place| &mut function.parameters[*place])
+                .map(|index| &mut function.parameters[*index])
             {
                 None => parsed.warn(
                     *line,
