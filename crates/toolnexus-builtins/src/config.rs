@@ -8,10 +8,39 @@ use toolnexus_core::ToolSpec;
 
 use crate::Sandbox;
 
-/// Which built-in tools there are, and what they may reach.
+/// Chooses which built-in tools are available, and what they may access.
 ///
-/// It converts from a `bool`, and deserializes from a boolean or from
-/// `{"enabled": …, "disabled": …, "tools": {…}}`.
+/// By default all ten tools are on, and the file tools and `bash` can do anything that your process
+/// can. Use [`root`](Self::root) to confine the file tools (`read`, `write`, `edit`, `grep`, `glob`
+/// and `apply_patch`), and [`sandbox`](Self::sandbox) to confine `bash`.
+///
+/// A `bool` converts into a config with the tools on or off. It deserializes from a boolean, or
+/// from an object with the optional keys `enabled`, `disabled` and `tools`. The other settings can
+/// be made only in code.
+///
+/// # Examples
+///
+/// Confine the file tools to one folder:
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
+/// use toolnexus_core::ToolSourceExt;
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let project = tempfile::tempdir()?;
+/// let config = BuiltinsConfig::new().root(project.path()).tools([("bash", false)]);
+/// let tools = BuiltinsSource::new(config);
+///
+/// tools.execute("write", json!({"path": "notes.txt", "content": "Hello"})).await?;
+/// assert_eq!(std::fs::read_to_string(project.path().join("notes.txt"))?, "Hello");
+///
+/// let outside = tools.execute("read", json!({"path": "../notes.txt"})).await?;
+/// assert!(outside.is_error() && outside.output().contains("is outside"));
+/// # Ok(()) }
+/// ```
+///
+/// Read the choice of tools from JSON:
 ///
 /// ```
 /// use serde_json::json;
@@ -37,7 +66,8 @@ pub struct BuiltinsConfig {
 }
 
 impl BuiltinsConfig {
-    /// All ten tools, working in the process's current folder.
+    /// Creates a config with all ten tools, which work in the process's current folder and are not
+    /// confined to it.
     pub fn new() -> Self {
         Self {
             enabled: true,
@@ -52,64 +82,89 @@ impl BuiltinsConfig {
         }
     }
 
-    /// `false` switches every tool off.
+    /// Sets whether the built-in tools are on. The default is `true`, and `false` turns all of them
+    /// off.
     pub fn enabled(mut self, enabled: bool) -> Self {
         self.enabled = enabled;
         self
     }
 
-    /// `true` switches every tool off, whatever [`enabled`](Self::enabled) says.
+    /// Turns all the tools off if `true`, whatever [`enabled`](Self::enabled) says. The default is
+    /// `false`.
     pub fn disabled(mut self, disabled: bool) -> Self {
         self.disabled = disabled;
         self
     }
 
-    /// Drops each tool that is paired with `false`. A `true` and an unknown name do nothing.
+    /// Turns off each tool whose name is paired with `false`.
+    ///
+    /// This is not an allowlist: a tool that you do not name stays on. A pair with `true` has no
+    /// effect, even on a tool that an earlier call turned off. Unknown names are ignored.
     pub fn tools(mut self, tools: impl IntoIterator<Item = (impl Into<String>, bool)>) -> Self {
         let dropped = tools.into_iter().filter(|(_, keep)| !keep);
         self.dropped.extend(dropped.map(|(name, _)| name.into()));
         self
     }
 
-    /// Sets the folder from which relative paths start and in which `bash` runs.
+    /// Sets the folder that relative paths start from, and in which `bash` runs.
+    ///
+    /// The default is the [`root`](Self::root) if there is one, and otherwise the process's current
+    /// folder. This setting alone does not confine the file tools.
     pub fn working_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.working_dir = Some(dir.into());
         self
     }
 
-    /// Confines the file tools to a folder, which is also the default working folder. No `..`,
-    /// absolute path or link leads out of it. `bash` is confined only by a [`sandbox`](Self::sandbox).
+    /// Confines the file tools to a folder. By default they are not confined.
+    ///
+    /// A path that leads outside the folder is refused, whether it is absolute, uses `..` or
+    /// follows a link. The root is also the default [`working_dir`](Self::working_dir).
+    ///
+    /// This does not confine the commands that `bash` runs. Add a [`sandbox`](Self::sandbox), or
+    /// turn `bash` off with [`tools`](Self::tools).
     pub fn root(mut self, dir: impl Into<PathBuf>) -> Self {
         self.root = Some(dir.into());
         self
     }
 
-    /// Lets the file tools read, but not change, a folder outside the [`root`](Self::root).
+    /// Adds a folder outside the [`root`](Self::root) that the file tools may read but not change.
+    /// It has no effect unless a root is set.
     pub fn readable(mut self, dir: impl Into<PathBuf>) -> Self {
         self.readable.push(dir.into());
         self
     }
 
-    /// Leaves out `write`, `edit`, `apply_patch` and `bash`. In a [`sandbox`](Self::sandbox),
-    /// `bash` stays, and can write only in its temporary folder.
+    /// Turns off the tools that can change files: `write`, `edit`, `apply_patch` and `bash`. The
+    /// default is `false`.
+    ///
+    /// If there is a [`sandbox`](Self::sandbox), `bash` stays on, and can write only in its own
+    /// temporary folder.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.is_read_only = read_only;
         self
     }
 
-    /// Lets `bash` write only under the root (or else the working folder) and in a temporary folder.
+    /// Runs `bash` in a [`Sandbox`]. By default there is none.
+    ///
+    /// Commands can then write only in their own temporary folder and under the
+    /// [`root`](Self::root), or under the working folder if no root is set. The sandbox does not
+    /// apply to the file tools, so set a root as well.
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
         self.sandbox = Some(sandbox);
         self
     }
 
-    /// Lets `webfetch` reach loopback, private and link-local addresses, and use the system's proxy.
+    /// Sets whether `webfetch` may connect to loopback, private and link-local addresses. The
+    /// default is `false`.
+    ///
+    /// While this is `false`, `webfetch` also ignores the system's proxy, because it could not
+    /// check the address that a proxy connects to. No other tool is affected.
     pub fn allow_private_network(mut self, allow: bool) -> Self {
         self.allow_private_network = allow;
         self
     }
 
-    /// Also switches off what `other` switches off. Nothing comes back on.
+    /// Also turns off every tool that `other` turns off. It never turns a tool back on.
     #[doc(hidden)]
     pub fn narrowed_by(mut self, other: Self) -> Self {
         self.enabled &= other.is_enabled();
@@ -117,7 +172,8 @@ impl BuiltinsConfig {
         self
     }
 
-    /// Whether the built-ins are on.
+    /// Returns whether the built-in tools are on, which takes both [`enabled`](Self::enabled) and
+    /// [`disabled`](Self::disabled) into account.
     pub fn is_enabled(&self) -> bool {
         self.enabled && !self.disabled
     }

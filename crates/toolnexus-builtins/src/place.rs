@@ -1,4 +1,4 @@
-//! One path on disk, reached through an open folder.
+//! A path that has been resolved and checked, and is accessed through an open directory handle.
 
 use std::fmt;
 use std::io;
@@ -10,23 +10,25 @@ use cap_std::fs::{Dir, File, Metadata};
 use toolnexus_core::name::did_you_mean;
 use toolnexus_io::text;
 
-/// The largest file that is held in memory to be changed.
-const MAX_EDITED: u64 = 256 << 20;
-/// How many names of a folder are compared with one that is missing.
+/// The largest file that is loaded into memory for editing.
+const MAX_EDIT_BYTES: u64 = 256 << 20;
+/// The most entries of a folder to compare when suggesting a name for a missing file.
 const MAX_COMPARED: usize = 10_000;
 
-/// Displays as the model wrote it.
+/// A path from the model, resolved to a directory handle and a path relative to that handle.
+///
+/// It displays as the model wrote it, so that error messages use the model's own spelling.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct ResolvedPath {
     shown: String,
     real: PathBuf,
     pub(crate) dir: Arc<Dir>,
-    /// The path from `dir`.
+    /// The path relative to `dir`.
     pub(crate) inside: PathBuf,
 }
 
-impl Place {
-    /// `dir` is the open folder at `dir_path`, under which `real` lies.
+impl ResolvedPath {
+    /// `dir` must be an open handle to `dir_path`, and `real` must be under that path.
     pub(crate) fn new(shown: &str, dir: Arc<Dir>, dir_path: &Path, real: &Path) -> Self {
         Self {
             shown: shown.to_owned(),
@@ -41,7 +43,7 @@ impl Place {
         &self.real
     }
 
-    /// The metadata of the entry itself, or `None` if there is none.
+    /// Returns the metadata without following a link, or `None` if nothing exists at the path.
     pub(crate) fn lookup(&self) -> Result<Option<Metadata>> {
         match self.dir.symlink_metadata(&self.inside) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -51,15 +53,16 @@ impl Place {
         }
     }
 
-    /// The metadata, or an error that suggests near names.
+    /// Returns the metadata. If nothing exists at the path, the error suggests similar names.
     pub(crate) fn existing(&self) -> Result<Metadata> {
-        self.lookup()?.ok_or_else(|| match self.near_names() {
+        self.lookup()?.ok_or_else(|| match self.suggest_names() {
             Some(advice) => anyhow!("{self} does not exist. {advice}"),
             None => anyhow!("{self} does not exist"),
         })
     }
 
-    /// Opens a regular file. Opening a pipe or a device could wait forever.
+    /// Opens the file, and refuses anything but a regular one. Opening a pipe or a device could
+    /// block forever.
     pub(crate) fn open(&self) -> Result<File> {
         self.require_file(&self.existing()?)?;
         self.dir
@@ -76,13 +79,13 @@ impl Place {
         Ok(())
     }
 
-    /// All the bytes, to change them.
+    /// Reads the whole file for editing.
     pub(crate) fn read(&self) -> Result<Vec<u8>> {
-        text::read_limited(self.open()?, MAX_EDITED)
+        text::read_limited(self.open()?, MAX_EDIT_BYTES)
             .with_context(|| format!("cannot change {self}"))
     }
 
-    fn near_names(&self) -> Option<String> {
+    fn suggest_names(&self) -> Option<String> {
         let entries = self.dir.read_dir(self.inside.parent()?).ok()?.flatten();
         let names = entries
             .take(MAX_COMPARED)
@@ -96,7 +99,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ResolvedPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}`", self.shown)
     }

@@ -1,36 +1,55 @@
-//! Landlock around `bash`.
+//! Confines `bash` with Landlock.
 
 use std::io;
 use std::path::Path;
 
 use toolnexus_core::{Error, ErrorKind};
 
-/// Keeps `bash`, and all that it starts, from writing anywhere but under the root and in a
-/// temporary folder of its own. It needs Linux 6.2 with Landlock.
+/// A Landlock sandbox that limits where `bash`, and every process that it starts, can write.
 ///
-/// A command can still read every file that your process can, change permissions and times,
-/// signal other processes, and talk to local services on Unix sockets.
+/// Pass it to [`BuiltinsConfig::sandbox`](crate::BuiltinsConfig::sandbox). Commands can then write
+/// only under the root, in a temporary folder that `TMPDIR` names, and to `/dev/null`. It requires
+/// Linux 6.2 or later, with Landlock enabled.
+///
+/// This is not full isolation. A command can still read every file that your process can, change
+/// permissions and timestamps, signal other processes, and talk to local services over Unix
+/// sockets.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_builtins::{BuiltinsConfig, Sandbox};
+///
+/// let config = BuiltinsConfig::new().root(".");
+/// let config = match Sandbox::new() {
+///     Ok(sandbox) => config.sandbox(sandbox),
+///     // This system cannot confine `bash`, so go without it.
+///     Err(_) => config.tools([("bash", false)]),
+/// };
+/// assert!(config.is_enabled());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sandbox {
     has_network: bool,
 }
 
 impl Sandbox {
-    /// A sandbox that leaves the network open.
+    /// Creates a sandbox that restricts writes, and leaves the network open.
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](ErrorKind::Unsupported) if this system cannot enforce it.
+    /// Returns [`Unsupported`](ErrorKind::Unsupported) if this system cannot enforce the sandbox.
+    /// There is no fallback to a weaker one.
     pub fn new() -> Result<Self, Error> {
         Self { has_network: true }.checked()
     }
 
-    /// A sandbox that also refuses to connect or listen on TCP. It needs Linux 6.7.
-    /// Landlock does not cover UDP.
+    /// Creates a sandbox that also blocks TCP connections and binding to TCP ports. This requires
+    /// Linux 6.7 or later. UDP stays open, because Landlock does not cover it.
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](ErrorKind::Unsupported) if this system cannot enforce it.
+    /// Returns [`Unsupported`](ErrorKind::Unsupported) if this system cannot enforce the sandbox.
     pub fn offline() -> Result<Self, Error> {
         Self { has_network: false }.checked()
     }
@@ -46,8 +65,9 @@ impl Sandbox {
 
     /// Runs `spawn` on a thread that can write only under `writable`.
     ///
-    /// A restriction is for good, and passes to children. So the thread is one of its own, and no
-    /// code has to run between fork and exec.
+    /// A Landlock restriction applies to one thread, cannot be lifted, and is inherited by child
+    /// processes. Restricting a throwaway thread leaves the rest of this process unrestricted, and
+    /// avoids running any code between fork and exec.
     pub(crate) fn run<T: Send>(
         self,
         writable: &[&Path],
@@ -73,7 +93,7 @@ impl Sandbox {
             Ruleset, RulesetAttr, RulesetCreatedAttr,
         };
 
-        // Before version 3, any file could be truncated.
+        // Require ABI version 3, because earlier versions cannot stop a file from being truncated.
         let writes = AccessFs::from_write(ABI::V3);
         let mut rules = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
@@ -86,7 +106,8 @@ impl Sandbox {
             AccessFs::WriteFile | AccessFs::Truncate,
         );
         let mut rules = rules.create()?.add_rule(discard)?;
-        // A device of its own making would let root write to the disk itself.
+        // Never allow creating device files. A command that runs as root could create one for a
+        // disk, and write anywhere through it.
         let allowed = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         for folder in writable {
             rules = rules.add_rule(PathBeneath::new(PathFd::new(folder)?, allowed))?;

@@ -1,4 +1,4 @@
-//! Changes to several files that land together, or not at all.
+//! Changes several files so that either all the changes are made or none is.
 
 use std::collections::BTreeSet;
 use std::fs::{self, TryLockError};
@@ -12,35 +12,40 @@ use cap_std::fs::{Metadata, OpenOptions};
 use parking_lot::{Mutex, MutexGuard};
 use toolnexus_core::{Context, Error};
 
-use crate::place::Place;
+use crate::place::ResolvedPath;
 
-/// New contents are first written beside their files. Only renames remain for the commit, and each
-/// of those can be undone. Dropping a transaction leaves the disk as it was.
+/// A set of file changes that are committed together.
+///
+/// New contents are first written to temporary files next to their targets. The commit then only
+/// has to rename files, and can undo the earlier renames if one fails. Dropping a transaction
+/// without committing leaves the disk as it was.
 pub(crate) struct Transaction<'a> {
     steps: Vec<Step>,
-    created_folders: Vec<(Place, PathBuf)>,
+    created_folders: Vec<(ResolvedPath, PathBuf)>,
     cx: &'a Context,
     _locks: (MutexGuard<'static, ()>, Vec<fs::File>),
 }
 
 struct Step {
-    place: Place,
-    /// Holds the new contents. `None` for a removal.
+    target: ResolvedPath,
+    /// The temporary file with the new contents, or `None` for a removal.
     staged: Option<PathBuf>,
-    /// Holds the old entry while a later step could still fail.
+    /// A backup of the old file, kept for as long as a later step could fail.
     backup: Option<PathBuf>,
 }
 
 impl<'a> Transaction<'a> {
-    /// Waits until nobody else is changing these places. Read them only after this.
+    /// Waits until no other transaction, in this process or another, is changing these paths. Read
+    /// the files only after this returns, or a concurrent change could be overwritten.
     pub(crate) fn begin<'p>(
-        places: impl IntoIterator<Item = &'p Place>,
+        targets: impl IntoIterator<Item = &'p ResolvedPath>,
         cx: &'a Context,
     ) -> Result<Self> {
         static IN_THIS_PROCESS: Mutex<()> = Mutex::new(());
-        let ours = IN_THIS_PROCESS.lock();
-        // The folder is locked, as a rename replaces the file. The order rules out a deadlock.
-        let folders: BTreeSet<&Path> = places
+        let process_lock = IN_THIS_PROCESS.lock();
+        // Lock the folders and not the files, because a rename replaces a file and its lock with
+        // it. Locking in sorted order prevents a deadlock between processes.
+        let folders: BTreeSet<&Path> = targets
             .into_iter()
             .filter_map(|p| p.real().parent())
             .collect();
@@ -57,29 +62,30 @@ impl<'a> Transaction<'a> {
             steps: Vec::new(),
             created_folders: Vec::new(),
             cx,
-            _locks: (ours, locks),
+            _locks: (process_lock, locks),
         })
     }
 
-    /// Stages new contents. The file keeps its permissions and owner, or takes those of `like`.
+    /// Stages new contents for a file. It gets the permissions and the owner from `like` if that is
+    /// given, and otherwise keeps its own.
     pub(crate) fn write(
         &mut self,
-        place: &Place,
+        target: &ResolvedPath,
         bytes: &[u8],
         like: Option<Metadata>,
     ) -> Result<()> {
-        let existing = place.lookup()?;
+        let existing = target.lookup()?;
         if let Some(existing) = &existing {
-            place.require_file(existing)?;
+            target.require_file(existing)?;
         }
-        let staged = self.stage(place, bytes, existing.is_some(), like.or(existing));
-        staged.with_context(|| format!("cannot write {place}"))
+        let staged = self.stage(target, bytes, existing.is_some(), like.or(existing));
+        staged.with_context(|| format!("cannot write {target}"))
     }
 
     /// Stages the removal of a file or a link.
-    pub(crate) fn remove(&mut self, place: &Place) {
+    pub(crate) fn remove(&mut self, target: &ResolvedPath) {
         self.steps.push(Step {
-            place: place.clone(),
+            target: target.clone(),
             staged: None,
             backup: None,
         });
@@ -94,7 +100,7 @@ impl<'a> Transaction<'a> {
             let step = &mut self.steps[index];
             if let Err(error) = step.apply(index + 1 < count) {
                 let error =
-                    anyhow::Error::new(error).context(format!("cannot change {}", step.place));
+                    anyhow::Error::new(error).context(format!("cannot change {}", step.target));
                 return Err(self.steps[..index].iter_mut().rev().fold(error, Step::undo));
             }
         }
@@ -104,37 +110,38 @@ impl<'a> Transaction<'a> {
 
     fn stage(
         &mut self,
-        place: &Place,
+        target: &ResolvedPath,
         bytes: &[u8],
         exists: bool,
         like: Option<Metadata>,
     ) -> io::Result<()> {
         if exists {
-            // A rename would get past a file's own write protection.
-            place
+            // Check that the file is writable. A rename needs only permission on the folder, so it
+            // would replace a read-only file.
+            target
                 .dir
-                .open_with(&place.inside, OpenOptions::new().write(true))?;
+                .open_with(&target.inside, OpenOptions::new().write(true))?;
         }
         let is_missing =
-            |folder: &&Path| !folder.as_os_str().is_empty() && !place.dir.exists(folder);
-        let missing: Vec<&Path> = place
+            |folder: &&Path| !folder.as_os_str().is_empty() && !target.dir.exists(folder);
+        let missing: Vec<&Path> = target
             .inside
             .ancestors()
             .skip(1)
             .take_while(is_missing)
             .collect();
         for folder in missing.into_iter().rev() {
-            place.dir.create_dir(folder)?;
+            target.dir.create_dir(folder)?;
             self.created_folders
-                .push((place.clone(), folder.to_owned()));
+                .push((target.clone(), folder.to_owned()));
         }
 
-        let staged = beside(&place.inside);
-        let mut file = place
+        let staged = temp_sibling(&target.inside);
+        let mut file = target
             .dir
             .open_with(&staged, OpenOptions::new().write(true).create_new(true))?;
         self.steps.push(Step {
-            place: place.clone(),
+            target: target.clone(),
             staged: Some(staged),
             backup: None,
         });
@@ -142,7 +149,8 @@ impl<'a> Transaction<'a> {
             #[cfg(unix)]
             {
                 use cap_std::fs::MetadataExt;
-                // Only root may give a file away, and for others the owner is right already.
+                // Ignore a failure. Only root can change a file's owner, and other users are
+                // normally editing their own files.
                 drop(std::os::unix::fs::fchown(
                     &file,
                     Some(like.uid()),
@@ -158,8 +166,8 @@ impl<'a> Transaction<'a> {
 
 impl Step {
     fn apply(&mut self, may_be_undone: bool) -> io::Result<()> {
-        let Place { dir, inside, .. } = &self.place;
-        let backup = self.backup.insert(beside(inside));
+        let ResolvedPath { dir, inside, .. } = &self.target;
+        let backup = self.backup.insert(temp_sibling(inside));
         let Some(staged) = &self.staged else {
             return dir.rename(inside, dir, backup);
         };
@@ -175,17 +183,17 @@ impl Step {
 
     /// Puts the old entry back. If even that fails, the backup stays and the error says where.
     fn undo(error: anyhow::Error, step: &mut Self) -> anyhow::Error {
-        let Place { dir, inside, .. } = &step.place;
+        let ResolvedPath { dir, inside, .. } = &step.target;
         match step.backup.take() {
             Some(backup) if dir.rename(&backup, dir, inside).is_err() => {
                 let name = backup.file_name().unwrap_or_default().display();
                 error.context(format!(
                     "{} was changed; its old contents are in `{name}`",
-                    step.place
+                    step.target
                 ))
             }
             None if dir.remove_file(inside).is_err() => {
-                error.context(format!("{} was created", step.place))
+                error.context(format!("{} was created", step.target))
             }
             _ => error,
         }
@@ -195,22 +203,23 @@ impl Step {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         for Step {
-            place,
+            target,
             staged,
             backup,
         } in &self.steps
         {
             for leftover in staged.iter().chain(backup) {
-                drop(place.dir.remove_file(leftover));
+                drop(target.dir.remove_file(leftover));
             }
         }
-        for (place, folder) in self.created_folders.iter().rev() {
-            drop(place.dir.remove_dir(folder));
+        for (target, folder) in self.created_folders.iter().rev() {
+            drop(target.dir.remove_dir(folder));
         }
     }
 }
 
-fn beside(path: &Path) -> PathBuf {
+/// Returns a new temporary name in the same folder as `path`.
+fn temp_sibling(path: &Path) -> PathBuf {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let number = NEXT.fetch_add(1, Ordering::Relaxed);
     path.with_file_name(format!(".toolnexus-{}-{number}.tmp", std::process::id()))

@@ -1,4 +1,5 @@
-//! The parallel walk under `grep` and `glob`. It gives the first results in path order.
+//! The parallel directory walk that `grep` and `glob` share. It returns the first results in path
+//! order.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,13 +13,13 @@ use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use toolnexus_core::{Context, Error};
 
-use crate::place::Place;
+use crate::place::ResolvedPath;
 use crate::workspace::{Access, Workspace};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 5_000_000;
 
-/// What one file adds to the output: whole lines, and where each result ends among them.
+/// The output for one file: its lines of text, and the byte offset at which each result ends.
 #[derive(Default)]
 pub(crate) struct Hits {
     pub(crate) text: String,
@@ -27,17 +28,17 @@ pub(crate) struct Hits {
 
 pub(crate) struct Walk {
     start: PathBuf,
-    place: Place,
+    target: ResolvedPath,
     is_confined: bool,
     /// The folder that shown paths are relative to.
     base: PathBuf,
-    only: Option<Only>,
+    filter: Option<GlobFilter>,
     pub(crate) limit: usize,
 }
 
-struct Only {
+struct GlobFilter {
     glob: GlobMatcher,
-    /// A pattern with no `/` matches the name, at any depth.
+    /// Whether to match only the file's name, at any depth. This is so for a pattern with no `/`.
     is_name: bool,
 }
 
@@ -48,13 +49,13 @@ impl Walk {
         glob: Option<&str>,
         limit: Option<usize>,
     ) -> Result<Self> {
-        let place = workspace.place(
+        let target = workspace.resolve(
             path.filter(|path| !path.is_empty()).unwrap_or("."),
             Access::Read,
         )?;
-        let (start, metadata) = (place.real().to_owned(), place.existing()?);
+        let (start, metadata) = (target.real().to_owned(), target.existing()?);
         if !metadata.is_dir() {
-            place.require_file(&metadata)?;
+            target.require_file(&metadata)?;
         }
         let folder = if metadata.is_dir() {
             &start
@@ -63,9 +64,9 @@ impl Walk {
         };
         let working_dir = workspace.working_dir()?;
         Ok(Self {
-            only: glob
+            filter: glob
                 .filter(|glob| !glob.is_empty())
-                .map(|glob| Only::new(glob, &start))
+                .map(|glob| GlobFilter::new(glob, &start))
                 .transpose()?,
             base: if start.starts_with(&working_dir) {
                 working_dir
@@ -74,16 +75,17 @@ impl Walk {
             },
             limit: limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT),
             start,
-            place,
+            target,
             is_confined: workspace.is_confined(),
         })
     }
 
-    /// Opens a file that the walk has found. The walk goes by paths, which can change under it.
+    /// Opens a file that the walk has found. When confined, this goes through the directory handle,
+    /// because part of the path may have been replaced by a link since the walk saw it.
     pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
         match self.is_confined {
             true => self
-                .place
+                .target
                 .dir
                 .open(self.inside(path))
                 .map(cap_std::fs::File::into_std),
@@ -91,23 +93,25 @@ impl Walk {
         }
     }
 
-    /// Whether a file that the walk has found is one that may be named.
-    pub(crate) fn may_name(&self, path: &Path) -> bool {
-        !self.is_confined || self.place.dir.symlink_metadata(self.inside(path)).is_ok()
+    /// Whether a path that the walk has found may be shown. When confined, it must be reachable
+    /// through the directory handle, for the same reason as in [`Self::open`].
+    pub(crate) fn may_list(&self, path: &Path) -> bool {
+        !self.is_confined || self.target.dir.symlink_metadata(self.inside(path)).is_ok()
     }
 
     fn inside(&self, path: &Path) -> PathBuf {
-        let mut inside = self.place.inside.clone();
+        let mut inside = self.target.inside.clone();
         inside.extend(path.strip_prefix(&self.start).unwrap_or(path));
         inside
     }
 
-    /// Runs one `searcher` per thread on each file's real and shown path, and joins the results.
+    /// Searches every file and joins the results. Each thread calls `searcher` once to get its
+    /// search function, which takes a file's real path and the path to display.
     pub(crate) fn run<S>(&self, cx: &Context, searcher: impl Fn() -> S) -> Result<String>
     where
         S: FnMut(&Path, &str) -> Hits + Send,
     {
-        let first = First::new(self.limit);
+        let first = FirstResults::new(self.limit);
         let mut walker = WalkBuilder::new(&self.start);
         walker
             .hidden(false)
@@ -140,14 +144,16 @@ impl Walk {
     }
 
     fn includes(&self, path: &Path) -> bool {
-        self.only.as_ref().is_none_or(|only| match only.is_name {
-            true => only.glob.is_match(path.file_name().unwrap_or_default()),
-            false => only.glob.is_match(&*relative(path, &self.start)),
-        })
+        self.filter
+            .as_ref()
+            .is_none_or(|filter| match filter.is_name {
+                true => filter.glob.is_match(path.file_name().unwrap_or_default()),
+                false => filter.glob.is_match(&*relative(path, &self.start)),
+            })
     }
 }
 
-impl Only {
+impl GlobFilter {
     fn new(pattern: &str, start: &Path) -> Result<Self> {
         let inside = Path::new(pattern)
             .strip_prefix(start)
@@ -168,7 +174,8 @@ impl Only {
     }
 }
 
-/// `path` is always under `base`, so cutting bytes does what `strip_prefix` does, much faster.
+/// Returns `path` relative to `base`. It is always under `base`, so slicing the bytes gives the
+/// same result as `strip_prefix`, and is much faster.
 fn relative<'a>(path: &'a Path, base: &Path) -> std::borrow::Cow<'a, str> {
     let rest = &path.as_os_str().as_encoded_bytes()[base.as_os_str().len()..];
     let separator = rest
@@ -177,26 +184,28 @@ fn relative<'a>(path: &'a Path, base: &Path) -> std::borrow::Cow<'a, str> {
     String::from_utf8_lossy(&rest[usize::from(separator)..])
 }
 
-/// The files with the first results so far. Once they fill the limit, every later path can be
-/// skipped, so a common match ends early, and the outcome still does not depend on thread timing.
-struct First {
+/// Collects the first `limit` results in path order.
+///
+/// Once it is full, any path that sorts after the last one kept can be skipped. A search with many
+/// matches therefore ends early, and its output still does not depend on thread timing.
+struct FirstResults {
     limit: usize,
     is_full: AtomicBool,
-    kept: Mutex<Kept>,
+    collected: Mutex<Collected>,
 }
 
 #[derive(Default)]
-struct Kept {
+struct Collected {
     by_path: BTreeMap<Box<[u8]>, Hits>,
     count: usize,
 }
 
-impl First {
+impl FirstResults {
     fn new(limit: usize) -> Self {
         Self {
             limit,
             is_full: AtomicBool::new(false),
-            kept: Mutex::default(),
+            collected: Mutex::default(),
         }
     }
 
@@ -204,7 +213,7 @@ impl First {
         let path = path.as_os_str().as_encoded_bytes();
         self.is_full.load(Ordering::Relaxed)
             && self
-                .kept
+                .collected
                 .lock()
                 .by_path
                 .last_key_value()
@@ -215,10 +224,11 @@ impl First {
         if hits.ends.is_empty() {
             return;
         }
-        let Kept { by_path, count } = &mut *self.kept.lock();
+        let Collected { by_path, count } = &mut *self.collected.lock();
         *count += hits.ends.len();
         by_path.insert(path.as_os_str().as_encoded_bytes().into(), hits);
-        // One result beyond the limit stays, as the proof that the output is cut.
+        // Drop files from the end, but keep at least one result beyond the limit. That is how
+        // `into_text` knows that the output was truncated.
         while let Some(last) = by_path
             .last_entry()
             .filter(|last| *count - last.get().ends.len() > self.limit)
@@ -229,7 +239,7 @@ impl First {
     }
 
     fn into_text(self) -> String {
-        let Kept { by_path, count } = self.kept.into_inner();
+        let Collected { by_path, count } = self.collected.into_inner();
         let (mut text, mut room) = (String::new(), self.limit);
         for hits in by_path.into_values() {
             let taken = hits.ends.len().min(room);

@@ -1,4 +1,4 @@
-//! Turns the paths that a model names into places on disk.
+//! Resolves the paths that a model gives, and confines them to the root if there is one.
 
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +10,7 @@ use cap_std::fs::Dir;
 use toolnexus_io::home;
 
 use crate::BuiltinsConfig;
-use crate::place::Place;
+use crate::place::ResolvedPath;
 
 const MAX_LINKS: usize = 40;
 
@@ -21,14 +21,15 @@ pub(crate) struct Workspace {
     readable: Vec<Folder>,
 }
 
-/// What a tool means to do at a place.
+/// What a tool intends to do with a path.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
     Read,
     Write,
 }
 
-/// A folder that is opened on first use, and stays the same folder whatever becomes of its path.
+/// A folder that is opened on first use. The handle then keeps referring to that folder, even if it
+/// is renamed or something else takes its path.
 #[derive(Debug)]
 struct Folder {
     path: PathBuf,
@@ -72,30 +73,33 @@ impl Workspace {
             .transpose()
     }
 
-    /// What `path` leads to, after every link. It need not exist.
-    pub(crate) fn place(&self, path: &str, access: Access) -> Result<Place> {
-        let real = resolve(self.working_dir()?, &checked(path)?, &mut 0);
+    /// Resolves `path`, following every link. The file need not exist.
+    pub(crate) fn resolve(&self, path: &str, access: Access) -> Result<ResolvedPath> {
+        let real = follow_links(self.working_dir()?, &checked(path)?, &mut 0);
         self.open(path, real, access)
     }
 
-    /// The entry that `path` names, to create or remove it. It may itself be a link.
-    pub(crate) fn entry(&self, path: &str) -> Result<Place> {
+    /// Resolves `path` without following a link in its last component, so that the entry itself can
+    /// be created or removed.
+    pub(crate) fn entry(&self, path: &str) -> Result<ResolvedPath> {
         let given = checked(path)?;
         let (Some(parent), Some(name)) = (given.parent(), given.file_name()) else {
-            return self.place(path, Access::Write);
+            return self.resolve(path, Access::Write);
         };
-        let real = resolve(self.working_dir()?, parent, &mut 0);
+        let real = follow_links(self.working_dir()?, parent, &mut 0);
         self.open(path, real.map(|parent| parent.join(name)), Access::Write)
     }
 
-    /// The path only chooses the folder. What confines is that all work goes through its handle,
-    /// so a link that appears after this leads nowhere.
-    fn open(&self, shown: &str, real: io::Result<PathBuf>, access: Access) -> Result<Place> {
+    /// Finds the allowed folder that contains `real`, and pairs the path with that folder's handle.
+    ///
+    /// Comparing paths only selects the folder. The confinement comes from doing all I/O through
+    /// its handle, so a link that is created after this check still cannot lead outside.
+    fn open(&self, shown: &str, real: io::Result<PathBuf>, access: Access) -> Result<ResolvedPath> {
         let real = real.with_context(|| format!("cannot follow `{shown}`"))?;
         let Some(root) = &self.root else {
             let top = real.ancestors().last().unwrap_or(&real);
             let dir = Dir::open_ambient_dir(top, ambient_authority())?;
-            return Ok(Place::new(shown, Arc::new(dir), top, &real));
+            return Ok(ResolvedPath::new(shown, Arc::new(dir), top, &real));
         };
         let root = root.open()?;
         let readable = self.readable.iter().filter(|_| access == Access::Read);
@@ -103,7 +107,7 @@ impl Workspace {
             .into_iter()
             .chain(readable.filter_map(|folder| folder.open().ok()));
         match folders.find(|(path, _)| real.starts_with(path)) {
-            Some((path, dir)) => Ok(Place::new(shown, Arc::clone(dir), path, &real)),
+            Some((path, dir)) => Ok(ResolvedPath::new(shown, Arc::clone(dir), path, &real)),
             None => bail!(
                 "`{shown}` is outside {}, to which the tools are confined",
                 root.0.display()
@@ -133,8 +137,8 @@ fn checked(path: &str) -> Result<PathBuf> {
     Ok(home::expand(path))
 }
 
-/// Like `canonicalize`, but the end of the path, or of a link in it, may be missing.
-fn resolve(mut real: PathBuf, path: &Path, links: &mut usize) -> io::Result<PathBuf> {
+/// Like `canonicalize`, but the path, or the target of a link in it, does not have to exist.
+fn follow_links(mut real: PathBuf, path: &Path, links: &mut usize) -> io::Result<PathBuf> {
     for component in path.components() {
         match component {
             Component::CurDir => continue,
@@ -147,7 +151,7 @@ fn resolve(mut real: PathBuf, path: &Path, links: &mut usize) -> io::Result<Path
                 return Err(io::Error::other("its links go round in a circle"));
             }
             real.pop();
-            real = resolve(real, &target, links)?;
+            real = follow_links(real, &target, links)?;
         }
     }
     Ok(real)

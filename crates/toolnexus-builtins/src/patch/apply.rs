@@ -1,4 +1,4 @@
-//! Works out a whole patch in memory, and only then touches the disk.
+//! Applies a patch. The whole result is computed in memory before anything is written to disk.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use cap_std::fs::Metadata;
 use toolnexus_core::Context;
 
 use super::Operation;
-use crate::place::Place;
+use crate::place::ResolvedPath;
 use crate::text::{Hunk, apply_hunks};
 use crate::transaction::Transaction;
 use crate::workspace::{Access, Workspace};
@@ -24,14 +24,15 @@ pub(crate) fn apply(
         | Operation::Delete { path }
         | Operation::Update { path, .. } => path,
     });
-    let places: Vec<Place> = paths
+    let targets: Vec<ResolvedPath> = paths
         .clone()
         .map(|path| workspace.entry(path))
         .collect::<Result<_>>()?;
-    // A link's target is changed in its own folder. One that is out of reach fails later, if at all.
-    let targets = paths.filter_map(|path| workspace.place(path, Access::Write).ok());
-    let places: Vec<Place> = places.into_iter().chain(targets).collect();
-    let mut transaction = Transaction::begin(&places, cx)?;
+    // Updating a link changes its target, so the target's folder must be locked too. A target that
+    // cannot be resolved is skipped here, and fails later if an operation needs it.
+    let link_targets = paths.filter_map(|path| workspace.resolve(path, Access::Write).ok());
+    let targets: Vec<ResolvedPath> = targets.into_iter().chain(link_targets).collect();
+    let mut transaction = Transaction::begin(&targets, cx)?;
 
     let mut plan = Plan {
         workspace,
@@ -39,12 +40,12 @@ pub(crate) fn apply(
     };
     let summary: Vec<String> = operations
         .iter()
-        .map(|op| plan.take(op))
+        .map(|op| plan.add_operation(op))
         .collect::<Result<_>>()?;
-    for (place, outcome) in plan.outcomes.into_values() {
+    for (target, outcome) in plan.outcomes.into_values() {
         match outcome {
-            Outcome::Written { bytes, like } => transaction.write(&place, &bytes, like)?,
-            Outcome::Removed if place.lookup()?.is_some() => transaction.remove(&place),
+            Outcome::Written { bytes, like } => transaction.write(&target, &bytes, like)?,
+            Outcome::Removed if target.lookup()?.is_some() => transaction.remove(&target),
             Outcome::Removed => {}
         }
     }
@@ -52,10 +53,10 @@ pub(crate) fn apply(
     Ok(summary.join("\n"))
 }
 
-/// The disk as it will be, so that a later operation sees the earlier ones.
+/// The planned state of each changed file, so that an operation sees the effect of earlier ones.
 struct Plan<'a> {
     workspace: &'a Workspace,
-    outcomes: BTreeMap<PathBuf, (Place, Outcome)>,
+    outcomes: BTreeMap<PathBuf, (ResolvedPath, Outcome)>,
 }
 
 #[expect(
@@ -71,7 +72,7 @@ enum Outcome {
 }
 
 impl Plan<'_> {
-    fn take(&mut self, operation: &Operation<'_>) -> Result<String> {
+    fn add_operation(&mut self, operation: &Operation<'_>) -> Result<String> {
         match operation {
             Operation::Add { path, content } => {
                 self.create(path, content.clone().into_bytes(), None)?;
@@ -86,8 +87,8 @@ impl Plan<'_> {
                 move_to: None,
                 hunks,
             } => {
-                let (place, bytes, like) = self.patched(path, hunks)?;
-                self.set(place, Outcome::Written { bytes, like });
+                let (target, bytes, like) = self.patched(path, hunks)?;
+                self.set(target, Outcome::Written { bytes, like });
                 Ok(format!("M {path}"))
             }
             Operation::Update {
@@ -104,27 +105,27 @@ impl Plan<'_> {
     }
 
     fn create(&mut self, path: &str, bytes: Vec<u8>, like: Option<Metadata>) -> Result<()> {
-        let place = self.workspace.entry(path)?;
-        let exists = match self.outcomes.get(place.real()) {
+        let target = self.workspace.entry(path)?;
+        let exists = match self.outcomes.get(target.real()) {
             Some((_, outcome)) => matches!(outcome, Outcome::Written { .. }),
-            None => place.lookup()?.is_some(),
+            None => target.lookup()?.is_some(),
         };
         ensure!(
             !exists,
-            "{place} exists already; update it, or delete it first"
+            "{target} exists already; update it, or delete it first"
         );
-        self.set(place, Outcome::Written { bytes, like });
+        self.set(target, Outcome::Written { bytes, like });
         Ok(())
     }
 
     fn remove(&mut self, path: &str) -> Result<()> {
-        let place = self.workspace.entry(path)?;
-        match self.outcomes.get(place.real()) {
-            Some((_, Outcome::Removed)) => bail!("{place} is deleted earlier in the patch"),
+        let target = self.workspace.entry(path)?;
+        match self.outcomes.get(target.real()) {
+            Some((_, Outcome::Removed)) => bail!("{target} is deleted earlier in the patch"),
             Some(_) => {}
-            None => ensure!(!place.existing()?.is_dir(), "{place} is a folder"),
+            None => ensure!(!target.existing()?.is_dir(), "{target} is a folder"),
         }
-        self.set(place, Outcome::Removed);
+        self.set(target, Outcome::Removed);
         Ok(())
     }
 
@@ -132,22 +133,22 @@ impl Plan<'_> {
         &mut self,
         path: &str,
         hunks: &[Hunk<'_>],
-    ) -> Result<(Place, Vec<u8>, Option<Metadata>)> {
-        let place = self.workspace.place(path, Access::Write)?;
-        let (before, like) = match self.outcomes.get(place.real()) {
-            Some((_, Outcome::Removed)) => bail!("{place} is deleted earlier in the patch"),
+    ) -> Result<(ResolvedPath, Vec<u8>, Option<Metadata>)> {
+        let target = self.workspace.resolve(path, Access::Write)?;
+        let (before, like) = match self.outcomes.get(target.real()) {
+            Some((_, Outcome::Removed)) => bail!("{target} is deleted earlier in the patch"),
             Some((_, Outcome::Written { bytes, like })) => (bytes.clone(), like.clone()),
-            None => (place.read()?, place.lookup()?),
+            None => (target.read()?, target.lookup()?),
         };
         let after = match hunks {
             [] => before,
-            _ => apply_hunks(&before, hunks).with_context(|| format!("cannot patch {place}"))?,
+            _ => apply_hunks(&before, hunks).with_context(|| format!("cannot patch {target}"))?,
         };
-        Ok((place, after, like))
+        Ok((target, after, like))
     }
 
-    fn set(&mut self, place: Place, outcome: Outcome) {
+    fn set(&mut self, target: ResolvedPath, outcome: Outcome) {
         self.outcomes
-            .insert(place.real().to_owned(), (place, outcome));
+            .insert(target.real().to_owned(), (target, outcome));
     }
 }

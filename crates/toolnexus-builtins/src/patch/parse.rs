@@ -1,4 +1,4 @@
-//! Text to operations. The parser knows nothing of the file system.
+//! Parses the text of a patch into operations. It does not touch the file system.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -6,7 +6,7 @@ use super::Operation;
 use crate::text::{Change, Hunk, shown};
 
 pub(crate) fn parse(patch: &str) -> Result<Vec<Operation<'_>>> {
-    // What stands outside the markers, such as a code fence or a heredoc, is not the patch.
+    // Ignore any text outside the markers, such as a code fence or a heredoc.
     let is_begin = |line: &str| line.trim_start_matches('\u{FEFF}').trim() == "*** Begin Patch";
     let mut lines = (1..)
         .zip(patch.lines())
@@ -17,7 +17,8 @@ pub(crate) fn parse(patch: &str) -> Result<Vec<Operation<'_>>> {
     );
 
     let mut operations = Vec::new();
-    // A bare empty line is an empty line of the file only if more of the file follows it.
+    // An empty line with no prefix may be part of the file, or only spacing in the patch. Count
+    // such lines, and keep them only if more lines of the same hunk or new file follow.
     let mut blanks = 0;
     while let Some((number, line)) = lines.next() {
         if line.trim_end() == "*** End Patch" {
@@ -26,7 +27,7 @@ pub(crate) fn parse(patch: &str) -> Result<Vec<Operation<'_>>> {
                 "put all files into one patch"
             );
             ensure!(!operations.is_empty(), "the patch names no file");
-            return operations.into_iter().map(complete).collect();
+            return operations.into_iter().map(validate).collect();
         }
         if line.is_empty() {
             blanks += 1;
@@ -34,8 +35,8 @@ pub(crate) fn parse(patch: &str) -> Result<Vec<Operation<'_>>> {
         }
         let blanks = std::mem::take(&mut blanks);
         let taken = match line.strip_prefix("*** ") {
-            Some(marker) => take_marker(&mut operations, marker.trim_end()),
-            None => take_line(operations.last_mut(), line, blanks),
+            Some(marker) => parse_marker(&mut operations, marker.trim_end()),
+            None => parse_line(operations.last_mut(), line, blanks),
         };
         taken
             .with_context(|| format!("line {number} of the patch, `{}`", shown(line.as_bytes())))?;
@@ -43,7 +44,7 @@ pub(crate) fn parse(patch: &str) -> Result<Vec<Operation<'_>>> {
     bail!("the patch must end with the line `*** End Patch`")
 }
 
-fn take_marker<'a>(operations: &mut Vec<Operation<'a>>, marker: &'a str) -> Result<()> {
+fn parse_marker<'a>(operations: &mut Vec<Operation<'a>>, marker: &'a str) -> Result<()> {
     let (marker, path) = marker.split_once(':').unwrap_or((marker, ""));
     let path = path.trim();
     match (marker, operations.last_mut()) {
@@ -63,7 +64,9 @@ fn take_marker<'a>(operations: &mut Vec<Operation<'a>>, marker: &'a str) -> Resu
                 move_to: to @ None, ..
             }),
         ) => *to = Some(path),
-        ("End of File", Some(Operation::Update { hunks, .. })) => open_hunk(hunks).ends_file = true,
+        ("End of File", Some(Operation::Update { hunks, .. })) => {
+            current_hunk(hunks).ends_file = true
+        }
         ("End of File", Some(Operation::Add { .. })) => {}
         _ => bail!("{EXPECTED_FILE}"),
     }
@@ -73,7 +76,7 @@ fn take_marker<'a>(operations: &mut Vec<Operation<'a>>, marker: &'a str) -> Resu
 const EXPECTED_FILE: &str =
     "expected `*** Add File: PATH`, `*** Update File: PATH` or `*** Delete File: PATH`";
 
-fn take_line<'a>(
+fn parse_line<'a>(
     operation: Option<&mut Operation<'a>>,
     line: &'a str,
     blanks: usize,
@@ -93,7 +96,7 @@ fn take_line<'a>(
         if hunks.last().is_none_or(|hunk| !hunk.changes.is_empty()) {
             hunks.push(Hunk::default());
         }
-        open_hunk(hunks).anchors.extend(anchor(header));
+        current_hunk(hunks).anchors.extend(anchor(header));
         return Ok(());
     }
     let change = match line.split_at_checked(1) {
@@ -103,7 +106,7 @@ fn take_line<'a>(
         _ if line == "\\ No newline at end of file" => return Ok(()),
         _ => bail!("each line of a hunk starts with a space, `-` or `+`"),
     };
-    let changes = &mut open_hunk(hunks).changes;
+    let changes = &mut current_hunk(hunks).changes;
     if !changes.is_empty() {
         changes.extend(std::iter::repeat_n(Change::Keep(""), blanks));
     }
@@ -111,7 +114,8 @@ fn take_line<'a>(
     Ok(())
 }
 
-/// The line numbers of a unified diff, `@@ -1,3 +1,4 @@`, are not needed, and are often wrong.
+/// Returns the text after `@@` that locates a hunk. A unified diff's header, such as
+/// `@@ -1,3 +1,4 @@`, is ignored: its line numbers are not needed, and models often get them wrong.
 fn anchor(header: &str) -> Option<&str> {
     let is_numbers = |text: &str| {
         text.chars()
@@ -123,8 +127,9 @@ fn anchor(header: &str) -> Option<&str> {
     }
 }
 
-/// The hunk that is being read. The first one needs no `@@`.
-fn open_hunk<'h, 'a>(hunks: &'h mut Vec<Hunk<'a>>) -> &'h mut Hunk<'a> {
+/// Returns the hunk that is being parsed. It creates the first one if needed, because a file's
+/// first hunk may omit its `@@` line.
+fn current_hunk<'h, 'a>(hunks: &'h mut Vec<Hunk<'a>>) -> &'h mut Hunk<'a> {
     if hunks.is_empty() {
         hunks.push(Hunk::default());
     }
@@ -132,7 +137,7 @@ fn open_hunk<'h, 'a>(hunks: &'h mut Vec<Hunk<'a>>) -> &'h mut Hunk<'a> {
     &mut hunks[last]
 }
 
-fn complete(operation: Operation<'_>) -> Result<Operation<'_>> {
+fn validate(operation: Operation<'_>) -> Result<Operation<'_>> {
     if let Operation::Update {
         path,
         move_to: None,

@@ -1,4 +1,4 @@
-//! Replaces one text with another.
+//! The search and replace behind the `edit` tool.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -9,10 +9,10 @@ use similar::{Algorithm, ChangeTag};
 
 use super::lines::{self, Change, Line};
 use super::nearest::nearest;
-use super::search::{Ignoring, Reduced};
+use super::search::{Ignoring, NormalizedText};
 use super::split_bom;
 
-/// The new file, and how many matches were replaced.
+/// Replaces `old` with `new`. Returns the new contents and the number of replacements.
 pub(crate) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize)> {
     ensure!(
         !old.is_empty(),
@@ -25,13 +25,15 @@ pub(crate) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<(V
     let (bom, file) = split_bom(file)?;
     let (old_lines, new_lines) = (split(old), split(new));
 
-    let mut matches = exact(file, old, all)?;
-    // A caller who spells out the file's own `\r` means the endings as written.
+    let mut matches = find_exact(file, old, all)?;
+    // If `old` contains `\r` and matched exactly, the caller knows the file's line endings. Insert
+    // `new` as it is, without converting them.
     let is_literal = !matches.is_empty() && old.contains('\r');
     let mut reindent_from = None;
     if matches.is_empty() {
-        let (range, ignoring) = loose(file, &old_lines)?;
-        // A first line that starts in the middle of a line has no indentation of its own.
+        let (range, ignoring) = find_ignoring_whitespace(file, &old_lines)?;
+        // If the match starts in the middle of a line, its first line has no indentation to adjust,
+        // so reindenting starts at the second.
         let starts_mid_line = file[..range.start]
             .last()
             .is_some_and(|&before| before != b'\n');
@@ -40,7 +42,7 @@ pub(crate) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<(V
     }
 
     let changes = changes(&old_lines, &new_lines);
-    let mut endings = Endings::new(file);
+    let mut endings = LineEndings::new(file);
     let (mut out, mut copied) = (bom.to_vec(), 0);
     for range in &matches {
         // A match that starts at the `\n` of a `\r\n` must not leave the `\r` behind.
@@ -63,7 +65,7 @@ pub(crate) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<(V
     Ok((out, matches.len()))
 }
 
-fn exact(file: &[u8], old: &str, all: bool) -> Result<Vec<Range<usize>>> {
+fn find_exact(file: &[u8], old: &str, all: bool) -> Result<Vec<Range<usize>>> {
     let starts: Vec<usize> = memmem::find_iter(file, old).collect();
     let overlaps = |&first: &usize| memmem::find(&file[first + 1..], old.as_bytes()).is_some();
     if !all && starts.first().is_some_and(overlaps) {
@@ -86,30 +88,37 @@ fn exact(file: &[u8], old: &str, all: bool) -> Result<Vec<Range<usize>>> {
         .collect())
 }
 
-/// The one match at the strictest level that has any.
-fn loose(file: &[u8], old: &[&str]) -> Result<(Range<usize>, Ignoring)> {
+/// Finds `old` while ignoring whitespace, at the strictest level that has a match. It is an error
+/// if that level has more than one.
+fn find_ignoring_whitespace(file: &[u8], old: &[&str]) -> Result<(Range<usize>, Ignoring)> {
     let lines = lines::split(file);
     let (first, last) = (old[0].as_bytes(), old[old.len() - 1].as_bytes());
     for ignoring in Ignoring::IN_ORDER {
-        let wanted = ignoring.reduce(old.iter().map(|line| line.as_bytes()));
+        let wanted = ignoring.normalize(old.iter().map(|line| line.as_bytes()));
         if wanted.trim_ascii().is_empty() && ignoring != Ignoring::LineEndings {
             break;
         }
-        // Where space was dropped from an edge, only the edge of a line can stand in for it.
+        // If whitespace was trimmed from the start or the end of `old`, the match must start or end
+        // at a line boundary there. Otherwise it could match in the middle of a word.
         let is_indentation = ignoring == Ignoring::Indentation;
         let starts_line =
             is_indentation && !lines::indent(first).is_empty() && !first.trim_ascii().is_empty();
         let ends_line = ignoring != Ignoring::LineEndings
             && !last.trim_ascii().is_empty()
             && last.trim_ascii_end() != last;
-        let reduced = Reduced::new(&lines, ignoring);
-        let found: Vec<_> = reduced
+        let normalized = NormalizedText::new(&lines, ignoring);
+        let found: Vec<_> = normalized
             .find(&wanted, (starts_line, ends_line), 0)
             .take(2)
             .collect();
         match found[..] {
             [] => {}
-            [start] => return Ok((in_file(&lines, start, old, ignoring, ends_line), ignoring)),
+            [start] => {
+                return Ok((
+                    byte_range(&lines, start, old, ignoring, ends_line),
+                    ignoring,
+                ));
+            }
             [(one, _), (other, _), ..] => bail!(
                 "`oldString` is not in the file exactly, and nearly matches at both line {} and \
                  line {}. Copy the text exactly, with more of what is around it",
@@ -124,8 +133,8 @@ fn loose(file: &[u8], old: &[&str]) -> Result<(Range<usize>, Ignoring)> {
     )
 }
 
-/// The bytes of a match that starts at this line and column of the reduced file.
-fn in_file(
+/// Converts a match at this line and column of the normalized text into a byte range of the file.
+fn byte_range(
     lines: &[Line<'_>],
     (line, column): (usize, usize),
     old: &[&str],
@@ -143,7 +152,7 @@ fn in_file(
         _ => 0,
     };
     let end_line = line + old.len() - 1;
-    let last = ignoring.essence(old[old.len() - 1].as_bytes());
+    let last = ignoring.normalize_line(old[old.len() - 1].as_bytes());
     let start = if column == 0 {
         0
     } else {
@@ -165,9 +174,10 @@ fn split(text: &str) -> Vec<&str> {
     lines
 }
 
-/// Which lines the edit leaves alone, so that they can keep their own bytes.
+/// Diffs `old` against `new`, so that the lines which the edit leaves alone can keep their original
+/// bytes.
 fn changes<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<Change<'a>> {
-    // Past the deadline the diff is coarser, and still right.
+    // After the deadline the diff is no longer minimal, but it is still correct.
     let deadline = Some(Instant::now() + Duration::from_secs(1));
     let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
     let changes = operations
@@ -181,14 +191,15 @@ fn changes<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<Change<'a>> {
     changes.map(change).collect()
 }
 
-/// The line ending in force at each of a rising series of offsets, in one pass.
-struct Endings<'a> {
+/// Finds the line ending of the line at each offset. The offsets must increase, so that the file is
+/// scanned only once.
+struct LineEndings<'a> {
     file: &'a [u8],
     newlines: std::iter::Peekable<memchr::Memchr<'a>>,
     last_passed: Option<usize>,
 }
 
-impl<'a> Endings<'a> {
+impl<'a> LineEndings<'a> {
     fn new(file: &'a [u8]) -> Self {
         let newlines = memchr::memchr_iter(b'\n', file).peekable();
         Self {

@@ -6,19 +6,20 @@ use anyhow::{Context, Result, bail};
 
 use super::lines::{self, Change, Line};
 use super::nearest::nearest;
-use super::search::{Ignoring, Reduced};
+use super::search::{Ignoring, NormalizedText};
 use super::split_bom;
 
 /// One run of changed lines, with the unchanged ones around it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Hunk<'a> {
-    /// Lines to pass on the way to it, such as the head of its function.
+    /// The lines from `@@` headers, such as a function's signature. They are found in order, and
+    /// the hunk is searched for after them.
     pub(crate) anchors: Vec<&'a str>,
     pub(crate) changes: Vec<Change<'a>>,
     pub(crate) ends_file: bool,
 }
 
-/// Each hunk is looked for after the one before it.
+/// Applies the hunks in order. The search for each one starts where the previous one ended.
 pub(crate) fn apply_hunks(file: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
     let (bom, file) = split_bom(file)?;
     let mut lines = lines::split(file);
@@ -26,11 +27,12 @@ pub(crate) fn apply_hunks(file: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
         .first()
         .map(|line| line.ending)
         .filter(|ending| !ending.is_empty());
-    // The empty line after a last newline is nothing that a hunk could match.
+    // Splitting a file that ends in a newline gives an empty last line. Set it aside, so that no
+    // hunk can match it.
     let after_last_newline = lines.pop_if(|last| last.text.is_empty());
     let file = File {
         lines: &lines,
-        reduced: Default::default(),
+        normalized: Default::default(),
     };
 
     let (mut patched, mut copied) = (Vec::new(), 0);
@@ -58,7 +60,7 @@ pub(crate) fn apply_hunks(file: &[u8], hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
 
 struct File<'a> {
     lines: &'a [Line<'a>],
-    reduced: [OnceCell<Reduced>; 3],
+    normalized: [OnceCell<NormalizedText>; 3],
 }
 
 impl File<'_> {
@@ -93,8 +95,8 @@ impl File<'_> {
             from = from.max(self.lines.len().saturating_sub(expected.len()));
         }
         for ignoring in Ignoring::IN_ORDER {
-            let wanted = ignoring.reduce(expected.iter().map(|line| line.as_bytes()));
-            let mut found = self.reduced(ignoring).find(&wanted, (true, true), from);
+            let wanted = ignoring.normalize(expected.iter().map(|line| line.as_bytes()));
+            let mut found = self.normalized(ignoring).find(&wanted, (true, true), from);
             let Some((line, _)) = found.next() else {
                 continue;
             };
@@ -116,10 +118,10 @@ impl File<'_> {
         )
     }
 
-    /// The first line that is the anchor or, failing that, contains it.
+    /// Returns the first line that equals the anchor, or else the first that contains it.
     fn anchor(&self, anchor: &str, from: usize) -> Option<usize> {
         let find = |edges| {
-            self.reduced(Ignoring::Indentation)
+            self.normalized(Ignoring::Indentation)
                 .find(anchor.as_bytes(), edges, from)
                 .next()
         };
@@ -128,7 +130,7 @@ impl File<'_> {
             .map(|(line, _)| line)
     }
 
-    fn reduced(&self, ignoring: Ignoring) -> &Reduced {
-        self.reduced[ignoring as usize].get_or_init(|| Reduced::new(self.lines, ignoring))
+    fn normalized(&self, ignoring: Ignoring) -> &NormalizedText {
+        self.normalized[ignoring as usize].get_or_init(|| NormalizedText::new(self.lines, ignoring))
     }
 }

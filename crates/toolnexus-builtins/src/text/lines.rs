@@ -1,4 +1,5 @@
-//! Lines that remember their endings, and the one rule for rewriting them.
+//! Splits text into lines that keep their own endings, and rewrites them for both `edit` and
+//! `apply_patch`.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ pub(super) struct Line<'a> {
     pub(super) ending: &'static [u8],
 }
 
-/// What becomes of one line.
+/// What an edit does to one line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Change<'a> {
     Keep(&'a str),
@@ -19,7 +20,7 @@ pub(crate) enum Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    /// The line as it should stand in the file before the change.
+    /// Returns the line that the file must have before the change, or `None` for an added line.
     pub(super) fn expected(&self) -> Option<&'a str> {
         match *self {
             Self::Keep(text) | Self::Remove(text) => Some(text),
@@ -68,8 +69,9 @@ pub(super) fn join(lines: &[Line<'_>], mut ending: &'static [u8], out: &mut Vec<
 
 /// Applies `changes` to the lines that they matched.
 ///
-/// A kept line is the file's own, however loose the match. An added line takes the ending of the
-/// line before it in the match and, from the line `reindent_from` on, the file's indentation.
+/// A kept line is copied from the file, even if it matched only when whitespace was ignored. An
+/// added line takes the ending of the matched line before it. From line `reindent_from` on, added
+/// lines are also converted to the file's indentation.
 pub(super) fn rewrite<'a>(
     matched: &[Line<'a>],
     changes: &[Change<'a>],
@@ -105,7 +107,8 @@ pub(super) fn rewrite<'a>(
     lines
 }
 
-/// Swaps the longest indentation that the match has shown the file's form of.
+/// Converts a line to the file's indentation. `indents` maps each indentation that the model wrote
+/// to the one that the file has, and the longest that the line starts with is replaced.
 fn reindented<'a>(text: &'a [u8], indents: &HashMap<&[u8], &[u8]>) -> Cow<'a, [u8]> {
     let known = indents
         .iter()

@@ -1,4 +1,5 @@
-//! Changing text without losing a byte. Nothing here touches a file, or assumes UTF-8.
+//! Edits text while preserving every byte that the edit does not change. This module does no file
+//! I/O, and does not assume UTF-8.
 
 mod edit;
 mod hunks;
@@ -17,7 +18,7 @@ pub(crate) use self::lines::Change;
 /// The longest line that is shown whole, in bytes.
 pub(crate) const MAX_LINE: usize = 2000;
 
-/// A line as a model sees it: valid text, cut if it is very long.
+/// Formats a line for the model: invalid UTF-8 is replaced, and a very long line is truncated.
 pub(crate) fn shown(line: &[u8]) -> Cow<'_, str> {
     match line.get(..MAX_LINE) {
         Some(start) if line.len() > MAX_LINE => {
@@ -28,7 +29,8 @@ pub(crate) fn shown(line: &[u8]) -> Cow<'_, str> {
     }
 }
 
-/// The BOM, which `read` does not show and which must stay, and the rest.
+/// Splits a file into its byte order mark and the rest. The model cannot see the mark, because
+/// `read` hides it, so an edit has to preserve it.
 fn split_bom(file: &[u8]) -> Result<(&[u8], &[u8])> {
     let (encoding, length) =
         encoding_rs::Encoding::for_bom(file).unwrap_or((encoding_rs::UTF_8, 0));

@@ -1,16 +1,18 @@
-//! On a miss, shows the lines that the model probably meant.
+//! When a text is not found, shows the lines that the model probably meant.
 
 use std::fmt::Write;
 
 use super::lines::Line;
 use super::shown;
 
-/// Comparing is slow, so only the start of a line, and of a huge file, is compared.
+/// Fuzzy comparison is slow, so it covers only this many bytes of a line, and only the first
+/// `MAX_COMPARED` lines of a file.
 const MAX_WIDTH: usize = 200;
 const MAX_COMPARED: usize = 50_000;
 const MAX_SHOWN: usize = 20;
 
-/// A sentence and numbered lines, or nothing if no line is close.
+/// Returns a hint to append to an error, with the most similar lines and their numbers. It is empty
+/// if no line is similar enough.
 pub(super) fn nearest(file: &[Line<'_>], wanted: &[&str]) -> String {
     let start = |line: &[u8]| {
         let line = line.trim_ascii();
@@ -21,16 +23,16 @@ pub(super) fn nearest(file: &[Line<'_>], wanted: &[&str]) -> String {
         return String::new();
     };
     let anchor = start(anchor.as_bytes());
-    let likeness = |line: &Line<'_>| strsim::sorensen_dice(&anchor, &start(&line.text));
+    let similarity = |line: &Line<'_>| strsim::sorensen_dice(&anchor, &start(&line.text));
     let scored = file
         .iter()
         .take(MAX_COMPARED)
-        .map(likeness)
+        .map(similarity)
         .enumerate()
         .rev();
     let best = scored
         .max_by(|a, b| a.1.total_cmp(&b.1))
-        .filter(|(_, likeness)| *likeness > 0.4);
+        .filter(|(_, similarity)| *similarity > 0.4);
     let Some((best, _)) = best else {
         return String::new();
     };

@@ -17,7 +17,7 @@ impl Ignoring {
         [Self::LineEndings, Self::TrailingSpace, Self::Indentation];
 
     /// The part of a line that has to match.
-    pub(super) fn essence(self, line: &[u8]) -> &[u8] {
+    pub(super) fn normalize_line(self, line: &[u8]) -> &[u8] {
         match self {
             Self::LineEndings => line,
             Self::TrailingSpace => line.trim_ascii_end(),
@@ -25,26 +25,31 @@ impl Ignoring {
         }
     }
 
-    /// The essence of each line, with `\n` between them.
-    pub(super) fn reduce<'a>(self, lines: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-        let lines: Vec<&[u8]> = lines.into_iter().map(|line| self.essence(line)).collect();
+    /// Normalizes each line, and joins them with `\n`.
+    pub(super) fn normalize<'a>(self, lines: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+        let lines: Vec<&[u8]> = lines
+            .into_iter()
+            .map(|line| self.normalize_line(line))
+            .collect();
         lines.join(&b'\n')
     }
 }
 
-/// A file reduced to what must match, so that one linear search serves every level.
-pub(super) struct Reduced {
-    /// Has a `\n` before and after every line, so whole lines can be asked for.
+/// A file with the ignored whitespace removed, so that a plain substring search works at every
+/// level.
+pub(super) struct NormalizedText {
+    /// The lines, each with a `\n` before and after it, so that a search can require a line
+    /// boundary.
     text: Vec<u8>,
-    /// Where each line starts in `text`, and then where it all ends.
+    /// The offset in `text` at which each line starts, followed by the length of `text`.
     starts: Vec<usize>,
 }
 
-impl Reduced {
+impl NormalizedText {
     pub(super) fn new(lines: &[Line<'_>], ignoring: Ignoring) -> Self {
         let (mut text, mut starts) = (vec![b'\n'], vec![1]);
         for line in lines {
-            text.extend_from_slice(ignoring.essence(&line.text));
+            text.extend_from_slice(ignoring.normalize_line(&line.text));
             text.push(b'\n');
             starts.push(text.len());
         }
@@ -62,7 +67,8 @@ impl Reduced {
     ) -> impl Iterator<Item = (usize, usize)> {
         let edge = |is_required| if is_required { &b"\n"[..] } else { b"" };
         let finder = Finder::new(&[edge(edges.0), wanted, edge(edges.1)].concat()).into_owned();
-        // A match may use the added `\n` at either end only as an edge.
+        // The first and the last `\n` are not in the file. They may serve as a line boundary, but
+        // must not match a newline in `wanted`.
         let text = &self.text[..self.text.len() - usize::from(!edges.1)];
         let mut next = self.starts[from] - usize::from(edges.0);
         std::iter::from_fn(move || {

@@ -36,5 +36,5 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     let run = move |args: Args, cx: Context| {
         patch::apply(&patch::parse(&args.patch_text)?, &workspace, &cx)
     };
-    FnTool::new("apply_patch", DESCRIPTION, run).with_hints(super::overwrites())
+    FnTool::new("apply_patch", DESCRIPTION, run).with_hints(super::destructive_hints())
 }

@@ -27,17 +27,17 @@ struct Args {
 
 pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     let run = move |args: Args, cx: Context| edit(&workspace, &args, &cx);
-    FnTool::new("edit", DESCRIPTION, run).with_hints(super::overwrites())
+    FnTool::new("edit", DESCRIPTION, run).with_hints(super::destructive_hints())
 }
 
 fn edit(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
-    let place = workspace.place(&args.path, Access::Write)?;
-    let mut transaction = Transaction::begin([&place], cx)?;
+    let target = workspace.resolve(&args.path, Access::Write)?;
+    let mut transaction = Transaction::begin([&target], cx)?;
     let all = args.replace_all.unwrap_or(false);
-    let (bytes, count) = text::replace(&place.read()?, &args.old_string, &args.new_string, all)
-        .with_context(|| format!("cannot edit {place}"))?;
-    transaction.write(&place, &bytes, None)?;
+    let (bytes, count) = text::replace(&target.read()?, &args.old_string, &args.new_string, all)
+        .with_context(|| format!("cannot edit {target}"))?;
+    transaction.write(&target, &bytes, None)?;
     transaction.commit()?;
     let plural = if count == 1 { "" } else { "s" };
-    Ok(format!("Replaced {count} occurrence{plural} in {place}."))
+    Ok(format!("Replaced {count} occurrence{plural} in {target}."))
 }

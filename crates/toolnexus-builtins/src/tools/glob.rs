@@ -32,7 +32,7 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
         )?;
         walk.run(&cx, || {
             |path: &Path, shown: &str| {
-                if walk.may_name(path) {
+                if walk.may_list(path) {
                     list(shown)
                 } else {
                     Hits::default()
@@ -40,7 +40,7 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
             }
         })
     };
-    FnTool::new("glob", DESCRIPTION, run).with_hints(super::reads())
+    FnTool::new("glob", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
 fn list(shown: &str) -> Hits {

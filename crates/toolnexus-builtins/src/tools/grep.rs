@@ -19,7 +19,7 @@ use crate::workspace::Workspace;
 const DESCRIPTION: &str = "Searches the contents of files, and gives `file:line:text` for each \
     matching line, in path order. It skips binary files, `.git` and what ignore files list.";
 
-/// A file is left at a line that is longer than this.
+/// The search of a file stops at a line that is longer than this.
 const MAX_BUFFER: usize = 256 << 20;
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,7 +45,7 @@ struct Args {
 
 pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     let run = move |args: Args, cx: Context| grep(&workspace, &args, &cx);
-    FnTool::new("grep", DESCRIPTION, run).with_hints(super::reads())
+    FnTool::new("grep", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
 fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
@@ -109,7 +109,8 @@ impl Lines<'_> {
         let text = &mut self.hits.text;
         text.extend([self.file, mark]);
         let _ = write!(text, "{}", number.unwrap_or_default());
-        // A line that will be cut starts shortly before its match, so that the match is in it.
+        // A long line is truncated for display. If that would cut off the match, show the line from
+        // shortly before the match instead.
         let found = (line.len() > MAX_LINE)
             .then(|| self.matcher.find(line).ok()?)
             .flatten();
@@ -145,7 +146,8 @@ impl Sink for Lines<'_> {
     }
 }
 
-/// Ends early, so that one huge file does not hold up a cancellation.
+/// A reader that reports the end of the file once the call is cancelled, so that one huge file does
+/// not delay cancellation.
 struct UntilCancelled<'a>(File, &'a Context);
 
 impl Read for UntilCancelled<'_> {

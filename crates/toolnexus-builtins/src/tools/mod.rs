@@ -1,4 +1,4 @@
-//! One module for each tool: its arguments, its description, its hints and its work.
+//! One module for each tool, with its arguments, description, hints and implementation.
 
 mod apply_patch;
 mod bash;
@@ -44,7 +44,7 @@ pub(crate) fn select(
     all.partition(|tool| config.keeps(tool.spec()))
 }
 
-fn reads() -> Hints {
+fn read_only_hints() -> Hints {
     Hints::new()
         .read_only(true)
         .destructive(false)
@@ -52,7 +52,7 @@ fn reads() -> Hints {
         .open_world(false)
 }
 
-fn overwrites() -> Hints {
+fn destructive_hints() -> Hints {
     Hints::new()
         .read_only(false)
         .destructive(true)

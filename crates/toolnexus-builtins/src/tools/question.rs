@@ -30,7 +30,7 @@ struct Question {
 }
 
 pub(super) fn tool() -> FnTool {
-    FnTool::new("question", DESCRIPTION, ask).with_hints(super::reads())
+    FnTool::new("question", DESCRIPTION, ask).with_hints(super::read_only_hints())
 }
 
 async fn ask(args: Args, cx: Context) -> Result<Value> {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toolnexus_core::{Content, Context, Error, FnTool};
 
-use crate::place::Place;
+use crate::place::ResolvedPath;
 use crate::text::{MAX_LINE, shown};
 use crate::workspace::{Access, Workspace};
 
@@ -32,20 +32,20 @@ struct Args {
 
 pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     let run = move |args: Args, cx: Context| {
-        read(&workspace.place(&args.path, Access::Read)?, &args, &cx)
+        read(&workspace.resolve(&args.path, Access::Read)?, &args, &cx)
     };
-    FnTool::new("read", DESCRIPTION, run).with_hints(super::reads())
+    FnTool::new("read", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
-fn read(place: &Place, args: &Args, cx: &Context) -> Result<Content> {
-    if place.existing()?.is_dir() {
-        let listing = listing(place).with_context(|| format!("cannot list {place}"))?;
+fn read(target: &ResolvedPath, args: &Args, cx: &Context) -> Result<Content> {
+    if target.existing()?.is_dir() {
+        let listing = listing(target).with_context(|| format!("cannot list {target}"))?;
         return page(listing.as_bytes(), args, cx).map(Content::text);
     }
-    let mut file = BufReader::new(place.open()?);
+    let mut file = BufReader::new(target.open()?);
     if let Some(mime_type) = image_type(file.fill_buf()?) {
         let bytes = toolnexus_io::text::read_limited(file, MAX_IMAGE);
-        let bytes = bytes.with_context(|| format!("cannot show {place}"))?;
+        let bytes = bytes.with_context(|| format!("cannot show {target}"))?;
         return Ok(Content::image(BASE64_STANDARD.encode(bytes), mime_type));
     }
     let text = DecodeReaderBytesBuilder::new()
@@ -53,14 +53,15 @@ fn read(place: &Place, args: &Args, cx: &Context) -> Result<Content> {
         .strip_bom(true)
         .build(file);
     let mut text = BufReader::with_capacity(64 << 10, text);
-    // The decoder hands over the bytes in which it looked for a BOM on their own.
+    // Read a full 8 KiB to check for binary data. One `fill_buf` is not enough, because the
+    // decoder's first read returns only the few bytes that it checked for a byte order mark.
     let mut start = Vec::new();
     text.by_ref().take(8 << 10).read_to_end(&mut start)?;
-    ensure!(!start.contains(&0), "{place} is a binary file");
+    ensure!(!start.contains(&0), "{target} is a binary file");
     page(start.chain(text), args, cx).map(Content::text)
 }
 
-fn listing(folder: &Place) -> io::Result<String> {
+fn listing(folder: &ResolvedPath) -> io::Result<String> {
     let line = |entry: io::Result<cap_std::fs::DirEntry>| {
         let entry = entry?;
         let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
@@ -75,7 +76,7 @@ fn listing(folder: &Place) -> io::Result<String> {
     Ok(lines.concat())
 }
 
-/// The kinds of image that providers take, by their first bytes.
+/// Detects the image formats that providers accept, by their magic bytes.
 fn image_type(start: &[u8]) -> Option<&'static str> {
     match start {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),

@@ -22,7 +22,8 @@ struct Todo {
     completed: bool,
 }
 
-/// The conversation holds the list, so the tool keeps nothing. A host finds it in the metadata.
+/// The tool keeps no state, because the model sends the whole list each time. The application can
+/// read the list from the result's `todos` metadata.
 pub(super) fn tool() -> FnTool {
     let run = |args: Args| async move {
         let lines: Vec<String> = args.todos.iter().map(line).collect();
@@ -33,7 +34,7 @@ pub(super) fn tool() -> FnTool {
         };
         ToolResult::text(text).with_metadata("todos", json!(args.todos))
     };
-    FnTool::new("todowrite", DESCRIPTION, run).with_hints(super::reads())
+    FnTool::new("todowrite", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
 fn line(todo: &Todo) -> String {

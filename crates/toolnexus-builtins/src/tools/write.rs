@@ -21,7 +21,7 @@ struct Args {
 
 pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     let run = move |args: Args, cx: Context| write(&workspace, &args, &cx);
-    FnTool::new("write", DESCRIPTION, run).with_hints(super::overwrites().idempotent(true))
+    FnTool::new("write", DESCRIPTION, run).with_hints(super::destructive_hints().idempotent(true))
 }
 
 fn write(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
@@ -30,9 +30,9 @@ fn write(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
         "`{}` names a folder, not a file",
         args.path
     );
-    let place = workspace.place(&args.path, Access::Write)?;
-    let mut transaction = Transaction::begin([&place], cx)?;
-    transaction.write(&place, args.content.as_bytes(), None)?;
+    let target = workspace.resolve(&args.path, Access::Write)?;
+    let mut transaction = Transaction::begin([&target], cx)?;
+    transaction.write(&target, args.content.as_bytes(), None)?;
     transaction.commit()?;
-    Ok(format!("Wrote {} bytes to {place}.", args.content.len()))
+    Ok(format!("Wrote {} bytes to {target}.", args.content.len()))
 }

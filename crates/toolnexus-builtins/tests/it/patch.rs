@@ -147,7 +147,8 @@ async fn a_malformed_patch_says_which_line_is_wrong() {
 async fn a_patch_that_fails_while_it_writes_leaves_every_file_as_it_was() {
     let project = Project::new();
     project.write("a", "1\n").write("b", "2\n");
-    // The last two both look free until `x` has become a folder.
+    // Neither `x` nor `x/y` exists when the patch is planned. The conflict appears only during the
+    // write, once `x` has been created as a folder.
     let body = "*** Update File: a\n-1\n+one\n*** Delete File: b\n*** Add File: c/new\n+3\n\
         *** Add File: x\n+file\n*** Add File: x/y\n+under it";
     assert_has(

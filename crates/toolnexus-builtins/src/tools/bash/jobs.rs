@@ -1,4 +1,4 @@
-//! Every process group that `bash` has started, so that none outlives the tools.
+//! Tracks every process group that `bash` has started, so that none outlives the tools.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -30,8 +30,8 @@ impl Jobs {
         Ok(group)
     }
 
-    /// Lets what the shell left in the background run on. Its output is read and thrown away,
-    /// since a closed pipe would kill it.
+    /// Keeps a group alive for as long as it has background processes. Their output is read and
+    /// discarded, because writing to a closed pipe would kill them.
     pub(super) fn keep_while_running(&self, group: Arc<ProcessGroup>, pipe: Option<ChildStdout>) {
         let discard = async move {
             if let Some(mut pipe) = pipe {

@@ -25,7 +25,7 @@ const DESCRIPTION: &str = "Runs a shell command, and gives what it prints on bot
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// The least time between two progress reports.
-const NEWS_INTERVAL: Duration = Duration::from_millis(100);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -45,8 +45,9 @@ pub(super) fn tool(config: &BuiltinsConfig, workspace: Arc<Workspace>, jobs: Arc
     let shell = Arc::new(Shell::new(config, workspace));
     let run = move |args: Args, cx: Context| bash(Arc::clone(&shell), Arc::clone(&jobs), args, cx);
     FnTool::new("bash", DESCRIPTION, run)
-        .with_hints(super::overwrites().open_world(true))
-        // The command's own timeout comes first.
+        .with_hints(super::destructive_hints().open_world(true))
+        // Longer than any timeout that a command can have, so that the command's own expires first
+        // and the model still gets its output.
         .with_timeout(MAX_TIMEOUT + Duration::from_secs(10))
 }
 
@@ -86,7 +87,7 @@ async fn stream(printed: &mut Printed, cx: &Context) -> Infallible {
             () = printed.read() => {}
             () = sleep_until(next_report), if has_news => {
                 report(printed, cx);
-                next_report = Instant::now() + NEWS_INTERVAL;
+                next_report = Instant::now() + PROGRESS_INTERVAL;
             }
         }
     }

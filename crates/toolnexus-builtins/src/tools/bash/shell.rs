@@ -12,8 +12,8 @@ use toolnexus_io::process::{Printed, ProcessGroup};
 use crate::workspace::{Access, Workspace};
 use crate::{BuiltinsConfig, Sandbox};
 
-/// How much of the start of the output, and of its end, is kept.
-const KEPT: usize = 512 << 10;
+/// How many bytes of output to keep from its start, and again from its end.
+const OUTPUT_KEEP_BYTES: usize = 512 << 10;
 
 type Started = (ProcessGroup, Printed);
 
@@ -35,9 +35,10 @@ impl Shell {
         }
     }
 
-    /// Blocks.
+    /// Starts `script` in `bash`, or in `sh` if that is not installed. This does blocking I/O, so
+    /// call it off the async runtime.
     pub(super) fn start(&self, script: &str, workdir: Option<&str>) -> Result<Started> {
-        let folder = self.workspace.place(
+        let folder = self.workspace.resolve(
             workdir.filter(|dir| !dir.is_empty()).unwrap_or("."),
             Access::Read,
         )?;
@@ -81,5 +82,5 @@ fn spawn(
     let mut command = Command::new(shell);
     command.args(["-c", "--", script]).current_dir(folder);
     command.envs(temporary.map(|folder| ("TMPDIR", folder)));
-    ProcessGroup::spawn_printing(command, KEPT)
+    ProcessGroup::spawn_printing(command, OUTPUT_KEEP_BYTES)
 }

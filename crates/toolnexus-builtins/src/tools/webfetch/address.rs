@@ -1,4 +1,5 @@
-//! Keeps a model, or a page that it has read, from reaching the machines around this one.
+//! Blocks requests to local and private addresses, so that a model, or a page that it has read,
+//! cannot reach this machine or its network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -6,7 +7,8 @@ use anyhow::{Result, ensure};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-/// Judges the addresses that are then connected to, so a second lookup cannot change them.
+/// A DNS resolver that rejects a name with any address that is not public. The client connects to
+/// the very addresses that were checked, which prevents DNS rebinding.
 pub(super) struct PublicOnly;
 
 impl Resolve for PublicOnly {
@@ -22,7 +24,7 @@ impl Resolve for PublicOnly {
     }
 }
 
-/// An address in the URL itself never reaches the resolver.
+/// Checks a URL whose host is an IP address, because the resolver is not called for those.
 pub(super) fn check_literal(url: &Url) -> Result<()> {
     match url.host() {
         Some(Host::Ipv4(address)) => check(address.into()),
@@ -61,7 +63,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         [0, 0, 0, 0, 0, 0xffff, high, low]
         | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
         | [0x2002, high, low, ..] => is_public_v4((u32::from(high) << 16 | u32::from(low)).into()),
-        // Teredo hides an IPv4 address too.
+        // Teredo also embeds an IPv4 address, and is refused outright.
         [0x2001, 0, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),
     }

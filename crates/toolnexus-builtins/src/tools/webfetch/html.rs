@@ -16,7 +16,8 @@ const NOT_CONTENT: [&str; 8] = [
 const BLOCKS: &str = "address article aside blockquote br dd div dl dt figure footer form h1 h2 h3 \
     h4 h5 h6 header hr li main nav ol p pre section table tr ul";
 
-/// The converter recurses, so a page that nests deeper is given as text.
+/// The Markdown converter is recursive and could overflow the stack, so a page that nests deeper
+/// than this is converted to plain text.
 const MAX_MARKDOWN_DEPTH: usize = 100;
 /// The parser's time grows with the square of the depth, so a page that nests deeper is refused.
 const MAX_OPEN_TAGS: usize = 2000;
@@ -36,7 +37,7 @@ pub(super) fn to_markdown(html: &str, page: &Url) -> Result<String> {
             move |inner: &dyn Handlers, element: &Element| Some(link(inner, element, &page).into()),
         )
         .build();
-    let tree = converter.html_to_tree(checked(html)?)?;
+    let tree = converter.html_to_tree(check_nesting(html)?)?;
     let mut depth = 0;
     walk(tree.root(), |_, level, _| depth = depth.max(level));
     match depth > MAX_MARKDOWN_DEPTH {
@@ -47,7 +48,9 @@ pub(super) fn to_markdown(html: &str, page: &Url) -> Result<String> {
 
 pub(super) fn to_text(html: &str) -> Result<String> {
     Ok(text_of(
-        HtmlToMarkdown::new().html_to_tree(checked(html)?)?.root(),
+        HtmlToMarkdown::new()
+            .html_to_tree(check_nesting(html)?)?
+            .root(),
     ))
 }
 
@@ -66,7 +69,8 @@ pub(super) fn declared_encoding(body: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding)
 }
 
-/// A link or an image, with a URL that can be fetched next. Inline data would only fill the context.
+/// Renders a link or an image with an absolute URL, which the model can fetch next. Other schemes,
+/// such as `data:`, keep only their text, because they would waste the model's context.
 fn link(inner: &dyn Handlers, element: &Element, page: &Url) -> String {
     let attribute = |name| element.node.attr(name).map(|value| value.to_string());
     let (mark, text, target) = match element.node.tag_name() {
@@ -141,8 +145,9 @@ fn walk<'a>(root: Node<'a>, mut visit: impl FnMut(&Node<'a>, usize, bool)) {
     }
 }
 
-/// Counts the tags that are open, leaving out those that need no end tag.
-fn checked(html: &str) -> Result<&str> {
+/// Refuses a page that nests too deeply, before it is parsed. The depth is estimated by counting
+/// open tags, apart from those that need no end tag.
+fn check_nesting(html: &str) -> Result<&str> {
     const SELF_CLOSING: &str = "a area base br col dd dt embed hr img input li link meta option p path source td th tr track wbr";
     let (mut open, mut total) = (HashMap::<String, usize>::new(), 0);
     for tag in html.split('<').skip(1) {

@@ -59,7 +59,7 @@ pub(super) fn tool(allow_private: bool) -> FnTool {
             }
         }
     };
-    FnTool::new("webfetch", DESCRIPTION, run).with_hints(super::reads().open_world(true))
+    FnTool::new("webfetch", DESCRIPTION, run).with_hints(super::read_only_hints().open_world(true))
 }
 
 struct Fetcher {
@@ -122,7 +122,7 @@ fn client(allow_private: bool) -> reqwest::Result<Client> {
     let client = Client::builder().user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")));
     match allow_private {
         true => client.redirect(each_hop).build(),
-        // A proxy would resolve the name where we cannot judge the address.
+        // Use no proxy. It would resolve the name itself, and we could not check the address.
         false => client
             .redirect(each_hop)
             .no_proxy()
