@@ -1,13 +1,14 @@
-//! Doc comments, as descriptions.
+//! Turns doc comments into the descriptions of a tool and its arguments.
 
 use syn::{Attribute, Expr, ExprLit, Lit};
 
-const ONLY_ABOUT_RUST: [&str; 4] = ["example", "examples", "panics", "safety"];
+/// Sections that are written for Rust callers, and are of no use to a model.
+const OMITTED_SECTIONS: [&str; 4] = ["example", "examples", "panics", "safety"];
 
 #[derive(Default)]
 pub(crate) struct Docs {
     pub(crate) description: String,
-    /// The items under `# Arguments`: each one's name and text.
+    /// The name and the description of each list item under `# Arguments`.
     pub(crate) arguments: Vec<(String, String)>,
 }
 
@@ -20,10 +21,10 @@ impl Docs {
             let heading = line.trim().strip_prefix("# ").filter(|_| !in_code);
             section = heading.map_or(section, str::to_lowercase);
             let in_arguments = ["arguments", "parameters"].contains(&&*section);
-            if in_arguments && heading.is_some() || ONLY_ABOUT_RUST.contains(&&*section) {
+            if in_arguments && heading.is_some() || OMITTED_SECTIONS.contains(&&*section) {
                 continue;
             }
-            match (item(line), docs.arguments.last_mut()) {
+            match (parse_argument_item(line), docs.arguments.last_mut()) {
                 (Some(argument), _) if in_arguments => docs.arguments.push(argument),
                 (None, Some((_, text))) if in_arguments && line.starts_with("  ") => {
                     *text = format!("{text} {}", line.trim())
@@ -52,8 +53,8 @@ fn doc(attribute: &Attribute) -> Option<String> {
     }
 }
 
-/// ``* `name` - text``
-fn item(line: &str) -> Option<(String, String)> {
+/// Parses a list item of the form ``* `name` - text``.
+fn parse_argument_item(line: &str) -> Option<(String, String)> {
     let rest = line
         .trim()
         .strip_prefix(['*', '-'])?

@@ -1,4 +1,4 @@
-//! A function as the tool that it describes, or what keeps it from being one.
+//! Reads a function's signature and docs as a tool, or reports why it cannot be one.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
@@ -21,7 +21,7 @@ pub(crate) struct Function {
 }
 
 pub(crate) struct Parameter {
-    /// `None` for the call's context.
+    /// The argument that the model supplies, or `None` if this parameter is the call's `Context`.
     pub(crate) argument: Option<Argument>,
     pub(crate) is_borrowed: bool,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Parameter {
 pub(crate) struct Argument {
     pub(crate) name: String,
     pub(crate) description: String,
-    /// What it is read into: `String` for `&str`.
+    /// The owned type to deserialize into, such as `String` for a `&str` parameter.
     pub(crate) owned: Type,
 }
 
@@ -118,8 +118,8 @@ impl Parameter {
             Type::Reference(reference) => (&*reference.elem, true),
             owned => (owned, false),
         };
-        let is_called = |name| matches!(inner, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == name));
-        if is_called("Context") {
+        let is_named = |name| matches!(inner, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == name));
+        if is_named("Context") {
             return Ok(Self {
                 argument: None,
                 is_borrowed,
@@ -144,8 +144,8 @@ impl Parameter {
             |(_, text)| text.clone(),
         );
         let owned = match inner {
-            _ if is_called("str") => parse_quote!(::std::string::String),
-            _ if is_called("Path") => parse_quote!(::std::path::PathBuf),
+            _ if is_named("str") => parse_quote!(::std::string::String),
+            _ if is_named("Path") => parse_quote!(::std::path::PathBuf),
             Type::Slice(syn::TypeSlice { elem, .. }) => parse_quote!(::std::vec::Vec<#elem>),
             _ => inner.clone(),
         };
@@ -160,7 +160,8 @@ impl Parameter {
     }
 }
 
-/// A type that came through `macro_rules!` is wrapped in a group.
+/// Rejects `impl Trait`, and unwraps the invisible group around a type that came through
+/// `macro_rules!`.
 fn concrete(written: &Type) -> syn::Result<&Type> {
     match written {
         Type::Group(group) => concrete(&group.elem),

@@ -7,32 +7,86 @@ mod options;
 
 use proc_macro::TokenStream;
 
-/// Makes a tool of a function: `name::tool()`. The function itself stays as it is. Inside an
-/// `impl` block, the block needs [`#[tools]`](macro@tools).
+/// Turns a function into a tool.
 ///
-/// - **The description** is the doc comment. That of an argument is a doc comment before it, or an
-///   item such as ``* `city` - Where to look.`` under the heading `# Arguments`. The sections
-///   `# Examples`, `# Panics` and `# Safety` are left out.
-/// - **An argument** is any type with `Deserialize` and `JsonSchema`, or a reference to one. An
-///   `Option` may be left out. A `&Context` is the call's context, and the model does not see it.
-/// - **It returns** text, a number, a `ToolResult`, anything with `Serialize`, or a `Result` of one of
-///   them. With `JsonSchema` too, the tool has an output schema. An `Err` is a failed result.
-/// - **A plain function** runs on tokio's blocking pool, and an async one on the runtime.
+/// The function can still be called as before. For a function `name`, the attribute adds
+/// `name::tool()`, which returns the tool. To use it on a method, also put
+/// [`#[tools]`](macro@tools) on the `impl` block.
 ///
-/// | Option | |
+/// An async function runs on the async runtime. Any other runs on tokio's blocking pool, so it may
+/// block.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::{ToolList, ToolSourceExt, tool};
+///
+/// /// Divides one number by another.
+/// ///
+/// /// # Arguments
+/// ///
+/// /// * `a` - The dividend.
+/// /// * `b` - The divisor.
+/// #[tool(read_only)]
+/// fn divide(a: u64, b: u64) -> anyhow::Result<u64> {
+///     a.checked_div(b).ok_or_else(|| anyhow::anyhow!("cannot divide by zero"))
+/// }
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let math = ToolList::new("math", [divide::tool()]);
+/// assert_eq!(math.execute("divide", json!({"a": 6, "b": 3})).await?.output(), "2");
+/// assert!(math.execute("divide", json!({"a": 6, "b": 0})).await?.is_error());
+/// # Ok(()) }
+/// ```
+///
+/// # Descriptions
+///
+/// The function must have a doc comment, which becomes the tool's description. Its `# Examples`,
+/// `# Panics` and `# Safety` sections are left out.
+///
+/// To describe an argument, list it under `# Arguments` as above, or put a doc comment directly
+/// before the parameter. If you do both, the list is used.
+///
+/// # Parameters
+///
+/// A parameter may have any type that implements `Deserialize` and `JsonSchema`, or be a shared
+/// reference to one. `&str`, `&Path` and slices work too. The model may omit an `Option`. A
+/// parameter of type `Context` or `&Context` receives the call's context, and the model does not
+/// see it.
+///
+/// The function cannot be generic, use `impl Trait`, take a `&mut`, or have a pattern in place of a
+/// parameter's name. Each of these is a compile error.
+///
+/// # Return value
+///
+/// The function may return text, a number, a `ToolResult`, any type that implements `Serialize`, or
+/// a `Result` of one of these. If a `Serialize` type also implements `JsonSchema`, the tool gets an
+/// output schema. An `Err` becomes a failed result, which the model sees.
+///
+/// # Options
+///
+/// | Option | Effect |
 /// |---|---|
-/// | `name = "…"` | In place of the function's name |
-/// | `title = "…"` | The name that people see |
-/// | `read_only`, `destructive`, `idempotent`, `open_world` | A hint, alone or with `= false` |
+/// | `name = "…"` | Sets the tool's name. The default is the function's name. |
+/// | `title = "…"` | Sets the name to show to people. By default there is none. |
+/// | `read_only`, `destructive`, `idempotent`, `open_world` | Sets that hint to `true`, or to `false` with `= false`. By default no hint is set. |
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::function(options.into(), item.into()).into()
 }
 
-/// Makes tools of the methods in an `impl` block that have [`#[tool]`](macro@tool).
+/// Turns the methods of an `impl` block that are marked [`#[tool]`](macro@tool) into tools.
 ///
-/// The type becomes `Annotated`. Give a value to the builder's `annotated_objects`, in an `Arc` if you
-/// want to keep it too, or call its `into_tools()`. Calls run side by side, so a method takes `&self`.
+/// It implements `Annotated` for the type, so a type can have only one such block. Call
+/// `into_tools()` on a value to get its tools, or pass the value to the toolkit builder's
+/// `annotated_objects`. Pass it in an `Arc` if you also want to keep using it yourself.
+///
+/// Calls can run concurrently, so a method must take `&self`, or no `self` at all. Keep any state
+/// that changes in a `Mutex` or an atomic. This attribute has no options: they go on each
+/// `#[tool]`.
+///
+/// # Examples
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU64, Ordering};
