@@ -28,7 +28,8 @@ pub(crate) struct Cli {
 }
 
 impl Cli {
-    /// Exits with a usage error, where parsing alone would lose or overrule a flag in silence.
+    /// Parses the arguments, and exits with a usage error in the cases where a flag would otherwise
+    /// be silently dropped or overridden.
     pub(crate) fn parse_strictly() -> Self {
         let cli = Self::parse();
         let refuse = |message: String| {
@@ -45,7 +46,8 @@ impl Cli {
             switches,
             ..
         } = &cli.sources;
-        // Of a flag on both sides of a subcommand, clap keeps only the later ones.
+        // If a repeatable flag appears both before and after the subcommand, clap keeps only the
+        // later values. Detect that by counting the flag in the raw arguments.
         for (flag, kept) in [
             ("--config", configs.len()),
             ("--skills", skill_dirs.len()),

@@ -1,4 +1,4 @@
-//! A call's questions, answered at the terminal.
+//! Asks the user a tool call's questions at the terminal.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use toolnexus::{Answer, CancellationToken, Context, FnTool, Handler, Request, Re
 use crate::input::{self, Editor};
 use crate::output::{note, printable};
 
-/// Ctrl-C cancels `stop`.
+/// Shows `request` and returns the user's answer. If the user presses Ctrl-C, this cancels `stop`.
 pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> Answer {
     let id = request.id().to_owned();
-    match tokio::task::spawn_blocking(move || converse(&request)).await {
+    match tokio::task::spawn_blocking(move || prompt_user(&request)).await {
         Ok(Ok(answer)) => answer,
-        // Ctrl-C reaches the line editor as a key, and not us as a signal.
+        // While the line editor is reading, Ctrl-C arrives as a key press and raises no signal.
         Ok(Err(ReadlineError::Interrupted)) => {
             stop.cancel();
             Answer::cancel(id, "the user stopped the call")
@@ -23,7 +23,7 @@ pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> An
     }
 }
 
-fn converse(request: &Request) -> rustyline::Result<Answer> {
+fn prompt_user(request: &Request) -> rustyline::Result<Answer> {
     input::drop_typed_ahead();
     let (accept, decline) = (Answer::accept(request.id()), Answer::decline(request.id()));
     let data = request.data().unwrap_or(&Value::Null);
@@ -56,7 +56,7 @@ fn converse(request: &Request) -> rustyline::Result<Answer> {
     })
 }
 
-/// A number picks an option, and any other text stands for itself.
+/// Asks one question. A number selects that option, and any other text is itself the answer.
 fn question(question: &Value) -> rustyline::Result<Value> {
     note(question["question"].as_str().unwrap_or_default());
     let options = question["options"].as_array().into_iter().flatten();
@@ -95,7 +95,9 @@ fn form(schema: &Value) -> rustyline::Result<Value> {
             if text.is_empty() && (!is_required || field.get("default").is_some()) {
                 break None;
             }
-            match typed(&text, field).filter(|value| !text.is_empty() && fits(value, field)) {
+            match parse_field(&text, field)
+                .filter(|value| !text.is_empty() && matches_schema(value, field))
+            {
                 Some(value) => break Some(value),
                 None => note(format_args!("That does not fit {field}.")),
             }
@@ -105,7 +107,7 @@ fn form(schema: &Value) -> rustyline::Result<Value> {
     Ok(filled.into())
 }
 
-fn typed(text: &str, field: &Value) -> Option<Value> {
+fn parse_field(text: &str, field: &Value) -> Option<Value> {
     match field["type"].as_str() {
         Some("integer") => text.parse::<i64>().ok().map(Value::from),
         Some("number") => text.parse().ok().map(Value::Number),
@@ -116,11 +118,12 @@ fn typed(text: &str, field: &Value) -> Option<Value> {
     }
 }
 
-/// The field's own schema judges, as that of a tool which does nothing.
-fn fits(value: &Value, field: &Value) -> bool {
+/// Checks `value` against the field's schema. It does so by calling a dummy tool with that schema,
+/// which reuses the library's validation of arguments.
+fn matches_schema(value: &Value, field: &Value) -> bool {
     let schema = json!({"type": "object", "properties": {"value": field}});
-    let judge = FnTool::new("field", "", |_: Value| async { "" }).with_input_schema(schema);
-    let call = Handler::new(Arc::new(judge), Context::new()).run(json!({"value": value}));
+    let validator = FnTool::new("field", "", |_: Value| async { "" }).with_input_schema(schema);
+    let call = Handler::new(Arc::new(validator), Context::new()).run(json!({"value": value}));
     tokio::runtime::Handle::current().block_on(call).is_ok()
 }
 
@@ -144,7 +147,9 @@ mod tests {
     #[tokio::test]
     async fn a_typed_answer_must_fit_its_field() {
         let check = || {
-            let accepted = |text, field| typed(text, &field).filter(|value| fits(value, &field));
+            let accepted = |text, field| {
+                parse_field(text, &field).filter(|value| matches_schema(value, &field))
+            };
             assert_eq!(
                 accepted("5", json!({"type": "integer", "maximum": 5})),
                 Some(json!(5))

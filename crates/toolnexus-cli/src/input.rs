@@ -10,9 +10,9 @@ use toolnexus_io::text;
 use crate::output;
 
 const MAX_STDIN: u64 = 256 << 20;
-const PATIENCE: Duration = Duration::from_secs(3);
+const STDIN_WAIT: Duration = Duration::from_secs(3);
 
-/// All of stdin, which holds `what`.
+/// Reads all of stdin. `what` names the contents in error messages.
 pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
     let bytes = text::read_limited(io::stdin(), MAX_STDIN)
         .with_context(|| format!("cannot read {what}"))?;
@@ -23,33 +23,34 @@ pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
     Ok(decoded.text.into_owned())
 }
 
-/// What is piped in beside a prompt. A parent may hold the pipe open and never write to it.
+/// Reads the input that is piped in along with a prompt, if there is any. It gives up if nothing
+/// arrives in time, because a parent process may hold the pipe open and never write to it.
 pub(crate) async fn piped() -> anyhow::Result<String> {
     if io::stdin().is_terminal() {
         return Ok(String::new());
     }
     let starts = tokio::task::spawn_blocking(|| io::stdin().lock().fill_buf().map(drop));
-    if tokio::time::timeout(PATIENCE, starts).await.is_err() {
+    if tokio::time::timeout(STDIN_WAIT, starts).await.is_err() {
         output::note(format_args!(
-            "warning: nothing came on stdin within {PATIENCE:?}, so it is left out"
+            "warning: nothing came on stdin within {STDIN_WAIT:?}, so it is left out"
         ));
         return Ok(String::new());
     }
     stdin("the input")
 }
 
-/// Keys that were typed before a question showed must not answer it.
+/// Discards pending input, so that keys typed before a question appeared cannot answer it.
 pub(crate) fn drop_typed_ahead() {
     #[cfg(unix)]
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
 }
 
-/// A line editor on the terminal itself, so that stdout holds only results.
+/// A line editor that draws on the terminal directly, so that stdout holds only results.
 pub(crate) struct Editor(DefaultEditor);
 
-/// The terminal's own mode, while a line is being read.
+/// The terminal's original mode, saved for as long as the editor has it in raw mode.
 #[cfg(unix)]
-static MODE: std::sync::Mutex<Option<rustix::termios::Termios>> = std::sync::Mutex::new(None);
+static SAVED_MODE: std::sync::Mutex<Option<rustix::termios::Termios>> = std::sync::Mutex::new(None);
 
 impl Editor {
     pub(crate) fn new() -> rustyline::Result<Self> {
@@ -61,7 +62,7 @@ impl Editor {
 
     pub(crate) fn line(&mut self, prompt: &str) -> rustyline::Result<String> {
         #[cfg(unix)]
-        let set_mode = |mode| drop(MODE.lock().map(|mut saved| *saved = mode));
+        let set_mode = |mode| drop(SAVED_MODE.lock().map(|mut saved| *saved = mode));
         #[cfg(unix)]
         set_mode(rustix::termios::tcgetattr(io::stdin()).ok());
         let line = self.0.readline(prompt);
@@ -71,15 +72,16 @@ impl Editor {
     }
 }
 
-/// A read cannot be cancelled, and one that is still open at the exit would leave the terminal raw.
+/// Restores the terminal if a line is still being read at exit. The read cannot be cancelled, and
+/// would otherwise leave the terminal in raw mode.
 pub(crate) fn restore_terminal() {
     #[cfg(unix)]
-    if let Ok(Some(mode)) = MODE.lock().as_deref() {
+    if let Ok(Some(mode)) = SAVED_MODE.lock().as_deref() {
         use std::io::Write;
 
         let _ =
             rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, mode);
-        // It ends bracketed paste.
+        // Turn off bracketed paste, which the editor turned on.
         drop(writeln!(io::stderr(), "\x1b[?2004l"));
     }
 }

@@ -1,4 +1,4 @@
-//! The sources that the arguments name.
+//! Builds a toolkit from the command-line arguments, and waits for its sources to load.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,8 +14,8 @@ use crate::args::Sources;
 use crate::output;
 
 const PROJECT_FILE: &str = ".toolnexus/tools.toml";
-const PATIENCE: Duration = Duration::from_secs(1);
-const TICK: Duration = Duration::from_millis(100);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Sources {
     /// A builder whose sources load in the background.
@@ -68,7 +68,8 @@ impl Sources {
         let config = BuiltinsConfig::new()
             .read_only(self.read_only)
             .allow_private_network(self.allow_private_network);
-        // A sandbox around bash would mean little beside file tools that can write anywhere.
+        // A sandbox implies a root, by default the current folder. Confining `bash` would be
+        // pointless if the file tools could still write anywhere.
         let root = self
             .root
             .clone()
@@ -95,7 +96,8 @@ impl Sources {
     }
 }
 
-/// The project's file is the nearest above the current folder, or else a new one in it.
+/// Returns the file that stores each scope's tool switches. The project's file is the nearest one
+/// in the current folder or above it. If there is none, it is a new one in the current folder.
 pub(crate) fn scope_files() -> impl Iterator<Item = (Scope, PathBuf)> {
     let here = std::env::current_dir().unwrap_or_default();
     let mut above = here.ancestors().map(|folder| folder.join(PROJECT_FILE));
@@ -122,11 +124,15 @@ pub(crate) fn scope_files() -> impl Iterator<Item = (Scope, PathBuf)> {
         .filter_map(|(scope, file)| Some((scope, file?)))
 }
 
-/// Waits for the sources that are `wanted`, and a moment for the others, whose failure is worth a
-/// warning. On a terminal it shows which are still missing.
+/// Waits until the `wanted` sources have loaded. The others get a short grace period, so that one
+/// which fails quickly can still be warned about. On a terminal, a spinner names the sources that
+/// are still loading.
 pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
     let (spinner, began) = (Spinner::new(), Instant::now());
-    while tokio::time::timeout(TICK, toolkit.ready()).await.is_err() {
+    while tokio::time::timeout(POLL_INTERVAL, toolkit.ready())
+        .await
+        .is_err()
+    {
         let report = toolkit.report();
         let loading = report
             .sources()
@@ -137,7 +143,7 @@ pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
             .map(|source| source.id().name())
             .collect();
         let is_partial = !report.sources().iter().all(&wanted);
-        if loading.is_empty() && is_partial && began.elapsed() > PATIENCE {
+        if loading.is_empty() && is_partial && began.elapsed() > GRACE_PERIOD {
             return;
         }
         if !loading.is_empty() {
@@ -146,7 +152,8 @@ pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
     }
 }
 
-/// Warns of each source that failed, and counts what else `status` has to say.
+/// Prints a warning for each source that has a problem. If a source has several notices, it prints
+/// the first and says how many more `toolnexus status` would show.
 pub(crate) fn warn(report: &Report) {
     report
         .notices()
@@ -176,7 +183,7 @@ pub(crate) fn warn(report: &Report) {
     }
 }
 
-/// One line on stderr that comes and goes. It shows only on a terminal.
+/// A temporary status line on stderr. It is shown only on a terminal.
 #[derive(Clone)]
 pub(crate) struct Spinner(ProgressBar);
 

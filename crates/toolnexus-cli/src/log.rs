@@ -15,7 +15,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, fmt};
 
-/// Past this size a file becomes `NAME.log.old`, in place of the last one.
+/// A log that grows beyond this size is renamed to `NAME.log.old`, replacing the previous one.
 const MAX_FILE: u64 = 10 << 20;
 
 pub(crate) fn init(folder: Option<&Path>) -> anyhow::Result<()> {
@@ -42,7 +42,8 @@ fn stderr_filter(text: &str) -> anyhow::Result<Targets> {
         .parse()
         .map_err(|error| anyhow!("TOOLNEXUS_LOG: {error}"))?;
     Ok(match filter.default_level() {
-        // At this level rmcp prints whole messages, with any secret that is pinned into one.
+        // At trace level rmcp logs whole messages, which would expose any secret that the config
+        // pins as a tool's argument.
         Some(LevelFilter::TRACE) => filter.with_target("rmcp", Level::DEBUG),
         _ => filter,
     })

@@ -21,7 +21,7 @@ fn main() -> ExitCode {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::Failed) => 1,
         Ok(Outcome::Interrupted) => 130,
-        // The reader has seen enough, as `head` has.
+        // A closed pipe is not a failure: a reader such as `head` has all that it wants.
         Err(error)
             if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
         {
@@ -46,7 +46,7 @@ fn run(cli: Cli) -> anyhow::Result<Outcome> {
     outcome
 }
 
-/// Whether a person is there to be asked.
+/// Whether there is a terminal at which the user can be asked a question.
 fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }

@@ -1,4 +1,4 @@
-//! Results for stdout, and all else for stderr.
+//! Printing. Results go to stdout, and everything else goes to stderr.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use toolnexus::Progress;
 
 const MAX_SUMMARY: usize = 100;
 
-/// Writes a result as it is, and ends the line.
+/// Writes a result unchanged, and adds a final newline if it has none.
 pub(crate) fn result(text: &str) -> io::Result<()> {
     let end = if text.is_empty() || text.ends_with('\n') {
         ""
@@ -25,7 +25,7 @@ pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
 }
 
 pub(crate) fn note(text: impl Display) {
-    // With stderr gone, there is nobody left to tell.
+    // If writing to stderr fails, there is nowhere left to report that.
     drop(writeln!(
         io::stderr().lock(),
         "{}",
@@ -67,22 +67,23 @@ pub(crate) fn summary(text: &str) -> String {
         .next()
         .unwrap_or_default()
         .trim_end();
-    cut(sentence, MAX_SUMMARY)
+    truncate(sentence, MAX_SUMMARY)
 }
 
-/// The start of a call's arguments or of its result.
+/// Truncates a call's arguments or result for display.
 pub(crate) fn shortened(text: &str) -> String {
-    cut(text, 2 * MAX_SUMMARY)
+    truncate(text, 2 * MAX_SUMMARY)
 }
 
-fn cut(text: &str, chars: usize) -> String {
+fn truncate(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", text[..end].trim_end()),
         None => text.to_owned(),
     }
 }
 
-/// Text from a server or a skill must not steer the terminal.
+/// Replaces control characters with spaces, so that text from a server or a skill cannot send
+/// escape sequences to the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
 }

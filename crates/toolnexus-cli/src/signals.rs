@@ -1,11 +1,12 @@
-//! Children are in process groups of their own, so a signal to us does not reach them.
+//! Listens for the signals that ask the command to stop. Child processes run in their own process
+//! groups and do not receive these signals, so we have to catch them and shut the children down.
 
 use std::io;
 
 #[cfg(unix)]
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Starts to listen now, and gives what waits for any request to stop.
+/// Installs the signal handlers now, and returns a future that completes on any signal to stop.
 pub(crate) fn listen() -> io::Result<impl Future<Output = ()>> {
     let (interrupt, termination) = (interrupt()?, termination()?);
     Ok(async {
@@ -16,7 +17,7 @@ pub(crate) fn listen() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The same, for Ctrl-C alone.
+/// Like [`listen`], but only for Ctrl-C.
 pub(crate) fn interrupt() -> io::Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -27,7 +28,7 @@ pub(crate) fn interrupt() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The same, for all but Ctrl-C.
+/// Like [`listen`], but only for SIGTERM and SIGHUP.
 #[cfg(unix)]
 pub(crate) fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;

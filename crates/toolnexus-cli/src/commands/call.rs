@@ -8,7 +8,8 @@ use super::Outcome;
 use crate::load::{self, Spinner};
 use crate::{ask, input, output};
 
-/// It comes before any server starts, so a slip costs no wait.
+/// Parses the call's arguments. This runs before any server starts, so that a typo is reported
+/// without a wait.
 pub(super) fn read_arguments(given: &str) -> anyhow::Result<Value> {
     let text = match given {
         "-" => &input::stdin("the arguments")?,
@@ -27,7 +28,8 @@ pub(super) async fn run(
     arguments: Value,
     json: bool,
 ) -> anyhow::Result<Outcome> {
-    // A name with a server's prefix need not wait for the others. Any other could be anybody's.
+    // If the name starts with an MCP server's prefix, wait only for that server. Any other name
+    // could belong to any source, so wait for all of them.
     let is_its_server = |source: &Report| {
         source.id().kind() == "mcp"
             && name.starts_with(&sanitize(&format!("{}_", source.id().name())))

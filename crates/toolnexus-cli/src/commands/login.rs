@@ -1,4 +1,4 @@
-//! Signing in and out. No other server of the config starts.
+//! The `login` and `logout` commands. They start only the server that is named.
 
 use anyhow::Context as _;
 use toolnexus::mcp::{McpConfig, McpSource};

@@ -13,7 +13,7 @@ use toolnexus::{Toolkit, name};
 use crate::args::{Cli, Command, Sources};
 use crate::signals;
 
-/// How a command that could run has ended.
+/// How a command ended, if it did not return an error. This decides the exit status.
 pub(crate) enum Outcome {
     Done,
     Failed,
@@ -72,7 +72,8 @@ async fn with_toolkit(
     command: impl AsyncFnOnce(&Toolkit) -> anyhow::Result<Outcome>,
 ) -> anyhow::Result<Outcome> {
     let toolkit = sources.builder()?.build().await?;
-    // No source has started yet: the runtime has one thread, and this task has not yielded.
+    // The handlers are installed before any child process starts. The runtime has one thread and
+    // this task has not yielded, so no source has begun to load.
     let stop = signals::listen()?;
     let outcome = tokio::select! {
         outcome = command(&toolkit) => outcome,

@@ -11,7 +11,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<Outcome> {
     load::wait(toolkit, |_| true).await;
     load::warn(&toolkit.report());
-    // Skills are no tool objects, and must not use up the limit.
+    // `--json` prints only tools, so apply the limit after the skills have been filtered out.
     let matches = toolkit
         .search(query, if json { usize::MAX } else { limit })
         .await;

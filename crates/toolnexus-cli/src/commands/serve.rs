@@ -12,7 +12,8 @@ pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcom
         .builder()?
         .builtins_only_if_configured(!args.builtins)
         .watch(true);
-    // Whether a client can answer is known only at its call.
+    // Always let upstream servers ask questions. Whether one of our clients can answer them is not
+    // known until it makes a call.
     let toolkit = builder
         .mcp_options(|options| options.elicitation(true))
         .build()
@@ -36,15 +37,16 @@ async fn serve(toolkit: &Toolkit, args: Serve) -> anyhow::Result<Outcome> {
         toolkit.ready().await;
         let mut last = toolkit.report();
         load::warn(&last);
-        // A file that was saved broken changes nothing, so nothing else would tell of it.
+        // Poll for new notices. When a watched file is saved with an error, the tools stay as they
+        // were, so this warning is the only sign of it.
         loop {
             tokio::time::sleep(Duration::from_secs(2)).await;
             let report = toolkit.report();
-            let news = report
+            let new_notices = report
                 .notices()
                 .iter()
                 .filter(|notice| !last.notices().contains(notice));
-            news.for_each(|notice| output::note(format_args!("warning: {notice}")));
+            new_notices.for_each(|notice| output::note(format_args!("warning: {notice}")));
             last = report;
         }
     };

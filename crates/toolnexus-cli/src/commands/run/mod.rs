@@ -1,4 +1,4 @@
-//! A model with the tools, for one prompt or in a chat.
+//! The `run` command, which gives the tools to a model for one prompt or an interactive chat.
 
 mod screen;
 mod session;
@@ -41,7 +41,7 @@ pub(super) async fn run(sources: &Sources, mut args: Run) -> anyhow::Result<Outc
         }
         match prompt {
             Some(prompt) => respond(&chat, &session, prompt).await,
-            None => converse(&chat, &session, &toolkit).await,
+            None => repl(&chat, &session, &toolkit).await,
         }
     };
     let outcome = tokio::select! {
@@ -52,7 +52,8 @@ pub(super) async fn run(sources: &Sources, mut args: Run) -> anyhow::Result<Outc
     outcome
 }
 
-/// `None` for a chat.
+/// Builds the prompt from the argument and stdin. Returns `None` if an interactive chat should
+/// start.
 async fn prompt(given: Option<String>) -> anyhow::Result<Option<Input>> {
     let text = match given.as_deref() {
         None if io::stdin().is_terminal() => return Ok(None),
@@ -81,18 +82,18 @@ fn client(args: Run) -> LlmClient {
 }
 
 fn approval(yes: bool) -> Approval {
-    let nobody = "it is not read-only, and there is no terminal to ask at; --yes would allow it";
+    let denial = "it is not read-only, and there is no terminal to ask at; --yes would allow it";
     match (yes, crate::is_interactive()) {
         (true, _) => Approval::allow_all(),
         (false, true) => Approval::ask_unless_read_only(),
         (false, false) => Approval::new(|tool, _, _| match tool.hints().is_read_only() {
             true => Decision::Allow,
-            false => Decision::Deny(nobody.to_owned()),
+            false => Decision::Deny(denial.to_owned()),
         }),
     }
 }
 
-async fn converse(chat: &Chat, session: &Session, toolkit: &Toolkit) -> anyhow::Result<Outcome> {
+async fn repl(chat: &Chat, session: &Session, toolkit: &Toolkit) -> anyhow::Result<Outcome> {
     let earlier = match chat.conversation().messages().len() {
         0 => String::new(),
         count => format!(" The session has {count} messages."),
@@ -119,7 +120,8 @@ async fn converse(chat: &Chat, session: &Session, toolkit: &Toolkit) -> anyhow::
                 .map(output::note)
                 .map_err(Into::into),
             Some("/continue") => respond(chat, session, Input::Continue).await.map(drop),
-            // A path has a second slash or a dot, and is a prompt.
+            // Show the help for `/help` and any unknown command. A word with more than letters
+            // after its slash, such as a path, starts a prompt instead.
             Some(word)
                 if word
                     .strip_prefix('/')
@@ -136,7 +138,8 @@ async fn converse(chat: &Chat, session: &Session, toolkit: &Toolkit) -> anyhow::
     }
 }
 
-/// One run, with its questions, until it ends or Ctrl-C stops it.
+/// Runs the model on one input and answers the tools' questions, until the run ends or Ctrl-C stops
+/// it.
 async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Result<Outcome> {
     let (stop, mut interrupt) = (CancellationToken::new(), pin!(signals::interrupt()?));
     let mut screen = Screen::default();
@@ -154,7 +157,7 @@ async fn respond(chat: &Chat, session: &Session, mut input: Input) -> anyhow::Re
                 event,
                 Ok(Event::Usage(_) | Event::ToolResult { .. } | Event::Done(_)) | Err(_)
             ) {
-                screen.settle()?;
+                screen.finish_line()?;
                 session.save(chat)?;
             }
             match event? {

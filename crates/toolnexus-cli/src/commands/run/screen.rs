@@ -1,4 +1,4 @@
-//! A run as it happens: the model's text on stdout, and all else on stderr.
+//! Displays a run as it happens. The model's text goes to stdout, and everything else to stderr.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -11,7 +11,7 @@ use crate::output;
 #[derive(Default)]
 pub(super) struct Screen {
     spinner: Option<Spinner>,
-    is_in_line: bool,
+    is_mid_line: bool,
 }
 
 impl Screen {
@@ -30,7 +30,8 @@ impl Screen {
             Event::ToolResult { call, result, .. } => {
                 let (mark, output) = (if result.is_error() { '✗' } else { '✓' }, result.output());
                 let mut lines = output.trim().lines().map(output::shortened);
-                // A failure tends to end with its cause, such as an exit code.
+                // For a failure, show the last line too. It often has the cause, such as an exit
+                // code.
                 let ends = [
                     lines.next(),
                     lines.next_back().filter(|_| result.is_error()),
@@ -47,17 +48,17 @@ impl Screen {
     }
 
     /// Leaves the cursor at the start of an empty line.
-    pub(super) fn settle(&mut self) -> io::Result<()> {
-        self.write(if self.is_in_line { "\n" } else { "" })
+    pub(super) fn finish_line(&mut self) -> io::Result<()> {
+        self.write(if self.is_mid_line { "\n" } else { "" })
     }
 
     fn note(&mut self, text: impl Display) -> io::Result<()> {
-        self.settle().map(|()| output::note(text))
+        self.finish_line().map(|()| output::note(text))
     }
 
     fn write(&mut self, text: &str) -> io::Result<()> {
         self.spinner.take().inspect(Spinner::clear);
-        self.is_in_line = !text.is_empty() && !text.ends_with('\n');
+        self.is_mid_line = !text.is_empty() && !text.ends_with('\n');
         let mut stdout = io::stdout().lock();
         match stdout.is_terminal() {
             true => write!(stdout, "{}", output::printable(text))?,
@@ -67,7 +68,7 @@ impl Screen {
     }
 
     fn spin(&mut self, message: &str) {
-        if !self.is_in_line {
+        if !self.is_mid_line {
             self.spinner.get_or_insert_with(Spinner::new).show(message);
         }
     }

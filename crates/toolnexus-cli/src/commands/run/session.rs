@@ -1,4 +1,4 @@
-//! The file of `--session`.
+//! Loads and saves the conversation in the `--session` file.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -10,41 +10,44 @@ use toolnexus_io::{document, home, private_file, text};
 
 const MAX_SIZE: u64 = 1 << 30;
 
-pub(super) struct Session(Option<Held>);
+pub(super) struct Session(Option<LockedFile>);
 
-/// A file that no other run may use. A save replaces it, so the lock is on another beside it.
-struct Held {
+/// A session file that is locked against other runs. Saving replaces the file, which would lose a
+/// lock on it, so the lock is on a separate file in the same folder.
+struct LockedFile {
     path: PathBuf,
     _lock: File,
 }
 
 impl Session {
-    /// It writes the file at once, so that one which cannot be written costs no turn.
+    /// Locks and reads the session file, if there is one. It also writes the file straight away, so
+    /// that an unwritable path fails before any request is sent to the model.
     pub(super) fn open(path: Option<&Path>) -> anyhow::Result<(Self, Conversation)> {
         let Some(path) = path.map(home::expand) else {
             return Ok((Self(None), Conversation::new()));
         };
-        let opened = Held::take(&path).and_then(|held| Ok((held.read()?, held)));
-        let (conversation, held) =
+        let opened = LockedFile::acquire(&path).and_then(|file| Ok((file.read()?, file)));
+        let (conversation, file) =
             opened.with_context(|| format!("cannot open the session {}", path.display()))?;
-        held.write(&conversation)?;
-        Ok((Self(Some(held)), conversation))
+        file.write(&conversation)?;
+        Ok((Self(Some(file)), conversation))
     }
 
     pub(super) fn save(&self, chat: &Chat) -> anyhow::Result<()> {
         self.0
             .iter()
-            .try_for_each(|held| held.write(&chat.conversation()))
+            .try_for_each(|file| file.write(&chat.conversation()))
     }
 }
 
-impl Held {
-    fn take(path: &Path) -> anyhow::Result<Self> {
-        // A link stays a link.
+impl LockedFile {
+    fn acquire(path: &Path) -> anyhow::Result<Self> {
+        // Resolve links, so that saving replaces a link's target and not the link itself.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         path.parent().map(private_file::create_folder).transpose()?;
         let lock = File::create(lock_file(&path))?;
-        // A file system with no locks is no reason to refuse.
+        // Fail only if another run holds the lock. A file system that does not support locks is
+        // still usable.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             bail!("another run is using it");
         }
@@ -69,7 +72,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for LockedFile {
     fn drop(&mut self) {
         drop(std::fs::remove_file(lock_file(&self.path)));
     }
