@@ -1,8 +1,20 @@
+use futures_util::future::select_all;
 use tokio::sync::watch;
 
 /// The sending side of [`Changes`], kept by a source whose list can change.
+///
+/// ```
+/// use toolnexus_core::ChangeNotifier;
+///
+/// # #[tokio::main] async fn main() {
+/// let notifier = ChangeNotifier::new();
+/// let mut changes = notifier.subscribe();
+/// notifier.notify();
+/// assert!(changes.changed().await);
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
-pub struct ChangeNotifier(watch::Sender<()>);
+pub struct ChangeNotifier(watch::Sender<u64>);
 
 impl ChangeNotifier {
     /// A notifier with no subscribers yet.
@@ -12,22 +24,41 @@ impl ChangeNotifier {
 
     /// Tells every subscriber to read the list again.
     pub fn notify(&self) {
-        self.0.send_replace(());
+        self.0.send_modify(|count| *count += 1);
     }
 
-    /// Hears the changes from now on.
+    /// Subscribes to the changes from now on.
     pub fn subscribe(&self) -> Changes {
-        Changes(self.0.subscribe())
+        Changes(vec![self.0.subscribe()])
     }
 }
 
 /// A subscription to a source's changes. Several changes in a row may arrive as one.
 #[derive(Clone, Debug)]
-pub struct Changes(watch::Receiver<()>);
+pub struct Changes(Vec<watch::Receiver<u64>>);
 
 impl Changes {
     /// Waits for the next change. Returns `false` once the source is gone.
     pub async fn changed(&mut self) -> bool {
-        self.0.changed().await.is_ok()
+        let mut open = Vec::from_iter(self.0.iter_mut().map(|one| Box::pin(one.changed())));
+        while !open.is_empty() {
+            match select_all(open).await {
+                (Ok(()), ..) => return true,
+                (Err(_), _, others) => open = others,
+            }
+        }
+        false
+    }
+
+    /// One subscription to the changes of both, for a source that is made of others.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// How many changes have been announced so far, whether or not they were waited for. A list
+    /// that was read after this count was taken is up to date for as long as the count stays.
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|one| *one.borrow()).sum()
     }
 }

@@ -3,11 +3,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::ask::{self, WaitFor};
 use crate::clock::{Clock, DEFAULT_CEILING};
-use crate::{Answer, Error, ErrorKind, Request};
+use crate::inner::Nesting;
+use crate::{
+    Answer, Error, ErrorKind, InnerCall, InnerCalls, InnerTools, Request, ToolResult, ToolSource,
+    ToolSpec,
+};
 
 /// What one call knows of its host: who is calling, whether to stop, and how to reach a person.
 ///
@@ -30,6 +35,7 @@ pub struct Context {
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) wait_for: Option<WaitFor>,
     pub(crate) clock: Option<Arc<Clock>>,
+    pub(crate) nesting: Option<Arc<Nesting>>,
 }
 
 impl Context {
@@ -38,7 +44,10 @@ impl Context {
         Self::default()
     }
 
-    /// Names who is calling: a user, an agent or a client.
+    /// Names who is calling: a user, an agent or a client. By default nobody is named.
+    ///
+    /// The name keeps callers apart. Connections, lists of tools and stored outputs that belong to
+    /// one name are never given to another, so use one that is unique and that you have verified.
     pub fn with_caller(mut self, caller: impl Into<String>) -> Self {
         self.caller = Some(caller.into().into());
         self
@@ -74,7 +83,42 @@ impl Context {
         self
     }
 
-    /// Who is calling.
+    /// Makes this the context of the same caller as `other`, with `other`'s extensions too.
+    ///
+    /// If this one names that caller already, its own extensions count as the newer ones.
+    /// Otherwise `other`'s do. `Context::new().with_identity(&cx)` keeps who is calling, and
+    /// nothing that belongs to one call, such as its cancellation.
+    pub fn with_identity(mut self, other: &Self) -> Self {
+        let others = other.extensions.iter().cloned();
+        if self.caller == other.caller {
+            self.extensions.splice(..0, others);
+        } else {
+            self.extensions.extend(others);
+            self.caller = other.caller.clone().or(self.caller);
+        }
+        self
+    }
+
+    /// Sets the source whose [`tools`](Self::tools) the called tool can call.
+    ///
+    /// Calling a tool by name sets this for you. You need it only for a tool that you call directly.
+    pub fn with_tools(mut self, source: Arc<dyn ToolSource>) -> Self {
+        let nesting = self.nesting_mut();
+        (nesting.source, nesting.is_snapshot) = (Some(source), false);
+        self
+    }
+
+    /// Tells `observer` of each call that the called tool makes to another, at any depth, when it
+    /// ends. That includes a call which was refused. The observer must not block.
+    pub fn with_inner_call_observer(
+        mut self,
+        observer: impl Fn(&InnerCall<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.nesting_mut().observer = Some(Arc::new(observer));
+        self
+    }
+
+    /// The name of the caller, if the host has given one.
     pub fn caller(&self) -> Option<&str> {
         self.caller.as_deref()
     }
@@ -83,6 +127,58 @@ impl Context {
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
         let mut newest_first = self.extensions.iter().rev();
         newest_first.find_map(|value| value.downcast_ref())
+    }
+
+    /// The name of the tool that made this call, if a tool made it.
+    pub fn outer_tool(&self) -> Option<&str> {
+        self.nesting.as_ref()?.outer.as_deref()
+    }
+
+    /// Calls another tool of the source that the running tool was called through.
+    ///
+    /// It is an ordinary call by the same caller: switches, hooks, validation and approval all
+    /// apply to it, and its questions and progress go where this call's do.
+    ///
+    /// ```
+    /// use serde_json::{Value, json};
+    /// use toolnexus_core::{Context, FnTool, InnerCalls, ToolList, ToolSourceExt};
+    ///
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// let city = FnTool::new("city", "Names the user's city.", |_: Value| "Oslo");
+    /// let greet = FnTool::new("greet", "Greets the user.", |_: Value, cx: Context| async move {
+    ///     let city = cx.call_tool("city", json!({})).await?;
+    ///     Ok(format!("Hello, {}!", city.output()))
+    /// });
+    /// let tools = ToolList::new("demo", [city, greet.with_inner_calls(InnerCalls::Allowed)]);
+    /// assert_eq!(tools.execute("greet", json!({})).await?.output(), "Hello, Oslo!");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`tools`](Self::tools), and of [`execute`](crate::ToolSourceExt::execute).
+    /// [`LimitExceeded`](ErrorKind::LimitExceeded) if calls are nested over 16 deep.
+    pub async fn call_tool(
+        &self,
+        name: &str,
+        args: impl Into<Value> + Send,
+    ) -> Result<ToolResult, Error> {
+        let (tools, args) = (self.tools()?, args.into());
+        Box::pin(tools.call(name, args)).await
+    }
+
+    /// The tools that the running tool can call, as a source.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](ErrorKind::Unsupported) if the tool has not declared its
+    /// [`InnerCalls`], or was called directly rather than through a source.
+    pub fn tools(&self) -> Result<InnerTools, Error> {
+        InnerTools::of(self).ok_or_else(|| {
+            let message = "this tool cannot call others: declare that with `with_inner_calls`, \
+                           and call it by name through a source";
+            Error::new(ErrorKind::Unsupported, message)
+        })
     }
 
     /// Whether the call has been cancelled or has timed out.
@@ -110,7 +206,7 @@ impl Context {
         self.wait_for.is_some()
     }
 
-    /// Waits for a person. The call's timeout stands still meanwhile.
+    /// Waits for a person. The call's timeout is paused meanwhile.
     ///
     /// # Errors
     ///
@@ -123,19 +219,19 @@ impl Context {
             return Err(Error::new(ErrorKind::CannotAsk, message));
         };
         let left = |end: SystemTime| end.duration_since(SystemTime::now()).unwrap_or_default();
-        let patience = request.expires_at().map(left);
-        let expired = async { tokio::time::sleep(patience.unwrap_or_default()).await };
+        let time_left = request.expires_at().map(left);
+        let expired = async { tokio::time::sleep(time_left.unwrap_or_default()).await };
         tokio::select! {
             biased;
             () = self.cancelled() => Err(Error::cancelled()),
-            () = expired, if patience.is_some() => {
+            () = expired, if time_left.is_some() => {
                 Err(Error::new(ErrorKind::TimedOut, "the question expired without an answer"))
             }
             answer = self.untimed(wait_for(request)) => Ok(answer),
         }
     }
 
-    /// Awaits something that has a limit of its own, while the call's timeout stands still.
+    /// Awaits something that has a limit of its own, with the call's timeout paused.
     pub async fn untimed<T>(&self, work: impl Future<Output = T>) -> T {
         let _pause = self.clock.as_deref().map(Clock::pause);
         work.await
@@ -161,6 +257,32 @@ impl Context {
             outcome = work(cx) => outcome,
             limit = clock.expired(timeout, DEFAULT_CEILING.max(timeout)) => Err(Error::timed_out(what, limit)),
         }
+    }
+
+    pub(crate) fn nesting_mut(&mut self) -> &mut Nesting {
+        Arc::make_mut(self.nesting.get_or_insert_default())
+    }
+
+    /// Notes which tool runs. One that has not declared inner calls loses the way to make them.
+    pub(crate) fn enter(&mut self, tool: &ToolSpec) {
+        let has_tools = self.nesting.as_ref().is_some_and(|it| it.source.is_some());
+        match tool.inner_calls() {
+            _ if !has_tools => {}
+            InnerCalls::None => self.nesting_mut().source = None,
+            mode => self.nesting_mut().running = Some((tool.name().into(), mode)),
+        }
+    }
+
+    /// The context for an inner call of this one, and the token that cancels it. `given` is what
+    /// the outer tool passed. It can take the questions and the progress, and cannot change who calls.
+    pub(crate) fn inner_context(&self, given: &Self) -> (Self, CancellationToken) {
+        let (outer, token) = self.child();
+        let inner = Self {
+            on_progress: given.on_progress.clone().or(outer.on_progress),
+            wait_for: given.wait_for.clone().or(outer.wait_for),
+            ..outer
+        };
+        (inner, token)
     }
 
     /// A copy that can be cancelled without cancelling this one, and the token that does it.

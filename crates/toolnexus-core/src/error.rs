@@ -1,15 +1,25 @@
 use std::borrow::Cow;
 use std::error::Error as StdError;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use crate::{Tool, name};
 
 /// Why something could not run. A tool that ran and failed gives a
 /// [`ToolResult`](crate::ToolResult) instead.
 ///
-/// `{}` shows the message, and `{:#}` adds the chain of causes.
+/// Match on its [`kind`](Self::kind) to decide what to do. `{}` shows the message, and `{:#}` adds
+/// the chain of causes. To show it to a model, turn it into a result with `ToolResult::from`.
+///
+/// ```
+/// use toolnexus_core::{Error, ErrorKind};
+///
+/// fn read_notes() -> Result<Vec<u8>, Error> {
+///     Err(std::io::Error::from(std::io::ErrorKind::TimedOut))?
+/// }
+/// assert!(read_notes().is_err_and(|error| error.kind() == ErrorKind::TimedOut));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -133,6 +143,33 @@ impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         let kind = error.downcast_ref().map_or(ErrorKind::Other, Self::kind);
         Self::new(kind, format!("{error:#}"))
+    }
+}
+
+/// Lets `?` work on I/O inside a source or a tool.
+///
+/// A timeout, a failed connection and a size limit keep their meaning, and an [`Error`] inside
+/// keeps its kind. Anything else is [`Other`](ErrorKind::Other).
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind as Io;
+
+        let error = match error.downcast::<Self>() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
+        let kind = match error.kind() {
+            Io::TimedOut => ErrorKind::TimedOut,
+            Io::FileTooLarge => ErrorKind::LimitExceeded,
+            Io::ConnectionAborted
+            | Io::ConnectionRefused
+            | Io::ConnectionReset
+            | Io::HostUnreachable
+            | Io::NetworkUnreachable
+            | Io::NotConnected => ErrorKind::Unreachable,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, format!("{:#}", anyhow::Error::from(error)))
     }
 }
 

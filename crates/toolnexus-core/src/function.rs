@@ -12,7 +12,9 @@ use schemars::transform::RestrictFormats;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Arguments, Context, Error, Hints, IntoToolResult, Tool, ToolResult, ToolSpec};
+use crate::{
+    Arguments, Context, Error, Hints, InnerCalls, IntoToolResult, Tool, ToolResult, ToolSpec,
+};
 
 type Outcome = BoxFuture<'static, Result<ToolResult, Error>>;
 type Erased = dyn Fn(&str, Arguments, &Context) -> Result<Outcome, Error> + Send + Sync;
@@ -81,6 +83,11 @@ impl FnTool {
     /// Sets how long a call may go without progress.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         self.map_spec(|spec| spec.with_timeout(timeout))
+    }
+
+    /// Declares that the tool [calls other tools](Context::call_tool). By default it may not.
+    pub fn with_inner_calls(self, inner_calls: InnerCalls) -> Self {
+        self.map_spec(|spec| spec.with_inner_calls(inner_calls))
     }
 
     /// Changes any other part of the spec.

@@ -1,4 +1,4 @@
-//! One call as a state machine, and the doors that open onto it.
+//! One call as a state machine.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,52 +11,8 @@ use tokio_util::sync::DropGuard;
 use crate::ask::WaitFor;
 use crate::{
     Answer, Arguments, Context, Error, ErrorKind, Guards, Request, Tool, ToolResult, ToolSource,
+    ToolSpec,
 };
-
-/// Calls the tools of any [`ToolSource`] by name, through the [`Guards`].
-pub trait ToolSourceExt: ToolSource {
-    /// Calls a tool and waits for its result.
-    fn execute(
-        &self,
-        name: &str,
-        args: impl Into<Value> + Send,
-    ) -> impl Future<Output = Result<ToolResult, Error>> + Send {
-        self.execute_with(name, args, Context::new())
-    }
-
-    /// [`execute`](Self::execute), with a caller, cancellation, progress or a way to answer.
-    fn execute_with(
-        &self,
-        name: &str,
-        args: impl Into<Value> + Send,
-        cx: Context,
-    ) -> impl Future<Output = Result<ToolResult, Error>> + Send {
-        async move { self.handler_with(name, cx).await?.run(args.into()).await }
-    }
-
-    /// Prepares a call whose questions you answer step by step.
-    fn handler(&self, name: &str) -> impl Future<Output = Result<Handler, Error>> + Send {
-        self.handler_with(name, Context::new())
-    }
-
-    /// [`handler`](Self::handler), with a caller, cancellation or progress.
-    fn handler_with(
-        &self,
-        name: &str,
-        cx: Context,
-    ) -> impl Future<Output = Result<Handler, Error>> + Send {
-        async move {
-            let tool = tokio::select! {
-                biased;
-                tool = self.resolve(name) => tool?,
-                () = cx.cancelled() => return Err(Error::cancelled()),
-            };
-            Ok(Handler::new(tool, cx))
-        }
-    }
-}
-
-impl<S: ToolSource + ?Sized> ToolSourceExt for S {}
 
 /// One call, as a state machine. Each step ends in the result, or in a request that the next
 /// step answers.
@@ -86,6 +42,8 @@ impl<S: ToolSource + ?Sized> ToolSourceExt for S {}
 /// ```
 pub struct Handler {
     state: State,
+    /// A source that was made for this caller may stop its tools when it is dropped.
+    _source: Option<Arc<dyn ToolSource>>,
 }
 
 /// How a step of a [`Handler`] ends.
@@ -119,14 +77,25 @@ struct Question {
 }
 
 impl Handler {
-    /// A call to a tool that is resolved already. A tool without guards gets the defaults.
+    /// Prepares a call to a tool that you have already. A tool without guards gets the defaults.
     pub fn new(tool: Arc<dyn Tool>, cx: Context) -> Self {
-        let tool = match tool.guards() {
-            Some(_) => tool,
-            None => Guards::new().wrap(tool),
-        };
-        let state = State::New(tool, cx);
-        Self { state }
+        Self {
+            state: State::New(Guards::unless_guarded(tool), cx),
+            _source: None,
+        }
+    }
+
+    pub(crate) fn holding(mut self, source: Option<Arc<dyn ToolSource>>) -> Self {
+        self._source = source;
+        self
+    }
+
+    /// The tool that is about to be called. It is `None` once the call has started.
+    pub fn spec(&self) -> Option<&ToolSpec> {
+        match &self.state {
+            State::New(tool, _) => Some(tool.spec()),
+            _ => None,
+        }
     }
 
     /// The first step: runs the call with these arguments.
@@ -152,7 +121,7 @@ impl Handler {
             .open
             .take_if(|open| open.request.id() == answer.id())
         {
-            // The tool may have stopped waiting, and that is its own affair.
+            // The send fails if the tool has stopped waiting, which is no error of the host's.
             Some(open) => drop(open.reply.send(answer)),
             None => return Err(wrong_answer(&answer, self.request())),
         }
@@ -167,7 +136,12 @@ impl Handler {
         }
     }
 
-    /// Takes every step, with the `wait_for` of the context or the toolkit as the one who answers.
+    /// Runs the call to its end. Its questions go to the `wait_for` of the context, or else to that
+    /// of the guards. With neither, asking fails.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`start`](Self::start).
     pub async fn run(mut self, args: impl Into<Value>) -> Result<ToolResult, Error> {
         if let Some(wait_for) = self.wait_for() {
             return Box::pin(self.converse(args.into(), wait_for)).await;
@@ -203,9 +177,7 @@ impl Handler {
         let State::New(tool, cx) = &self.state else {
             return None;
         };
-        cx.wait_for
-            .clone()
-            .or_else(|| tool.guards()?.wait_for.clone())
+        cx.wait_for.clone().or_else(|| tool.guards()?.answerer())
     }
 
     fn started_already(&mut self) -> Error {
@@ -293,7 +265,7 @@ async fn next_question(
 }
 
 /// Takes no arguments as `{}`, and an object inside a string as that object.
-fn as_object(tool: &str, args: Value) -> Result<Arguments, Error> {
+pub(crate) fn as_object(tool: &str, args: Value) -> Result<Arguments, Error> {
     match args {
         Value::Object(args) => Ok(args),
         Value::Null => Ok(Arguments::new()),

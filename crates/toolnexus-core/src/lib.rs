@@ -7,6 +7,8 @@
 //! - A [`ToolSource`] offers a list of tools. [`ToolSourceExt`] calls them by name, in one go or
 //!   step by step through a [`Handler`].
 //! - [`Guards`] stand around every such call, and [`Bounded`] fits results into a model's context.
+//! - The [`Context`] says who is calling. A source can [depend on that](ToolSource::for_caller),
+//!   and so can the [`Credentials`] of an HTTP request.
 
 #[cfg(feature = "macros")]
 mod annotated;
@@ -16,14 +18,18 @@ mod changes;
 mod clock;
 mod content;
 mod context;
+mod credentials;
 mod embedder;
 mod error;
 mod function;
 mod guard;
 mod handler;
 mod hints;
+mod inner;
 mod library;
 mod list;
+mod literal;
+mod load_policy;
 #[cfg(feature = "testing")]
 mod mock;
 pub mod name;
@@ -33,7 +39,10 @@ mod overrides;
 mod report;
 mod result;
 mod schema;
+mod search_entry;
 mod source;
+mod source_ext;
+mod source_id;
 mod spec;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -52,22 +61,29 @@ pub use crate::bounded::Bounded;
 pub use crate::changes::{ChangeNotifier, Changes};
 pub use crate::content::{Content, ResourceContents};
 pub use crate::context::{Context, Progress};
+pub use crate::credentials::{CallerToken, Credentials, HttpRequest};
 pub use crate::embedder::Embedder;
 pub use crate::error::{Error, ErrorKind};
 pub use crate::function::{FnTool, ToolFn};
 pub use crate::guard::{Approval, Call, Decision, Guards};
-pub use crate::handler::{Handler, Step, ToolSourceExt};
+pub use crate::handler::{Handler, Step};
 pub use crate::hints::Hints;
+pub use crate::inner::{InnerCall, InnerCalls, InnerTools};
 pub use crate::library::{
     Library, Prompt, PromptArgument, PromptMessage, PromptMessages, Resource, ResourceTemplate,
 };
 pub use crate::list::ToolList;
+pub use crate::literal::literal;
+pub use crate::load_policy::LoadPolicy;
 pub use crate::name_filter::NameFilter;
 pub use crate::output::IntoToolResult;
 pub use crate::overrides::Override;
 pub use crate::report::{Notice, NoticeKind, Report, Status};
 pub use crate::result::ToolResult;
-pub use crate::source::{SourceId, ToolSource};
+pub use crate::search_entry::SearchEntry;
+pub use crate::source::ToolSource;
+pub use crate::source_ext::ToolSourceExt;
+pub use crate::source_id::SourceId;
 pub use crate::spec::{Origin, ToolSpec};
 pub use crate::tool::{Arguments, Metadata, Tool};
 pub use crate::tool_filter::{Filtered, ToolFilter};

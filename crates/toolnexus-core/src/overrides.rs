@@ -1,14 +1,19 @@
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Arguments, Context, Error, Tool, ToolResult, ToolSpec};
+use crate::guard::panic;
+use crate::{Arguments, Context, Error, Guards, Tool, ToolResult, ToolSpec};
 
 type Pin = Arc<dyn Fn(&Context) -> anyhow::Result<Value> + Send + Sync>;
 
 /// Any tool, shown to the model in another way: renamed, described anew, or with arguments pinned.
+///
+/// A tool that you took from a toolkit keeps that toolkit's guards, and gets no second set. Its
+/// hooks and approval see the original name, and the arguments with the pins filled in.
 ///
 /// ```
 /// use serde_json::{Value, json};
@@ -75,6 +80,34 @@ impl Override {
         self.spec = change(self.spec);
         self
     }
+
+    async fn call_pinned(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        let declared = &self.spec.input_schema()["properties"];
+        for (name, value) in &self.pins {
+            // A server in Go reads keys in any letter case, so `Repo` could override a pinned `repo`.
+            let folded = name.to_uppercase().to_lowercase();
+            args.retain(|key, _| {
+                key.to_uppercase().to_lowercase() != folded || declared.get(key).is_some()
+            });
+            args.insert(name.clone(), value(cx)?);
+        }
+        self.tool.call(args, cx).await
+    }
+
+    /// The guards inside know only the original spec, so this enforces what the new one adds.
+    async fn call_guarded(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        let (spec, original) = (&self.spec, self.tool.spec());
+        if spec.schema() != original.schema() {
+            args = spec.validate(args)?;
+        }
+        match spec.timeout().filter(|&it| Some(it) != original.timeout()) {
+            Some(timeout) => {
+                let call = |cx| async move { self.call_pinned(args, &cx).await };
+                cx.timed(spec.name(), timeout, call).await
+            }
+            None => self.call_pinned(args, cx).await,
+        }
+    }
 }
 
 #[async_trait]
@@ -83,17 +116,15 @@ impl Tool for Override {
         &self.spec
     }
 
-    async fn call(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        let declared = &self.spec.input_schema()["properties"];
-        for (name, value) in &self.pins {
-            // Go reads keys in any letter case, so `Repo` could stand in for `repo`.
-            let folded = name.to_uppercase().to_lowercase();
-            args.retain(|key, _| {
-                key.to_uppercase().to_lowercase() != folded || declared.get(key).is_some()
-            });
-            args.insert(name.clone(), value(cx)?);
+    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+        if self.tool.guards().is_none() {
+            return self.call_pinned(args, cx).await;
         }
-        self.tool.call(args, cx).await
+        Box::pin(async { panic::catch(&self.spec, pin!(self.call_guarded(args, cx))).await }).await
+    }
+
+    fn guards(&self) -> Option<&Guards> {
+        self.tool.guards()
     }
 }
 

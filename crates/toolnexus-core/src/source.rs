@@ -1,16 +1,19 @@
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Serialize;
 
-use crate::{Changes, Error, Library, Report, Status, Tool};
+use crate::{
+    Changes, Context, Error, Library, LoadPolicy, Report, SearchEntry, SourceId, Status, Tool,
+};
 
 /// A list of tools: one MCP server, a set of skills, or a whole toolkit.
 ///
-/// Only [`id`](Self::id) and [`tools`](Self::tools) are required. Calling a tool by name comes
-/// with [`ToolSourceExt`](crate::ToolSourceExt).
+/// Only [`id`](Self::id) and [`tools`](Self::tools) are required. Every other method has a default
+/// that suits a fixed list which is the same for everybody. A toolkit knows its sources through
+/// this trait alone, so a source of yours can do all that one of ours does.
+///
+/// To call a tool by name, import [`ToolSourceExt`](crate::ToolSourceExt).
 ///
 /// ```
 /// use std::sync::Arc;
@@ -30,20 +33,40 @@ use crate::{Changes, Error, Library, Report, Status, Tool};
 ///     }
 /// }
 /// ```
+///
+/// # Wrapping another source
+///
+/// Pass on each provided method that should still work. Where a method returns a source, as
+/// [`for_caller`](Self::for_caller) does, wrap that source too, or it would get around your wrapper.
 #[async_trait]
 #[diagnostic::on_unimplemented(
     note = "in place of `&toolkit`, pass `toolkit.clone()`, which is cheap; put any other source into an `Arc`"
 )]
 pub trait ToolSource: Send + Sync {
-    /// Names this source in reports.
+    /// The name of this source in reports and switches. It must be unique within a toolkit.
     fn id(&self) -> &SourceId;
 
-    /// The tools, in an order that is the same on every run.
+    /// Lists the tools, in an order that is the same on every run.
     ///
     /// A source that has to connect or scan does so on the first call.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot load. A toolkit then keeps the last list that it got, and asks again
+    /// after a growing pause. It does not ask again after
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig), which waiting cannot fix.
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error>;
 
-    /// The tool of this name, or the reason why it cannot be called.
+    /// Finds the tool of this name. By default it searches the list.
+    ///
+    /// Implement it to offer a tool that is not listed, or to explain why a name cannot be called.
+    /// A toolkit asks its sources about each name that is in none of their lists. A name that is
+    /// listed must resolve to the listed tool.
+    ///
+    /// # Errors
+    ///
+    /// [`UnknownTool`](crate::ErrorKind::UnknownTool) for a name that is not this source's. Any
+    /// other error is shown to the model as the reason why the tool cannot be called.
     async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
         let tools = self.tools().await?;
         match tools.iter().find(|tool| tool.spec().name() == name) {
@@ -52,43 +75,204 @@ pub trait ToolSource: Send + Sync {
         }
     }
 
-    /// Text for the system prompt, known once [`tools`](Self::tools) has returned.
+    /// Whether a name can be told to belong to this source without its list, by a prefix for one.
+    /// The default is `false`.
+    ///
+    /// A toolkit hands such a name to [`resolve`](Self::resolve) even when the source has failed
+    /// to load, so the model learns of that failure rather than of an unknown tool.
+    fn claims_tool(&self, name: &str) -> bool {
+        let _ = name;
+        false
+    }
+
+    /// Text for the system prompt, known once [`tools`](Self::tools) has returned. By default
+    /// there is none.
     fn instructions(&self) -> Option<String> {
         None
     }
 
-    /// Fires when the tools or the [`library`](Self::library) may have changed. `None` if they never do.
-    fn changes(&self) -> Option<Changes> {
-        None
+    /// What a search should find beside the tools, such as skills. By default there is nothing.
+    ///
+    /// The source's [`instructions`](Self::instructions) are taken to list these entries. When a
+    /// model can search and that list is long, a toolkit replaces it with the advice to search.
+    fn search_entries(&self) -> Vec<SearchEntry> {
+        Vec::new()
     }
 
-    /// The source's status, and what it skipped and why.
-    fn report(&self) -> Report {
-        Report::new(self.id().clone(), Status::Ready)
-    }
-
-    /// The source's prompts and resources, known once [`tools`](Self::tools) has returned.
+    /// The source's prompts and resources, known once [`tools`](Self::tools) has returned. By
+    /// default there are none.
     fn library(&self) -> Option<Arc<dyn Library>> {
         None
     }
 
-    /// What a server offers in this source's place, if a call can change this one's list. One
-    /// client must not change what another sees.
+    /// Subscribes to changes of the tools or the [`library`](Self::library). The default is
+    /// `None`, which says that they never change by themselves.
+    fn changes(&self) -> Option<Changes> {
+        None
+    }
+
+    /// The source's status, and what it skipped and why. By default it is ready.
+    fn report(&self) -> Report {
+        Report::new(self.id().clone(), Status::Ready)
+    }
+
+    /// How long a toolkit waits for this source to load. By default it waits for a minute.
+    fn load_policy(&self) -> LoadPolicy {
+        LoadPolicy::new()
+    }
+
+    /// Reads again whatever the source has loaded and kept, such as a folder or a document. By
+    /// default it does nothing.
+    ///
+    /// A toolkit calls this on a reload, and [`tools`](Self::tools) afterwards.
+    ///
+    /// # Errors
+    ///
+    /// If the new state cannot be loaded. The source should then keep the tools that it has.
+    async fn reload_tools(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether the files behind this source have changed since it read them. The default is
+    /// `false`.
+    ///
+    /// A toolkit that watches its files asks this about twice a second, and calls
+    /// [`reload_tools`](Self::reload_tools) when the answer is yes.
+    async fn tools_outdated(&self) -> bool {
+        false
+    }
+
+    /// What one caller sees of this source: its tools, instructions, prompts and resources. The
+    /// default is `None`, which says that this caller sees the source itself.
+    ///
+    /// Calls by name, the model loop and the MCP server all go through this method, on each call,
+    /// run or request. It must not block: leave slow work to the `tools` of the source that you
+    /// return. Return the same `Arc` again for as long as it is right, and a toolkit keeps its list.
+    ///
+    /// Nobody closes the source that you return. Release what it holds when it is dropped, or in
+    /// your own [`close`](Self::close).
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use toolnexus_core::*;
+    ///
+    /// /// Everybody has `read`, and only Ada has `deploy` too.
+    /// struct Ops { everybody: ToolList, ada: Arc<ToolList> }
+    ///
+    /// #[async_trait]
+    /// impl ToolSource for Ops {
+    ///     fn id(&self) -> &SourceId {
+    ///         self.everybody.id()
+    ///     }
+    ///
+    ///     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
+    ///         self.everybody.tools().await
+    ///     }
+    ///
+    ///     fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
+    ///         (cx.caller() == Some("ada")).then(|| self.ada.clone() as _)
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() {
+    /// let tool = |name| FnTool::new(name, "Does it.", |_: Arguments| "done");
+    /// let ops = Ops {
+    ///     everybody: ToolList::new("ops", [tool("read")]),
+    ///     ada: Arc::new(ToolList::new("ops", [tool("read"), tool("deploy")])),
+    /// };
+    /// let deploy = |caller| ops.execute_with("deploy", "{}", Context::new().with_caller(caller));
+    /// assert!(deploy("ada").await.is_ok() && deploy("bob").await.is_err());
+    /// # }
+    /// ```
+    fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
+        let _ = cx;
+        None
+    }
+
+    /// What a server offers in place of this source, if a call can change this source's list.
+    ///
+    /// The clients of a server share one list, and one of them must not change what another sees.
+    /// The default is `None`, which says that no call does.
     fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
         None
     }
 
+    /// What a tool of this source reaches when it [calls other tools](Context::call_tool).
+    ///
+    /// The default is `None`, which gives the tool a copy of the list from when its call began.
+    /// Implement it to follow changes, or to let a tool reach more than is listed. A running call
+    /// holds the source that you return, so that should not keep child processes alive.
+    fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
+        None
+    }
+
     /// Releases connections and child processes. Closing twice is harmless.
+    ///
+    /// # Errors
+    ///
+    /// If something could not be released in an orderly way.
     async fn close(&self) -> Result<(), Error> {
         Ok(())
     }
 }
 
+/// Implements the methods that every wrapper passes on unchanged to the source that it wraps.
+///
+/// `async_trait` does not look inside a macro, so the async methods are written as it would.
+macro_rules! forward_to {
+    ($this:ident => $source:expr) => {
+        fn id(&$this) -> &$crate::SourceId {
+            $source.id()
+        }
+
+        fn claims_tool(&$this, name: &str) -> bool {
+            $source.claims_tool(name)
+        }
+
+        fn instructions(&$this) -> Option<String> {
+            $source.instructions()
+        }
+
+        fn search_entries(&$this) -> Vec<$crate::SearchEntry> {
+            $source.search_entries()
+        }
+
+        fn library(&$this) -> Option<std::sync::Arc<dyn $crate::Library>> {
+            $source.library()
+        }
+
+        fn changes(&$this) -> Option<$crate::Changes> {
+            $source.changes()
+        }
+
+        fn report(&$this) -> $crate::Report {
+            $source.report()
+        }
+
+        fn load_policy(&$this) -> $crate::LoadPolicy {
+            $source.load_policy()
+        }
+
+        forward_to!($this => $source, async fn reload_tools -> Result<(), $crate::Error>);
+        forward_to!($this => $source, async fn tools_outdated -> bool);
+        forward_to!($this => $source, async fn close -> Result<(), $crate::Error>);
+    };
+    ($this:ident => $source:expr, async fn $name:ident -> $output:ty) => {
+        fn $name<'source: 'call, 'call>(
+            &'source $this,
+        ) -> futures_util::future::BoxFuture<'call, $output>
+        where
+            Self: 'call,
+        {
+            $source.$name()
+        }
+    };
+}
+pub(crate) use forward_to;
+
 #[async_trait]
 impl<S: ToolSource + ?Sized> ToolSource for Arc<S> {
-    fn id(&self) -> &SourceId {
-        S::id(self)
-    }
+    forward_to!(self => (**self));
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
         S::tools(self).await
@@ -98,82 +282,21 @@ impl<S: ToolSource + ?Sized> ToolSource for Arc<S> {
         S::resolve(self, name).await
     }
 
-    fn instructions(&self) -> Option<String> {
-        S::instructions(self)
-    }
-
-    fn changes(&self) -> Option<Changes> {
-        S::changes(self)
-    }
-
-    fn report(&self) -> Report {
-        S::report(self)
-    }
-
-    fn library(&self) -> Option<Arc<dyn Library>> {
-        S::library(self)
+    fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
+        S::for_caller(self, cx)
     }
 
     fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
         S::for_many_clients(self)
     }
 
-    async fn close(&self) -> Result<(), Error> {
-        S::close(self).await
+    fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
+        S::for_inner_calls(self)
     }
 }
 
 impl fmt::Debug for dyn ToolSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ToolSource").field(self.id()).finish()
-    }
-}
-
-/// The name of a source: a kind, such as `skills`, or a kind and a name, such as `mcp:github`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct SourceId(Cow<'static, str>);
-
-impl SourceId {
-    /// An id from any text.
-    pub fn new(id: impl Into<String>) -> Self {
-        Self(Cow::Owned(id.into()))
-    }
-
-    /// An id that can stand in a `static`.
-    pub const fn from_static(id: &'static str) -> Self {
-        Self(Cow::Borrowed(id))
-    }
-
-    /// The whole id.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The part before the first colon, or the whole id.
-    pub fn kind(&self) -> &str {
-        self.0.split_once(':').map_or(&self.0, |(kind, _)| kind)
-    }
-
-    /// The part after the first colon, or the whole id.
-    pub fn name(&self) -> &str {
-        self.0.split_once(':').map_or(&self.0, |(_, name)| name)
-    }
-}
-
-impl From<&str> for SourceId {
-    fn from(id: &str) -> Self {
-        Self::new(id)
-    }
-}
-
-impl From<String> for SourceId {
-    fn from(id: String) -> Self {
-        Self::new(id)
-    }
-}
-
-impl fmt::Display for SourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }

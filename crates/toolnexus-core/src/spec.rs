@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::schema::InputSchema;
-use crate::{Hints, Metadata, SourceId};
+use crate::{Arguments, Error, Hints, InnerCalls, Metadata, SourceId};
 
 /// All that is known about a tool without calling it.
 ///
-/// It serializes as an MCP tool object, and keeps the fields that it does not know. The origin and
-/// the timeout are local, and are not serialized.
+/// It serializes as an MCP tool object, and keeps the fields that it does not know. The origin, the
+/// timeout and [`InnerCalls`] are local, and are not serialized.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolSpec {
@@ -35,6 +35,8 @@ pub struct ToolSpec {
     origin: Option<Origin>,
     #[serde(skip)]
     timeout: Option<Duration>,
+    #[serde(skip)]
+    inner_calls: InnerCalls,
 }
 
 impl ToolSpec {
@@ -51,6 +53,7 @@ impl ToolSpec {
             extra: Metadata::new(),
             origin: None,
             timeout: None,
+            inner_calls: InnerCalls::None,
         }
     }
 
@@ -108,6 +111,12 @@ impl ToolSpec {
         self
     }
 
+    /// Declares that the tool [calls other tools](crate::Context::call_tool). By default it may not.
+    pub fn with_inner_calls(mut self, inner_calls: InnerCalls) -> Self {
+        self.inner_calls = inner_calls;
+        self
+    }
+
     /// The name that a model calls.
     pub fn name(&self) -> &str {
         &self.name
@@ -153,6 +162,11 @@ impl ToolSpec {
         self.timeout
     }
 
+    /// Whether the tool calls other tools.
+    pub fn inner_calls(&self) -> InnerCalls {
+        self.inner_calls
+    }
+
     /// Why the input schema did not compile, once a call has tried it. Such a tool runs unchecked.
     pub fn schema_fault(&self) -> Option<&str> {
         self.input_schema.fault()
@@ -161,6 +175,12 @@ impl ToolSpec {
     pub(crate) fn without_output_schema(mut self) -> Self {
         self.output_schema = None;
         self
+    }
+
+    /// The arguments, repaired if need be, or the error that tells a model how to correct them.
+    pub(crate) fn validate(&self, args: Arguments) -> Result<Arguments, Error> {
+        let checked = self.input_schema.check(args);
+        checked.map_err(|problem| Error::invalid_arguments(&self.name, problem))
     }
 
     pub(crate) fn schema(&self) -> &InputSchema {

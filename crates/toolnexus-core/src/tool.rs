@@ -52,7 +52,7 @@ pub trait Tool: Send + Sync {
     /// Runs the tool. Dropping the future must stop the work.
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error>;
 
-    /// The guards that already wrap this tool, so that a door does not wrap it again.
+    /// The guards that already wrap this tool, so that it is not wrapped a second time.
     #[doc(hidden)]
     fn guards(&self) -> Option<&Guards> {
         None

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use crate::{Changes, Error, ErrorKind, Library, Report, SourceId, Tool, ToolSource, async_trait};
+use crate::source::forward_to;
+use crate::{Context, Error, ErrorKind, Tool, ToolSource, async_trait};
 
 /// Chooses tools by name or glob, such as `github_*`. The default keeps all.
 ///
@@ -119,12 +120,11 @@ pub struct Filtered<S> {
     filter: ToolFilter,
 }
 
-// `for_many_clients` is not passed on: a stand-in may have a tool that calls the others by name.
+// `for_many_clients` is not passed on. What it gives may have a tool that searches, and the search
+// would show the tools that the filter hides.
 #[async_trait]
 impl<S: ToolSource> ToolSource for Filtered<S> {
-    fn id(&self) -> &SourceId {
-        self.source.id()
-    }
+    forward_to!(self => self.source);
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
         let mut tools = self.source.tools().await?;
@@ -135,7 +135,7 @@ impl<S: ToolSource> ToolSource for Filtered<S> {
     async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
         if self.filter.allows(name) {
             match self.source.resolve(name).await {
-                // Its advice could name a tool that is filtered out.
+                // The source's suggestions could name a tool that the filter hides.
                 Err(error) if error.kind() == ErrorKind::UnknownTool => {}
                 outcome => return outcome,
             }
@@ -143,23 +143,13 @@ impl<S: ToolSource> ToolSource for Filtered<S> {
         Err(Error::unknown_tool(name, &self.tools().await?))
     }
 
-    fn instructions(&self) -> Option<String> {
-        self.source.instructions()
+    fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
+        let source = self.source.for_caller(cx)?;
+        Some(Arc::new(self.filter.clone().apply(source)))
     }
 
-    fn changes(&self) -> Option<Changes> {
-        self.source.changes()
-    }
-
-    fn report(&self) -> Report {
-        self.source.report()
-    }
-
-    fn library(&self) -> Option<Arc<dyn Library>> {
-        self.source.library()
-    }
-
-    async fn close(&self) -> Result<(), Error> {
-        self.source.close().await
+    fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
+        let source = self.source.for_inner_calls()?;
+        Some(Arc::new(self.filter.clone().apply(source)))
     }
 }

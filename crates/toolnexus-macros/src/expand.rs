@@ -154,6 +154,9 @@ fn construct(function: &Function, callee: &TokenStream, core: &TokenStream) -> T
         .hints
         .iter()
         .map(|(hint, value)| quote!(.#hint(#value)));
+    let inner_calls = options
+        .calls_tools
+        .then(|| quote!(.with_inner_calls(#core::InnerCalls::Allowed)));
     quote! {
         use #core::__private::probes::*;
         let mut #schema = #core::__private::ObjectSchema::of_input();
@@ -166,6 +169,7 @@ fn construct(function: &Function, callee: &TokenStream, core: &TokenStream) -> T
             .with_input_schema(#schema.into_value())
             .with_hints(#core::Hints::new() #(#hints)*)
             #(.map_spec(|spec| spec.with_title(#title)))*
+            #inner_calls
     }
 }
 

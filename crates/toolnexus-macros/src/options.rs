@@ -10,6 +10,7 @@ pub(crate) struct Options {
     pub(crate) name: Option<LitStr>,
     pub(crate) title: Option<LitStr>,
     pub(crate) hints: Vec<(Ident, bool)>,
+    pub(crate) calls_tools: bool,
 }
 
 impl Options {
@@ -20,6 +21,7 @@ impl Options {
             match key.to_string().as_str() {
                 "name" => options.name = Some(meta.value()?.parse()?),
                 "title" => options.title = Some(meta.value()?.parse()?),
+                "calls_tools" => options.calls_tools = true,
                 hint if HINTS.contains(&hint) => {
                     let value =
                         !meta.input.peek(Token![=]) || meta.value()?.parse::<LitBool>()?.value;
@@ -32,7 +34,7 @@ impl Options {
                 }
                 _ => {
                     return Err(meta.error(format!(
-                        "`{key}` is not an option; there are `name`, `title`, `{}`",
+                        "`{key}` is not an option; there are `name`, `title`, `{}`, `calls_tools`",
                         HINTS.join("`, `")
                     )));
                 }

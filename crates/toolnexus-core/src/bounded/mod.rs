@@ -11,9 +11,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::store::Store;
+use crate::source::forward_to;
 use crate::{
-    Arguments, Changes, Context, Error, FnTool, Guards, Hints, Library, Origin, Report, SourceId,
-    Tool, ToolResult, ToolSource, ToolSourceExt, ToolSpec,
+    Arguments, Context, Error, FnTool, Guards, Hints, Origin, Tool, ToolResult, ToolSource,
+    ToolSourceExt, ToolSpec,
 };
 
 const READ_OUTPUT: &str = "read_output";
@@ -69,7 +70,10 @@ impl Bounded {
     }
 
     fn with(source: Arc<dyn ToolSource>, max_bytes: usize, capacity: usize) -> Self {
-        let store = Arc::new(Store::new(max_bytes, capacity));
+        Self::with_store(source, Arc::new(Store::new(max_bytes, capacity)))
+    }
+
+    fn with_store(source: Arc<dyn ToolSource>, store: Arc<Store>) -> Self {
         let (inner, kept) = (Arc::clone(&source), Arc::clone(&store));
         let read = move |ReadArgs { id, offset }, cx: Context| {
             let (inner, page) = (
@@ -79,7 +83,7 @@ impl Bounded {
             async move {
                 Ok(match page {
                     Some(page) => page,
-                    // The source may be bounded itself, and ours then stands in for its tool.
+                    // The source may be a `Bounded` too, whose `read_output` ours hides.
                     None => inner.execute_with(READ_OUTPUT, json!({"id": id, "offset": offset}), cx).await.unwrap_or_else(|_| {
                         ToolResult::error(format!("there is no output {id}, or it has been dropped. Call its tool again."))
                     }),
@@ -112,9 +116,7 @@ impl Bounded {
 
 #[async_trait]
 impl ToolSource for Bounded {
-    fn id(&self) -> &SourceId {
-        self.source.id()
-    }
+    forward_to!(self => self.source);
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
         let tools = self
@@ -137,20 +139,9 @@ impl ToolSource for Bounded {
         }
     }
 
-    fn instructions(&self) -> Option<String> {
-        self.source.instructions()
-    }
-
-    fn changes(&self) -> Option<Changes> {
-        self.source.changes()
-    }
-
-    fn report(&self) -> Report {
-        self.source.report()
-    }
-
-    fn library(&self) -> Option<Arc<dyn Library>> {
-        self.source.library()
+    fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
+        let source = self.source.for_caller(cx)?;
+        Some(Arc::new(Self::with_store(source, Arc::clone(&self.store))))
     }
 
     fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
@@ -162,8 +153,9 @@ impl ToolSource for Bounded {
         )))
     }
 
-    async fn close(&self) -> Result<(), Error> {
-        self.source.close().await
+    /// The results of inner calls go to a tool and not to a model, so they stay whole.
+    fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
+        self.source.for_inner_calls()
     }
 }
 

@@ -1,15 +1,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Error, ErrorKind, Request, RequestKind, ToolSpec};
 
-type Policy = dyn Fn(&ToolSpec, &Arguments, &Context) -> Decision + Send + Sync;
+type Policy = dyn Fn(&ToolSpec, &Arguments, &Context) -> BoxFuture<'static, Decision> + Send + Sync;
 
 /// Decides whether a call may run. It comes after validation, so it sees what the tool would get.
 ///
-/// The ready policies go by a tool's [`Hints`](crate::Hints), which are its source's claims.
+/// The ready-made policies go by a tool's [`Hints`](crate::Hints). Those are only what its source
+/// claims, so trust them as far as you trust the source.
 ///
 /// ```
 /// use toolnexus_core::{Approval, Decision};
@@ -37,11 +39,40 @@ pub enum Decision {
 }
 
 impl Approval {
-    /// A policy of your own. It must not block.
+    /// A policy of your own. It must not block: use [`new_async`](Self::new_async) to wait.
     pub fn new(
         policy: impl Fn(&ToolSpec, &Arguments, &Context) -> Decision + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(policy))
+        Self(Arc::new(move |tool, args, cx| {
+            Box::pin(std::future::ready(policy(tool, args, cx)))
+        }))
+    }
+
+    /// A policy that waits for something, such as a database or a policy service.
+    ///
+    /// The call's timeout starts only after the decision, so give the policy a limit of its own.
+    /// If the call is cancelled meanwhile, the policy's future is dropped.
+    ///
+    /// ```
+    /// use toolnexus_core::{Approval, Decision};
+    ///
+    /// # async fn may_use(_: Option<&str>, _: &str) -> bool { true }
+    /// let by_role = Approval::new_async(|tool, _args, cx| async move {
+    ///     match may_use(cx.caller(), tool.name()).await {
+    ///         true => Decision::Allow,
+    ///         false => Decision::Deny("your role does not allow it".into()),
+    ///     }
+    /// });
+    /// ```
+    pub fn new_async<F>(
+        policy: impl Fn(ToolSpec, Arguments, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Decision> + Send + 'static,
+    {
+        Self(Arc::new(move |tool, args, cx| {
+            Box::pin(policy(tool.clone(), args.clone(), cx.clone()))
+        }))
     }
 
     /// Every call runs. This is the default.
@@ -75,7 +106,12 @@ impl Approval {
         args: &Arguments,
         cx: &Context,
     ) -> Result<(), Error> {
-        let reason = match self.0(tool, args, cx) {
+        let decision = tokio::select! {
+            biased;
+            decision = self.0(tool, args, cx) => decision,
+            () = cx.cancelled() => return Err(Error::cancelled()),
+        };
+        let reason = match decision {
             Decision::Allow => return Ok(()),
             Decision::Deny(reason) => reason,
             Decision::Ask if !cx.can_ask() => {
@@ -100,7 +136,7 @@ impl Approval {
     }
 }
 
-/// The prompt has all the arguments: what it left out could be what matters.
+/// The prompt shows all the arguments uncut, since the dangerous part could be anywhere in them.
 fn request(tool: &ToolSpec, args: &Arguments) -> Request {
     let data = json!({"tool": tool.name(), "source": tool.origin().map(|origin| origin.source()), "arguments": args});
     let prompt = format!("Allow `{}` with {:#}?", tool.name(), data["arguments"]);

@@ -49,9 +49,27 @@ impl Call {
         &self.context
     }
 
+    /// Changes the context that later hooks, the approval policy, the tool and its
+    /// [`Credentials`](crate::Credentials) get.
+    ///
+    /// The tool has been chosen by now, so naming another caller does not choose another.
+    ///
+    /// ```
+    /// use toolnexus_core::Guards;
+    ///
+    /// struct Tenant(u32);
+    ///
+    /// let guards = Guards::new()
+    ///     .around(|call| call.map_context(|cx| cx.with_extension(Tenant(7))).proceed());
+    /// ```
+    pub fn map_context(mut self, change: impl FnOnce(Context) -> Context) -> Self {
+        self.context = change(self.context);
+        self
+    }
+
     /// Hands the call to the next hook or, after the last, validates it and runs the tool.
     pub async fn proceed(mut self) -> Result<ToolResult, Error> {
-        match self.chain.guards.hooks.get(self.next_hook).cloned() {
+        match self.chain.hook(self.next_hook) {
             Some(hook) => {
                 self.next_hook += 1;
                 hook(self).await

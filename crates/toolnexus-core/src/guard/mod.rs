@@ -1,8 +1,9 @@
-//! The way of a call: the span, the user's hooks, validation, approval, then the run under its timeout.
+//! The steps of a call: the span, the user's hooks, validation, approval, and then the tool under
+//! its timeout.
 
 mod approval;
 mod around;
-mod panic;
+pub(crate) mod panic;
 mod span;
 mod timeout;
 
@@ -18,41 +19,55 @@ pub use self::around::Call;
 use self::around::Hook;
 use crate::ask::{self, WaitFor};
 use crate::clock::DEFAULT_CEILING;
-use crate::{Answer, Arguments, Context, Error, Request, Tool, ToolResult, ToolSpec};
+use crate::{Answer, Arguments, Context, Error, InnerCalls, Request, Tool, ToolResult, ToolSpec};
 
-/// What stands around a call.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// The checks and limits around a call.
 ///
-/// In order: the [`around`](Self::around) hooks, validation of the arguments, the
-/// [`approval`](Self::approval), then the tool itself, under its timeout and cancellation.
-/// A panic in any of them becomes a failed result.
-/// One `tracing` span covers it all, named by OpenTelemetry's conventions for tool calls.
+/// A call passes, in this order, the [`around`](Self::around) hooks, validation of its arguments
+/// against the tool's schema, and the [`approval`](Self::approval) policy. Then the tool runs,
+/// under a timeout and with cancellation. A panic in any of these becomes a failed result. One
+/// `tracing` span covers it all, named by OpenTelemetry's conventions for tool calls.
 ///
 /// A toolkit guards its own tools, and [`ToolSourceExt`](crate::ToolSourceExt) gives any other
 /// tool the defaults, so most programs never name this type.
-#[derive(Clone)]
-pub struct Guards {
+///
+/// ```
+/// use std::sync::Arc;
+/// use toolnexus_core::{Approval, Arguments, Context, ErrorKind, FnTool, Guards};
+///
+/// # #[tokio::main] async fn main() {
+/// let wipe = FnTool::new("wipe", "Deletes everything.", |_: Arguments| "gone");
+/// let guarded = Guards::new().approval(Approval::read_only()).wrap(Arc::new(wipe));
+///
+/// let refused = guarded.call(Arguments::new(), &Context::new()).await;
+/// assert!(refused.is_err_and(|error| error.kind() == ErrorKind::Denied));
+/// # }
+/// ```
+#[derive(Clone, Default)]
+pub struct Guards(Arc<Settings>);
+
+#[derive(Clone, Default)]
+struct Settings {
     hooks: Vec<Hook>,
     approval: Option<Approval>,
-    pub(crate) wait_for: Option<WaitFor>,
-    timeout: Duration,
-    ceiling: Duration,
+    wait_for: Option<WaitFor>,
+    timeout: Option<Duration>,
+    ceiling: Option<Duration>,
 }
 
 impl Guards {
-    /// The defaults: no hooks, nobody to ask, a timeout of five minutes and a ceiling of an hour.
+    /// The defaults: no hooks, every call approved, nobody to ask, a timeout of five minutes and a
+    /// ceiling of an hour.
     pub fn new() -> Self {
-        Self {
-            hooks: Vec::new(),
-            approval: None,
-            wait_for: None,
-            timeout: Duration::from_secs(5 * 60),
-            ceiling: DEFAULT_CEILING,
-        }
+        Self::default()
     }
 
     /// Adds a hook around every call. The first one added is the outermost.
     ///
-    /// A hook may change the arguments, change the result, proceed twice, or not proceed at all.
+    /// A hook may change the arguments, the context or the result. It may also proceed twice, or
+    /// not at all.
     ///
     /// ```
     /// use toolnexus_core::{Error, ErrorKind, Guards};
@@ -64,88 +79,117 @@ impl Guards {
     ///     call.proceed().await
     /// });
     /// ```
-    pub fn around<F>(mut self, hook: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
+    pub fn around<F>(self, hook: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<ToolResult, Error>> + Send + 'static,
     {
-        self.hooks.push(Arc::new(move |call| Box::pin(hook(call))));
-        self
+        self.set(|it| it.hooks.push(Arc::new(move |call| Box::pin(hook(call)))))
     }
 
-    /// Sets who decides whether a call may run. By default every call may.
-    pub fn approval(mut self, approval: Approval) -> Self {
-        self.approval = Some(approval);
-        self
+    /// Sets the policy that decides whether a call may run. By default every call may.
+    pub fn approval(self, approval: Approval) -> Self {
+        self.set(|it| it.approval = Some(approval))
     }
 
-    /// Answers the requests of every call whose [`Context`] brings no way to.
-    pub fn wait_for<F>(mut self, wait_for: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    /// Sets the function that answers a call's questions for a person. A call whose [`Context`]
+    /// has its own `wait_for` uses that one. By default there is none, and asking fails at once.
+    pub fn wait_for<F>(self, wait_for: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Answer> + Send + 'static,
     {
-        self.wait_for = Some(ask::erase(wait_for));
-        self
+        self.set(|it| it.wait_for = Some(ask::erase(wait_for)))
     }
 
-    /// Sets how long a call may go without progress, for tools that state no timeout themselves.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
-        self
+    /// Sets how long a call may go without progress. A tool's own
+    /// [timeout](ToolSpec::with_timeout) comes first. The default is five minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.set(|it| it.timeout = Some(timeout))
     }
 
-    /// Sets how far progress can extend a call. It never shortens a tool's timeout.
-    pub fn timeout_ceiling(mut self, ceiling: Duration) -> Self {
-        self.ceiling = ceiling;
-        self
+    /// Sets how long a call may last in all, however often it reports progress. It never shortens
+    /// a tool's timeout. The default is an hour.
+    pub fn timeout_ceiling(self, ceiling: Duration) -> Self {
+        self.set(|it| it.ceiling = Some(ceiling))
     }
 
-    /// The same tool, with these guards around every call.
+    /// Returns the same tool, with these guards around every call.
+    ///
+    /// A tool that has these very guards already is returned as it is. One that has other guards,
+    /// such as a tool of another toolkit, passes both, and keeps its time limits unless you set
+    /// some here.
     pub fn wrap(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        let guards = self.clone();
-        Arc::new(Guarded(Arc::new(Chain { tool, guards })))
+        let (timeout, ceiling) = match tool.guards() {
+            Some(inner) if Arc::ptr_eq(&inner.0, &self.0) => return tool,
+            Some(_) => (Duration::MAX, Duration::MAX),
+            None => (DEFAULT_TIMEOUT, DEFAULT_CEILING),
+        };
+        let spec = tool.spec();
+        Arc::new(Guarded(Arc::new(Chain {
+            timeout: spec.timeout().or(self.0.timeout).unwrap_or(timeout),
+            ceiling: self.0.ceiling.unwrap_or(ceiling),
+            // The inner calls of a tool that is guarded already may never come past these guards.
+            is_transparent: spec.inner_calls() == InnerCalls::Only && tool.guards().is_none(),
+            guards: self.clone(),
+            tool,
+        })))
     }
-}
 
-impl Default for Guards {
-    fn default() -> Self {
-        Self::new()
+    /// The tool with the default guards, unless it has guards already.
+    pub(crate) fn unless_guarded(tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        match tool.guards() {
+            Some(_) => tool,
+            None => Self::new().wrap(tool),
+        }
+    }
+
+    pub(crate) fn answerer(&self) -> Option<WaitFor> {
+        self.0.wait_for.clone()
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
     }
 }
 
 impl fmt::Debug for Guards {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Guards")
-            .field("hooks", &self.hooks.len())
-            .field("timeout", &self.timeout)
-            .field("ceiling", &self.ceiling)
+            .field("hooks", &self.0.hooks.len())
+            .field("timeout", &self.0.timeout.unwrap_or(DEFAULT_TIMEOUT))
+            .field("ceiling", &self.0.ceiling.unwrap_or(DEFAULT_CEILING))
             .finish_non_exhaustive()
     }
 }
 
+/// One tool with its guards.
 #[derive(Debug)]
 struct Chain {
     tool: Arc<dyn Tool>,
     guards: Guards,
+    timeout: Duration,
+    ceiling: Duration,
+    /// Whether hooks, validation and approval are left to the calls that the tool makes.
+    is_transparent: bool,
 }
 
 impl Chain {
-    /// Everything inside the hooks.
-    async fn run(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+    fn hook(&self, index: usize) -> Option<Hook> {
+        let hook = self.guards.0.hooks.get(index);
+        hook.filter(|_| !self.is_transparent).cloned()
+    }
+
+    /// The steps that follow the hooks.
+    async fn run(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let spec = self.tool.spec();
-        let checked = spec.schema().check(args);
-        let args = checked.map_err(|problem| Error::invalid_arguments(spec.name(), problem))?;
-        if let Some(approval) = &self.guards.approval {
-            Box::pin(approval.check(spec, &args, cx)).await?;
+        if !self.is_transparent {
+            args = spec.validate(args)?;
+            if let Some(approval) = &self.guards.0.approval {
+                Box::pin(approval.check(spec, &args, cx)).await?;
+            }
         }
-        let timeout = spec.timeout().unwrap_or(self.guards.timeout);
-        let limited = pin!(timeout::call(
-            &*self.tool,
-            args,
-            cx,
-            timeout,
-            self.guards.ceiling
-        ));
-        panic::catch(spec, limited).await
+        let limited = timeout::call(&*self.tool, args, cx, self.timeout, self.ceiling);
+        panic::catch(spec, pin!(limited)).await
     }
 }
 
@@ -157,13 +201,14 @@ impl Tool for Guarded {
         self.0.tool.spec()
     }
 
-    async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        let mut cx = cx.clone();
-        cx.wait_for = cx.wait_for.or_else(|| self.0.guards.wait_for.clone());
+    async fn call(&self, args: Arguments, outer: &Context) -> Result<ToolResult, Error> {
+        let mut cx = outer.clone();
+        cx.wait_for = cx.wait_for.take().or_else(|| self.0.guards.answerer());
+        cx.enter(self.spec());
         let call = Call::new(Arc::clone(&self.0), args, cx);
-        // Pinned here, or each step around it would hold a copy and move that.
+        // The future is large. Pinned here, it is not copied into each of the steps around it.
         let call = pin!(call.proceed());
-        span::record(self.spec(), panic::catch(self.spec(), call)).await
+        span::record(self.spec(), outer, panic::catch(self.spec(), call)).await
     }
 
     fn guards(&self) -> Option<&Guards> {

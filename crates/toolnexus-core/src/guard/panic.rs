@@ -5,8 +5,8 @@ use futures_util::FutureExt;
 
 use crate::{Error, ToolResult, ToolSpec};
 
-/// A call that panics has run and failed.
-pub(super) async fn catch(
+/// Turns a panic into a failed result, since the call has run and may have had effects.
+pub(crate) async fn catch(
     spec: &ToolSpec,
     call: Pin<&mut impl Future<Output = Result<ToolResult, Error>>>,
 ) -> Result<ToolResult, Error> {

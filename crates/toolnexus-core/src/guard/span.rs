@@ -1,12 +1,13 @@
 use tracing::Instrument;
 use tracing::field::{Empty, debug};
 
-use crate::{Error, ToolResult, ToolSpec};
+use crate::{Context, Error, ToolResult, ToolSpec};
 
 /// Covers a call with OpenTelemetry's `execute_tool` span. Arguments and results stay out of it,
 /// since they may hold secrets.
 pub(super) async fn record(
     spec: &ToolSpec,
+    cx: &Context,
     call: impl Future<Output = Result<ToolResult, Error>>,
 ) -> Result<ToolResult, Error> {
     let span = tracing::info_span!(
@@ -15,6 +16,7 @@ pub(super) async fn record(
         gen_ai.operation.name = "execute_tool",
         gen_ai.tool.name = spec.name(),
         toolnexus.source = spec.origin().map(|origin| origin.source().as_str()),
+        toolnexus.outer_tool = cx.outer_tool(),
         error.type = Empty,
     );
     let outcome = call.instrument(span.clone()).await;

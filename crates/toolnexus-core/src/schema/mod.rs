@@ -75,7 +75,7 @@ impl Default for InputSchema {
 
 impl PartialEq for InputSchema {
     fn eq(&self, other: &Self) -> bool {
-        self.json == other.json
+        std::ptr::eq(self, other) || self.json == other.json
     }
 }
 
