@@ -1,17 +1,11 @@
-use serde_json::json;
-use toolnexus_builtins::create_builtin_tools;
+use toolnexus_builtins::{BuiltinsSource, Error, ToolSourceExt, create_builtin_tools};
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let tools = create_builtin_tools();
-    assert_eq!(tools.len(), 10);
+async fn main() -> Result<(), Error> {
+    assert_eq!(create_builtin_tools().len(), 10);
 
-    let read = tools.iter().find(|tool| tool.spec().name() == "read");
-    let args = serde_json::from_value(json!({"path": "Cargo.toml"}))?;
-    let result = read
-        .ok_or("no read")?
-        .call(args, &Default::default())
-        .await?;
+    let tools = BuiltinsSource::new(true);
+    let result = tools.execute("read", r#"{"path": "Cargo.toml"}"#).await?;
     assert!(result.output().contains("builtins_alone"));
     Ok(())
 }

@@ -11,23 +11,29 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Response, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
-use toolnexus_core::{CancellationToken, Content, Error, ErrorKind, ToolResult};
+use toolnexus_core::{CancellationToken, Content, Context, Error, ErrorKind, ToolResult};
 use toolnexus_io::http::{self, Http, Limits};
+use toolnexus_io::secrets::Secrets;
 use toolnexus_io::text;
 use uuid::Uuid;
 
 use crate::card::Endpoint;
-use crate::config::Access;
 use crate::protocol::{Method, Outgoing, Update, Version};
 
 /// For one reply, or one stream in all.
 const LIMITS: Limits = Limits::of_size(64 << 20);
 const MAX_QUOTED: usize = 1 << 10;
 
+#[derive(Clone)]
 pub(crate) struct Agent {
     pub(crate) name: String,
-    pub(crate) http: Http,
-    pub(crate) access: Access,
+    pub(crate) http: Arc<Http>,
+    pub(crate) credentials: http::Credentials,
+    /// Whether there are headers to send, from the config or from the user's `Credentials`.
+    pub(crate) has_credentials: bool,
+    pub(crate) secrets: Secrets,
+    /// The context of the call that the requests serve.
+    pub(crate) cx: Context,
     pub(crate) endpoint: Endpoint,
     pub(crate) streams: bool,
     pub(crate) poll_every: Duration,
@@ -51,11 +57,22 @@ pub(crate) enum Fault {
     Status(StatusCode, String),
     Malformed(serde_json::Error),
     Transport(io::Error),
+    /// The credentials failed, so nothing was sent.
+    NotSent(Error),
 }
 
 pub(crate) type Updates = BoxStream<'static, Result<Update, Fault>>;
 
 impl Agent {
+    /// The same agent, for the requests of one call.
+    pub(crate) fn for_call(&self, cx: &Context) -> Self {
+        Self {
+            secrets: self.secrets.fork(),
+            cx: cx.clone(),
+            ..self.clone()
+        }
+    }
+
     /// The reply to a message, which goes out when that is first polled.
     pub(crate) fn send(self: Arc<Self>, message: &Outgoing) -> Updates {
         let params = self.endpoint.version.send(message);
@@ -101,7 +118,11 @@ impl Agent {
                 .insert("a2a-version", HeaderValue::from_static(version.as_str()));
         }
 
-        let response = self.http.send(request, &self.access.credentials).await?;
+        let (cx, credentials) = (&self.cx, &self.credentials);
+        let response = self
+            .http
+            .send_for(cx, request, credentials, &self.secrets)
+            .await?;
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
@@ -134,7 +155,7 @@ impl Agent {
 
     /// A fault as the outcome of a call. If the agent has answered, that is a failed result.
     pub(crate) fn outcome(&self, fault: Fault) -> Result<ToolResult, Error> {
-        let (name, secrets) = (&self.name, &self.access.secrets);
+        let (name, secrets) = (&self.name, &self.secrets);
         let (kind, message) = match fault {
             Fault::Refused { code, message } => {
                 return Ok(ToolResult::error(secrets.hide(format!(
@@ -166,6 +187,7 @@ impl Agent {
                 ErrorKind::Other,
                 format!("the reply of {name} is not A2A: {error}"),
             ),
+            Fault::NotSent(error) => (error.kind(), format!("{name} was not asked: {error}")),
             Fault::Transport(error) => match error.kind() {
                 io::ErrorKind::FileTooLarge => (
                     ErrorKind::LimitExceeded,
@@ -195,7 +217,6 @@ impl Agent {
         for part in result.content_mut() {
             if let Content::Text { text, .. } = part {
                 *text = self
-                    .access
                     .secrets
                     .hide_in_result(std::mem::take(text), is_failure);
             }
@@ -205,8 +226,8 @@ impl Agent {
 
     /// That calls go without the configured headers, if they do.
     pub(crate) fn warning(&self) -> Option<String> {
-        let (credentials, url) = (&self.access.credentials, &self.endpoint.url);
-        (!credentials.headers.is_empty() && !credentials.reach(url)).then(|| {
+        let (credentials, url) = (&self.credentials, &self.endpoint.url);
+        (self.has_credentials && !credentials.reach(url)).then(|| {
             let origin = url.origin().ascii_serialization();
             format!("its card names {origin}, which gets no headers unless `allowOrigins` has it")
         })
@@ -221,7 +242,7 @@ impl Fault {
                 status.is_server_error() || matches!(status.as_u16(), 408 | 429)
             }
             Self::Transport(error) => error.kind() != io::ErrorKind::FileTooLarge,
-            Self::Refused { .. } | Self::Malformed(_) => false,
+            Self::Refused { .. } | Self::Malformed(_) | Self::NotSent(_) => false,
         }
     }
 
@@ -241,7 +262,10 @@ impl Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::Transport(error)
+        match http::refusal(&error) {
+            Some(refusal) => Self::NotSent(refusal.clone()),
+            None => Self::Transport(error),
+        }
     }
 }
 

@@ -58,6 +58,7 @@ struct Interface {
 }
 
 /// The interface that calls go to.
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) url: Url,
     pub(crate) version: Version,

@@ -3,70 +3,100 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use toolnexus_core::SourceId;
-use toolnexus_io::expander::Expander;
-use toolnexus_io::fields::{Fields, Problem};
-use toolnexus_io::http::{self, Credentials};
+use toolnexus_core::{Credentials, SourceId};
+use toolnexus_io::fields::Problem;
+use toolnexus_io::http::{self, HttpOptions};
+use toolnexus_io::remote::{EntryForm, RemoteConfig};
 use toolnexus_io::secrets::Secrets;
 use toolnexus_io::variables::Variables;
-use url::{Position, Url};
+use url::Url;
+
+const ENTRY: EntryForm = EntryForm {
+    location_keys: &["card", "url"],
+    no_location: "it needs a `card`: the URL of the agent or of its card",
+    not_an_entry: "the entry must be an object or a URL",
+    known_keys: None,
+};
 
 /// Where an agent is, and how to talk to it.
 ///
-/// The URL, the headers and the origins may hold variables, such as `${TOKEN}`.
+/// The URL, the headers and the origins may hold variables, such as `${TOKEN}`. They are expanded
+/// when the source loads. Pass text that must stay as it is through
+/// [`literal`](toolnexus_core::literal).
+///
+/// ```
+/// use std::time::Duration;
+/// use toolnexus_a2a::{AgentConfig, AgentSource};
+///
+/// let planner = AgentConfig::new("https://planner.example.com")
+///     .name("planner")
+///     .header("authorization", "Bearer ${PLANNER_TOKEN}")
+///     .timeout(Duration::from_secs(600));
+/// let source = AgentSource::new(planner);
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct AgentConfig {
-    name: Option<String>,
-    card: String,
-    headers: Vec<(String, String)>,
+    pub(crate) remote: RemoteConfig,
     allowed_origins: Vec<String>,
-    pub(crate) timeout: Duration,
     pub(crate) poll_every: Duration,
-    pub(crate) is_off: bool,
-    /// What is wrong with the entry that it was read from.
-    problem: Option<Problem>,
-    variables: Arc<Variables>,
 }
 
 /// A config with its variables expanded.
 pub(crate) struct Access {
     pub(crate) url: Url,
-    pub(crate) credentials: Credentials,
+    pub(crate) credentials: http::Credentials,
     pub(crate) secrets: Secrets,
 }
 
 impl AgentConfig {
     /// The agent at a base URL, or at the URL of its card.
+    ///
+    /// Variables in the URL are expanded, unless you use [`literal`](toolnexus_core::literal).
     pub fn new(url: impl Into<String>) -> Self {
         Self {
-            name: None,
-            card: url.into(),
-            headers: Vec::new(),
+            remote: RemoteConfig::new(url.into(), Duration::from_secs(300)),
             allowed_origins: Vec::new(),
-            timeout: Duration::from_secs(300),
             poll_every: Duration::from_secs(1),
-            is_off: false,
-            problem: None,
-            variables: Arc::default(),
         }
     }
 
     /// Makes the source `a2a:<name>`. By default the name is the URL's host and path. Tools are
     /// named by the card either way.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.name = Some(name.into());
+        self.remote.name = Some(name.into());
         self
     }
 
     /// Adds a header. It goes only to the origin of the URL, and to those that you
     /// [allow](Self::allow_origin).
+    ///
+    /// Variables in the value are expanded. Pass a value that you did not write yourself, such as
+    /// a user's token, through [`literal`](toolnexus_core::literal).
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.remote.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Asks `credentials` for the headers of each request. They go to the same origins as those of
+    /// [`header`](Self::header). By default there are none.
+    pub fn credentials(mut self, credentials: impl Credentials + 'static) -> Self {
+        self.remote.http.credentials = Some(Arc::new(credentials));
+        self
+    }
+
+    /// Sends with a client of your own, such as one with a private CA or a client certificate.
+    ///
+    /// Build it with `redirect(Policy::none())`, and we follow redirects as usual. A client that
+    /// follows them itself is refused if that could take a header to another origin.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.remote.http.client = Some(client);
         self
     }
 
     /// Lets the headers go to this origin too, if the card or a redirect leads there.
+    ///
+    /// Variables in it are expanded, unless you use [`literal`](toolnexus_core::literal).
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.allowed_origins.push(origin.into());
         self
@@ -74,7 +104,7 @@ impl AgentConfig {
 
     /// Sets how long a task may go without news before it is cancelled. The default is five minutes.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.remote.timeout = timeout;
         self
     }
 
@@ -87,57 +117,42 @@ impl AgentConfig {
     /// An entry under `agents` in a config. A bad one fails its own source.
     #[doc(hidden)]
     pub fn from_entry(name: &str, entry: &Value, variables: &Arc<Variables>) -> Self {
-        let mut config = Self::new("").name(name);
-        config.variables = Arc::clone(variables);
-        config.problem = config.read(entry).err();
+        let mut config = Self::new("");
+        config.remote.problem = config.read((name, entry), variables).err();
         config
     }
 
-    fn read(&mut self, entry: &Value) -> Result<(), Problem> {
-        if let Some(url) = entry.as_str() {
-            url.clone_into(&mut self.card);
+    /// Takes a toolkit's client and credentials, where this config has none of its own.
+    #[doc(hidden)]
+    pub fn or_http(mut self, toolkit: impl FnOnce(&SourceId) -> HttpOptions) -> Self {
+        self.remote.http = self.remote.http.clone().or(toolkit(&self.id()));
+        self
+    }
+
+    fn read(&mut self, entry: (&str, &Value), variables: &Arc<Variables>) -> Result<(), Problem> {
+        let Some(fields) = self.remote.read(entry, variables, &ENTRY)? else {
             return Ok(());
-        }
-        let fields = Fields(
-            entry
-                .as_object()
-                .ok_or("the entry must be an object or a URL")?,
-        );
-        self.is_off = fields.is_off()?;
-        self.card = fields
-            .text(&["card", "url"])?
-            .ok_or("it needs a `card`: the URL of the agent or of its card")?;
+        };
         if fields.find(&["auth"]).is_some() {
             return Err("an agent has no `auth`: put its credentials into `headers`".to_owned());
         }
-        self.headers = fields.pairs(&["headers"])?;
         self.allowed_origins = fields.list(&["allowOrigins"])?.unwrap_or_default();
-        self.timeout = fields.millis(&["timeout"])?.unwrap_or(self.timeout);
         self.poll_every = fields.millis(&["pollEvery"])?.unwrap_or(self.poll_every);
         Ok(())
     }
 
     pub(crate) fn id(&self) -> SourceId {
-        let place = |url: Url| {
-            url[Position::BeforeHost..Position::AfterPath]
-                .trim_end_matches('/')
-                .to_owned()
-        };
-        let name = self
-            .name
-            .clone()
-            .or_else(|| http::parse_url(&self.card).map(place));
-        SourceId::new(format!("a2a:{}", name.as_deref().unwrap_or("agent")))
+        let place = self.remote.host_and_path();
+        let place = place.as_deref().map(|place| place.trim_end_matches('/'));
+        let name = self.remote.name.as_deref().or(place);
+        SourceId::new(format!("a2a:{}", name.unwrap_or("agent")))
     }
 
-    /// Blocks on the files that its variables name.
+    /// Expands the variables. It blocks on the files that they name.
     pub(crate) fn access(&self) -> Result<Access, Problem> {
-        if let Some(problem) = &self.problem {
-            return Err(problem.clone());
-        }
-        let mut expander = Expander::new(&self.variables);
-        let url = expander.url("card", &self.card)?;
-        let mut credentials = Credentials::new(&url, expander.headers(&self.headers)?);
+        let mut expander = self.remote.expander()?;
+        let url = expander.url("card", &self.remote.location)?;
+        let mut credentials = http::Credentials::new(&url, expander.headers(&self.remote.headers)?);
         for origin in &self.allowed_origins {
             credentials
                 .origins

@@ -98,7 +98,7 @@ impl Delegation {
                     question::unasked(&name, state, &words, self.task.context_id.as_deref());
                 return Err(Error::new(
                     ErrorKind::CannotAsk,
-                    self.agent.access.secrets.hide(message),
+                    self.agent.secrets.hide(message),
                 ));
             }
             let answer = self.cx.ask(question::request(&name, state, &words)).await?;

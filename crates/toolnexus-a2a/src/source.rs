@@ -2,12 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 use toolnexus_core::{
-    Error, ErrorKind, Notice, NoticeKind, Report, SourceId, Status, Tool, ToolSource, async_trait,
+    Context, Error, ErrorKind, LoadPolicy, Notice, NoticeKind, Report, SourceId, Status, Tool,
+    ToolSource, async_trait,
 };
 use toolnexus_io::http::{self, Http};
+use toolnexus_io::loader::Loader;
 
 use crate::agent::{Agent, Calls};
 use crate::{AgentConfig, card, tool};
@@ -22,8 +22,7 @@ pub struct AgentSource {
     id: SourceId,
     config: AgentConfig,
     calls: Calls,
-    loaded: OnceCell<Loaded>,
-    failure: Mutex<Option<String>>,
+    loader: Loader<Loaded>,
 }
 
 struct Loaded {
@@ -39,8 +38,7 @@ impl AgentSource {
             id: config.id(),
             config,
             calls: Calls::default(),
-            loaded: OnceCell::new(),
-            failure: Mutex::default(),
+            loader: Loader::default(),
         }
     }
 
@@ -49,9 +47,10 @@ impl AgentSource {
         let access = tokio::task::spawn_blocking(move || config.access())
             .await
             .map_err(anyhow::Error::from)?;
-        let (access, http) = (access.map_err(Error::invalid_config)?, Http::default());
+        let (access, remote) = (access.map_err(Error::invalid_config)?, &self.config.remote);
 
-        let limit = self.config.timeout.min(CARD_TIMEOUT);
+        let http = Http::new(&remote.http.for_everybody());
+        let limit = remote.timeout.min(CARD_TIMEOUT);
         let fetched = tokio::time::timeout(limit, card::fetch(&http, &access)).await;
         let fetched = fetched.unwrap_or_else(|_| Err(format!("it gave no card within {limit:?}")));
         let (card, found_at) = fetched
@@ -62,14 +61,21 @@ impl AgentSource {
 
         let agent = Arc::new(Agent {
             name: card.name.clone(),
-            http,
-            access,
+            http: Arc::new(match remote.http.is_per_caller() {
+                true => Http::new(&remote.http),
+                false => http,
+            }),
+            has_credentials: remote.http.credentials.is_some()
+                || !access.credentials.headers.is_empty(),
+            credentials: access.credentials,
+            secrets: access.secrets,
+            cx: Context::new(),
             endpoint,
             streams: card.capabilities.streaming,
             poll_every: self.config.poll_every,
             calls: self.calls.clone(),
         });
-        let tools = tool::tools(&card, &agent, &self.id, self.config.timeout);
+        let tools = tool::tools(&card, &agent, &self.id, remote.timeout);
         Ok(Loaded { agent, tools })
     }
 }
@@ -81,32 +87,32 @@ impl ToolSource for AgentSource {
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
-        if self.config.is_off {
+        if self.config.remote.is_off {
             return Ok(Vec::new());
         }
-        let loaded = self.loaded.get_or_try_init(|| self.load()).await;
-        *self.failure.lock() = loaded.as_ref().err().map(Error::to_string);
-        Ok(loaded?.tools.clone())
+        Ok(self.loader.get_or_load(self.load()).await?.tools.clone())
+    }
+
+    fn load_policy(&self) -> LoadPolicy {
+        // Fetching the card has a limit of its own.
+        LoadPolicy::new().with_timeout(None)
     }
 
     fn report(&self) -> Report {
-        let status = match self.failure.lock().clone() {
-            _ if self.config.is_off => Status::Disabled,
-            Some(failure) => Status::Failed(failure),
-            None if self.calls.closed.is_cancelled() => Status::Closed,
-            None if self.loaded.initialized() => Status::Ready,
-            None => Status::Connecting,
+        let status = match self.loader.status() {
+            _ if self.config.remote.is_off => Status::Disabled,
+            Status::Ready | Status::Connecting if self.calls.closed.is_cancelled() => {
+                Status::Closed
+            }
+            status => status,
         };
         let report = Report::new(self.id.clone(), status);
-        let Some(Loaded { agent, .. }) = self.loaded.get() else {
+        let Some(agent) = self.loader.get().map(|loaded| Arc::clone(&loaded.agent)) else {
             return report;
         };
         report
             .with_detail("agent", &agent.name)
-            .with_detail(
-                "url",
-                agent.access.secrets.hide(http::shown(&agent.endpoint.url)),
-            )
+            .with_detail("url", agent.secrets.hide(http::shown(&agent.endpoint.url)))
             .with_detail("protocol", agent.endpoint.version.as_str())
             .with_detail("updates", if agent.streams { "streamed" } else { "polled" })
             .with_notices(

@@ -111,7 +111,7 @@ fn describe(card: &Card, skill: &Skill) -> String {
 async fn delegate(agent: Arc<Agent>, message: Outgoing, cx: Context) -> anyhow::Result<ToolResult> {
     let (calls, stop) = (agent.calls.clone(), agent.calls.closed.child_token());
     let _stop_if_dropped = stop.clone().drop_guard();
-    let run = Delegation::new(Arc::clone(&agent), cx.clone()).run(message, stop.clone());
+    let run = Delegation::new(Arc::new(agent.for_call(&cx)), cx.clone()).run(message, stop.clone());
     let mut run = calls.running.spawn(run.in_current_span());
     let outcome = tokio::select! {
         outcome = &mut run => outcome,

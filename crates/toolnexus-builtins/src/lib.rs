@@ -2,7 +2,7 @@
 
 mod config;
 mod patch;
-mod place;
+mod resolved_path;
 mod sandbox;
 mod source;
 mod text;
@@ -10,6 +10,9 @@ mod tools;
 mod transaction;
 mod walk;
 mod workspace;
+
+// Enough of core to list and call the tools, for a program that depends on this crate alone.
+pub use toolnexus_core::{Context, Error, Tool, ToolResult, ToolSource, ToolSourceExt};
 
 pub use crate::config::BuiltinsConfig;
 pub use crate::sandbox::Sandbox;

@@ -19,7 +19,11 @@ pub fn select_builtins(config: impl Into<BuiltinsConfig>) -> Vec<Arc<dyn Tool>> 
     tools::select(&config, &Arc::new(Workspace::new(&config)), &Arc::default()).0
 }
 
-/// The source `builtin`. Closing or dropping it kills every process that `bash` started.
+/// The built-in tools as the source `builtin`.
+///
+/// Closing or dropping it kills every process that `bash` started. Listing its tools fails with
+/// [`InvalidConfig`](ErrorKind::InvalidConfig) if its [root](BuiltinsConfig::root) is missing. A
+/// call to a tool that the config leaves out is told so. The [crate's example](crate) calls one.
 #[derive(Debug)]
 pub struct BuiltinsSource {
     tools: Vec<Arc<dyn Tool>>,

@@ -12,7 +12,7 @@ use cap_std::fs::{Metadata, OpenOptions};
 use parking_lot::{Mutex, MutexGuard};
 use toolnexus_core::{Context, Error};
 
-use crate::place::ResolvedPath;
+use crate::resolved_path::ResolvedPath;
 
 /// A set of file changes that are committed together.
 ///

@@ -13,7 +13,7 @@ use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use toolnexus_core::{Context, Error};
 
-use crate::place::ResolvedPath;
+use crate::resolved_path::ResolvedPath;
 use crate::workspace::{Access, Workspace};
 
 const DEFAULT_LIMIT: usize = 100;

@@ -10,7 +10,7 @@ use cap_std::fs::Dir;
 use toolnexus_io::home;
 
 use crate::BuiltinsConfig;
-use crate::place::ResolvedPath;
+use crate::resolved_path::ResolvedPath;
 
 const MAX_LINKS: usize = 40;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use reqwest::Method;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
-use toolnexus_core::{Error, Hints, ToolSpec};
+use toolnexus_core::{Credentials, Error, Hints, ToolSpec};
 use toolnexus_io::expander::Expander;
 use toolnexus_io::fields::Problem;
-use toolnexus_io::http::{self, Credentials, Http};
+use toolnexus_io::http::{self, Http, HttpOptions};
 use toolnexus_io::variables::Variables;
 
 use crate::request::{Encoding, Field, Payload, Place, Plan, Shape, Style, Template};
@@ -30,7 +30,20 @@ pub enum Body {
 /// Describes an [`HttpTool`].
 ///
 /// Each `{placeholder}` in the URL is a required argument. The URL and the headers may hold
-/// variables, such as `${TOKEN}`.
+/// variables, such as `${TOKEN}`, which [`build`](Self::build) expands. Pass text that must stay as
+/// it is through [`literal`](toolnexus_core::literal).
+///
+/// ```
+/// use toolnexus_core::Tool;
+/// use toolnexus_http::HttpTool;
+///
+/// let weather = HttpTool::builder("weather", "Gives a city's weather.")
+///     .get("https://api.example.com/weather/{city}")
+///     .query(["units"])
+///     .build()?;
+/// assert_eq!(weather.spec().input_schema()["required"][0], "city");
+/// # Ok::<(), toolnexus_core::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct HttpToolBuilder {
@@ -39,6 +52,7 @@ pub struct HttpToolBuilder {
     url: String,
     query: Vec<String>,
     headers: Vec<(String, String)>,
+    http: HttpOptions,
     schema: Value,
     body: Option<Body>,
     hints: Option<Hints>,
@@ -54,6 +68,7 @@ impl HttpToolBuilder {
             url: String::new(),
             query: Vec::new(),
             headers: Vec::new(),
+            http: HttpOptions::default(),
             schema: json!({}),
             body: None,
             hints: None,
@@ -62,7 +77,10 @@ impl HttpToolBuilder {
         }
     }
 
-    /// Sets the method and the URL.
+    /// Sets the method and the URL. The default method is `GET`, and there is no default URL.
+    ///
+    /// Variables in the URL are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn request(mut self, method: impl AsRef<str>, url: impl Into<String>) -> Self {
         (self.method, self.url) = (method.as_ref().to_ascii_uppercase(), url.into());
         self
@@ -85,8 +103,27 @@ impl HttpToolBuilder {
     }
 
     /// Adds a header. The model never sees it.
+    ///
+    /// Variables in the value are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Asks `credentials` for the headers of each request. They go only to the origin of the URL.
+    /// By default there are none.
+    pub fn credentials(mut self, credentials: impl Credentials + 'static) -> Self {
+        self.http.credentials = Some(Arc::new(credentials));
+        self
+    }
+
+    /// Sends with a client of your own, such as one with a private CA or a client certificate.
+    ///
+    /// Build it with `redirect(Policy::none())`, and we follow redirects as usual. A client that
+    /// follows them itself is refused if that could take a header or a key to another origin.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.http.client = Some(client);
         self
     }
 
@@ -151,7 +188,7 @@ impl HttpToolBuilder {
         fixed
             .query_pairs()
             .for_each(|(name, value)| expander.secrets.note(&name, &value));
-        let credentials = Credentials::new(&fixed, expander.headers(&self.headers)?);
+        let credentials = http::Credentials::new(&fixed, expander.headers(&self.headers)?);
 
         let usual =
             matches!(method, Method::POST | Method::PUT | Method::PATCH).then_some(Body::Json);
@@ -180,7 +217,7 @@ impl HttpToolBuilder {
                 body: body.map(Body::payload),
             })),
             service: Arc::new(Service {
-                http: Http::default(),
+                http: Http::new(&self.http),
                 credentials,
                 secrets: expander.secrets,
                 output: self.output,

@@ -52,9 +52,7 @@ impl Tool for HttpTool {
     }
 
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        let Service {
-            secrets, output, ..
-        } = &*self.service;
+        let secrets = self.service.secrets.fork();
         let request = self
             .plan
             .clone()?
@@ -63,6 +61,10 @@ impl Tool for HttpTool {
             .map_err(|problem| Error::invalid_arguments(self.spec.name(), problem))?;
         let what = format!("{} {}", request.method(), http::shown(request.url()));
         let failed = |error: io::Error| {
+            if let Some(refusal) = http::refusal(&error) {
+                let message = format!("{what} was not sent: {refusal}");
+                return Error::new(refusal.kind(), secrets.hide(message));
+            }
             let doubt = if error.kind() == io::ErrorKind::NotConnected {
                 ""
             } else {
@@ -75,14 +77,24 @@ impl Tool for HttpTool {
         };
         tokio::select! {
             () = cx.cancelled() => Err(Error::cancelled()),
-            response = self.service.send(request) => Ok(response.map_err(failed)?.result(*output, secrets)),
+            response = self.service.send(cx, request, &secrets) => {
+                Ok(response.map_err(failed)?.result(self.service.output, &secrets))
+            }
         }
     }
 }
 
 impl Service {
-    async fn send(&self, request: Request) -> io::Result<Response> {
-        let response = self.http.send(request, &self.credentials).await?;
+    async fn send(
+        &self,
+        cx: &Context,
+        request: Request,
+        secrets: &Secrets,
+    ) -> io::Result<Response> {
+        let response = self
+            .http
+            .send_for(cx, request, &self.credentials, secrets)
+            .await?;
         let media_type = response
             .headers()
             .get(CONTENT_TYPE)

@@ -52,7 +52,7 @@ pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
 
 /// Parses TOML.
 pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
-    toml::from_str(text).map_err(|error| {
+    toml_edit::de::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start));
         SyntaxError::after(before.unwrap_or_default(), error.message().to_owned())
     })

@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+pub mod backoff;
+#[cfg(feature = "config")]
+pub mod config;
 #[cfg(feature = "config")]
 pub mod document;
 #[cfg(feature = "config")]
@@ -10,13 +13,18 @@ pub mod fields;
 pub mod home;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod loader;
+pub mod per_caller;
 #[cfg(feature = "private-file")]
 pub mod private_file;
 #[cfg(feature = "process")]
 pub mod process;
+#[cfg(all(feature = "config", feature = "http"))]
+pub mod remote;
 pub mod secrets;
 #[cfg(feature = "config")]
 pub mod section;
+pub mod stamp;
 #[cfg(feature = "text")]
 pub mod text;
 #[cfg(feature = "config")]

@@ -1,13 +1,17 @@
 //! Keeps secrets out of messages.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Shorter values, such as `1` or `dev`, would hide words all over a message, and protect nothing.
 const MIN_SECRET_LEN: usize = 4;
-/// From here on a secret is no word, and text that has it is quoting it.
+/// A secret of this length cannot be an ordinary word, so text that contains it is quoting it.
 const MIN_TOKEN_LEN: usize = 16;
+/// How many learned values are remembered. A signature is a new one on each request.
+const MAX_LEARNED: usize = 256;
+/// A name that contains one of these words is that of a credential.
 const SIGNS: [&str; 7] = [
     "key",
     "token",
@@ -23,13 +27,16 @@ const SIGNS: [&str; 7] = [
 pub struct Secrets {
     /// Longest first, so that a secret which contains another is hidden whole.
     names: BTreeMap<(Reverse<usize>, String), Name>,
+    /// The names and values of headers that were sent, oldest first. Clones share them.
+    learned: Arc<Mutex<VecDeque<(String, String)>>>,
 }
 
 #[derive(Clone, Debug)]
 struct Name {
     shown: String,
-    /// One of its names says so. Any other variable may hold no more than a region or a team.
+    /// Whether one of its names says so. Another variable may hold only a region or a team.
     is_credential: bool,
+    is_learned: bool,
 }
 
 impl Secrets {
@@ -50,6 +57,7 @@ impl Secrets {
                 let known = self.names.entry(key).or_insert_with(|| Name {
                     shown: format!("${{{name}}}"),
                     is_credential: false,
+                    is_learned: false,
                 });
                 known.is_credential |= is_credential(name);
             }
@@ -63,21 +71,60 @@ impl Secrets {
         }
     }
 
+    /// Hides the value of a header that was made for one request, here and in every clone.
+    pub fn learn(&self, name: &str, value: &str) {
+        let mut learned = self.learned();
+        // A server may quote a token without its scheme, such as `Bearer`.
+        let token = value.trim().split_once(' ').map(|(_, token)| token);
+        let token = token.filter(|_| name.to_ascii_lowercase().ends_with("authorization"));
+        let value = token.unwrap_or(value);
+        learned.retain(|(_, known)| known != value);
+        if learned.len() == MAX_LEARNED {
+            learned.pop_front();
+        }
+        learned.push_back((name.to_owned(), value.to_owned()));
+    }
+
+    /// A copy for one call, which keeps what it [learns](Self::learn) to itself.
+    pub fn fork(&self) -> Self {
+        Self {
+            names: self.names.clone(),
+            learned: Arc::default(),
+        }
+    }
+
+    fn learned(&self) -> MutexGuard<'_, VecDeque<(String, String)>> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// `text`, with `${NAME}` in place of each secret.
     pub fn hide(&self, text: impl Into<String>) -> String {
         self.hide_where(text.into(), |_, _| true)
     }
 
-    /// The same for a tool's result, which hiding must not corrupt: only credentials, and unless it
-    /// is a failure, only long ones. The password `test` is also a part of `latest`.
+    /// Like [`hide`](Self::hide), for a tool's result, which must not be corrupted.
+    ///
+    /// It hides only credentials, and in a success only long ones: the password `test` is also a
+    /// part of the word `latest`.
     pub fn hide_in_result(&self, text: impl Into<String>, is_failure: bool) -> String {
-        self.hide_where(text.into(), |secret, name| {
-            name.is_credential && (is_failure || secret.len() >= MIN_TOKEN_LEN)
+        self.hide_where(text.into(), |secret, name| match is_failure {
+            true => name.is_credential || name.is_learned,
+            false => name.is_credential && secret.len() >= MIN_TOKEN_LEN,
         })
     }
 
     fn hide_where(&self, mut text: String, is_hidden: impl Fn(&str, &Name) -> bool) -> String {
-        for ((_, secret), name) in &self.names {
+        let mut learned = Self::default();
+        for (name, value) in &*self.learned() {
+            learned.add(name, value);
+        }
+        learned
+            .names
+            .values_mut()
+            .for_each(|it| it.is_learned = true);
+        let mut all = Vec::from_iter(self.names.iter().chain(&learned.names));
+        all.sort_by_key(|((length, _), _)| *length);
+        for ((_, secret), name) in all {
             if is_hidden(secret, name) && text.contains(secret) {
                 text = text.replace(secret, &name.shown);
             }
@@ -86,7 +133,8 @@ impl Secrets {
     }
 }
 
-fn is_credential(name: &str) -> bool {
+/// Whether the name of a variable or a header says that it holds a credential.
+pub fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SIGNS.iter().any(|sign| name.contains(sign))
 }

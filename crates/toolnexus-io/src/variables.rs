@@ -117,6 +117,10 @@ impl Variables {
                 (None, default) => default.ok_or_else(|| unset(name))?.to_owned(),
             },
             ("input", id) => self.input(id, secrets)?,
+            ("literal", hex) => match unescape(hex) {
+                Some(text) => text,
+                None => return Ok(None),
+            },
             ("file", path) => self.file(path, secrets)?,
             _ => return Ok(None),
         };
@@ -144,6 +148,13 @@ impl fmt::Debug for Variables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.given.keys()).finish()
     }
+}
+
+/// Undoes [`literal`](toolnexus_core::literal).
+fn unescape(hex: &str) -> Option<String> {
+    let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    let bytes = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+    String::from_utf8(bytes).ok()
 }
 
 fn is_name(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 mod client;
 mod config;
-mod mend;
+mod json_repair;
 #[cfg(feature = "server")]
 mod server;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use toolnexus_core::{
-    ChangeNotifier, Changes, Error, Report, SourceId, Status, Tool, ToolFilter, ToolSource,
-    async_trait,
+    ChangeNotifier, Changes, Error, LoadPolicy, Report, SourceId, Status, Tool, ToolFilter,
+    ToolSource, async_trait,
 };
 use tracing::{Span, dispatcher};
 
@@ -16,7 +16,19 @@ use crate::{ScriptTool, ScriptsConfig, Summary};
 ///
 /// It scans on first use, and again only after [`refresh`](Self::refresh) or
 /// [`configure`](Self::configure). What a scan skipped is in the [report](ToolSource::report).
-/// A clone starts with the same tools and filters, and goes its own way from there.
+/// A clone starts with the same tools and filters, and later changes to one do not reach the other.
+///
+/// ```no_run
+/// use serde_json::json;
+/// use toolnexus_core::ToolSourceExt;
+/// use toolnexus_scripts::{ScriptRegistry, ScriptsConfig};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let scripts = ScriptRegistry::new(ScriptsConfig::default().dir("tools"));
+/// scripts.exclude(["debug_*"])?;
+/// println!("{}", scripts.execute("word_count", json!({"text": "a b"})).await?.output());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Default)]
 pub struct ScriptRegistry {
     state: Mutex<State>,
@@ -149,6 +161,16 @@ impl ToolSource for ScriptRegistry {
             .into_iter()
             .map(|tool| tool as _)
             .collect())
+    }
+
+    fn load_policy(&self) -> LoadPolicy {
+        // A scan has limits of its own, on the number of files and on the time to parse each.
+        LoadPolicy::new().with_timeout(None)
+    }
+
+    async fn reload_tools(&self) -> Result<(), Error> {
+        self.refresh();
+        self.offered().await.map(drop)
     }
 
     fn changes(&self) -> Option<Changes> {

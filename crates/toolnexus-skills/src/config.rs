@@ -14,6 +14,13 @@ pub(crate) type Provider =
 /// Where skills come from, and which of them to keep.
 ///
 /// The first skill of a name wins: folders in the order given, then data, then providers.
+///
+/// ```
+/// use toolnexus_skills::{SkillsConfig, SkillsSource};
+///
+/// let config = SkillsConfig::new().dir("~/.claude/skills").dir(".claude/skills").disable(["draft"]);
+/// let source = SkillsSource::new(config);
+/// ```
 #[derive(Clone)]
 pub struct SkillsConfig {
     pub(crate) dirs: Vec<PathBuf>,
@@ -49,9 +56,10 @@ impl SkillsConfig {
         self
     }
 
-    /// Adds a function that fetches skills. It runs once, when the source loads.
+    /// Adds a function that fetches skills. It runs when the source loads, and on each reload.
     ///
     /// If it fails, panics or takes over 30 seconds, that is reported and the other skills load.
+    /// On a reload, the skills that it last gave then stay.
     pub fn provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = anyhow::Result<Vec<Skill>>> + Send + 'static,

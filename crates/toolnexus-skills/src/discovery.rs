@@ -12,7 +12,7 @@ use toolnexus_core::CancellationToken;
 use toolnexus_io::home;
 
 use crate::Skipped;
-use crate::skill_file::{self, Found};
+use crate::skill_file::{self, LoadResult};
 
 /// The most files and folders to visit under one root.
 const MAX_ENTRIES: usize = 2_000_000;
@@ -23,7 +23,7 @@ pub(crate) fn is_skipped_dir(name: &OsStr) -> bool {
 
 /// Returns every skill and every skipped file under `roots`, in order of precedence: by root, and
 /// within a root the shallowest first. Those that are reached through a link come after the rest.
-pub(crate) fn scan(roots: &[PathBuf], stop: &CancellationToken) -> Vec<Found> {
+pub(crate) fn scan(roots: &[PathBuf], stop: &CancellationToken) -> Vec<LoadResult> {
     let mut scan = Scan {
         walked: Arc::default(),
         found: Vec::new(),
@@ -39,13 +39,13 @@ pub(crate) fn scan(roots: &[PathBuf], stop: &CancellationToken) -> Vec<Found> {
 struct Scan<'a> {
     /// The real paths of the folders from which a walk has started.
     walked: Arc<HashSet<PathBuf>>,
-    found: Vec<Found>,
+    found: Vec<LoadResult>,
     entries: AtomicUsize,
     stop: &'a CancellationToken,
 }
 
 enum WalkEntry {
-    Skill(Found),
+    Skill(LoadResult),
     Link(PathBuf),
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toolnexus_core::{Notice, NoticeKind};
 
-use crate::skill_file::Found;
+use crate::skill_file::LoadResult;
 use crate::{Skill, SkillsConfig, markup};
 
 /// The result of loading skills: those that are available, and each file that was skipped and why.
@@ -39,7 +39,7 @@ pub struct Inventory {
 impl Inventory {
     /// Keeps the first skill of each name in `found`, which is in order of precedence, and then
     /// applies the config's filters.
-    pub(crate) fn new(found: impl IntoIterator<Item = Found>, config: &SkillsConfig) -> Self {
+    pub(crate) fn new(found: impl IntoIterator<Item = LoadResult>, config: &SkillsConfig) -> Self {
         let mut inventory = Self::default();
         let mut by_name = BTreeMap::new();
         for found in found {

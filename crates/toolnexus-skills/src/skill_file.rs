@@ -19,9 +19,9 @@ const HEAD_BYTES: usize = 4096;
 
 /// The result of reading one skill: the skill and any warning about its file, or why it was
 /// skipped.
-pub(crate) type Found = Result<(Skill, Option<Notice>), Skipped>;
+pub(crate) type LoadResult = Result<(Skill, Option<Notice>), Skipped>;
 
-pub(crate) fn read(path: &Path) -> Found {
+pub(crate) fn read(path: &Path) -> LoadResult {
     let mut head = [0; HEAD_BYTES];
     let length = File::open(path).and_then(|mut file| file.read(&mut head));
     let length = length.map_err(|error| Skipped::unreadable(path, &error))?;
@@ -51,7 +51,7 @@ fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
     text::read_limited(File::open(path)?, MAX_FILE)
 }
 
-fn from_bytes(path: &Path, bytes: &[u8]) -> Found {
+fn from_bytes(path: &Path, bytes: &[u8]) -> LoadResult {
     let decoded = text::decode(bytes);
     let skip = |reason, line, message: String| Skipped::new(reason, message).at(path, line);
     let document = front_matter::parse(&decoded.text).map_err(|problem| match problem {

@@ -1,68 +1,116 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use tokio::sync::OnceCell;
 use toolnexus_core::{
-    CancellationToken, Error, Report, SourceId, Status, Tool, ToolSource, async_trait,
+    CancellationToken, Error, LoadPolicy, Report, SearchEntry, SourceId, Tool, ToolSource,
+    async_trait,
 };
+use toolnexus_io::loader::Loader;
 
 use crate::config::Provider;
-use crate::skill_file::Found;
+use crate::skill_file::LoadResult;
 use crate::tool::skill_tool;
-use crate::{Inventory, SkillsConfig, SkipReason, Skipped, discovery};
+use crate::{Inventory, Skill, SkillsConfig, SkipReason, Skipped, discovery};
 
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The source `skills`. It offers the `skill` tool, and its instructions list the skills.
+/// Agent skills as the source `skills`. It offers the `skill` tool, and its instructions list the skills.
 ///
-/// It scans once, on first use. With no skills it has no tool and no instructions.
+/// It scans on first use, and again only on [`reload_tools`](ToolSource::reload_tools). With no
+/// skills it has no tool and no instructions. A skill that cannot be read fails nothing, and is in
+/// the [report](ToolSource::report). The [crate's example](crate) loads one.
 #[derive(Debug)]
 pub struct SkillsSource {
     config: SkillsConfig,
-    loaded: OnceCell<Loaded>,
+    loader: Loader<Loaded>,
+    lent: OnceLock<Box<Lent>>,
 }
 
-#[derive(Debug)]
 struct Loaded {
     inventory: Arc<Inventory>,
     tool: Option<Arc<dyn Tool>>,
+    /// The digest of what the scan of the folders found.
+    scanned: u64,
+    /// The skills that each provider last gave.
+    provided: Vec<Vec<Skill>>,
+}
+
+/// The inventories that have been handed out by reference, as a list that only grows. A reload
+/// cannot free one, since the reference may live as long as the source.
+#[derive(Debug)]
+struct Lent {
+    inventory: Arc<Inventory>,
+    next: OnceLock<Box<Lent>>,
 }
 
 impl SkillsSource {
     /// A source that has not scanned yet.
     pub fn new(config: SkillsConfig) -> Self {
-        let loaded = OnceCell::new();
-        Self { config, loaded }
-    }
-
-    /// The skills, and what was skipped and why.
-    pub async fn inventory(&self) -> &Inventory {
-        &self.loaded().await.inventory
-    }
-
-    async fn loaded(&self) -> &Loaded {
-        self.loaded.get_or_init(|| load(&self.config)).await
-    }
-}
-
-impl SkillsConfig {
-    /// A number that changes when a scan of the folders would give another inventory. It scans them.
-    #[doc(hidden)]
-    pub async fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        for found in scan(self).await {
-            match found {
-                Ok((skill, _)) => {
-                    (skill.name(), skill.description(), skill.path()).hash(&mut hasher)
-                }
-                Err(skipped) => skipped.to_string().hash(&mut hasher),
-            }
+        Self {
+            config,
+            loader: Loader::default(),
+            lent: OnceLock::new(),
         }
-        hasher.finish()
+    }
+
+    /// The skills, and what was skipped and why. It scans if that has not happened yet.
+    ///
+    /// Each inventory that this returns stays in memory for as long as the source does. If you
+    /// reload often, use [`shared_inventory`](Self::shared_inventory).
+    pub async fn inventory(&self) -> &Inventory {
+        let (current, mut slot) = (self.shared_inventory().await, &self.lent);
+        loop {
+            let lent = slot.get_or_init(|| {
+                let (inventory, next) = (Arc::clone(&current), OnceLock::new());
+                Box::new(Lent { inventory, next })
+            });
+            if Arc::ptr_eq(&lent.inventory, &current) {
+                return &lent.inventory;
+            }
+            slot = &lent.next;
+        }
+    }
+
+    /// The same as [`inventory`](Self::inventory), as a value that is freed when you drop it after
+    /// a reload.
+    pub async fn shared_inventory(&self) -> Arc<Inventory> {
+        match self.loader.get_or_load(self.load()).await {
+            Ok(loaded) => Arc::clone(&loaded.inventory),
+            Err(error) => Arc::new(Inventory::new([failed(error.to_string())], &self.config)),
+        }
+    }
+
+    async fn load(&self) -> Result<Loaded, Error> {
+        let config = &self.config;
+        let answers = join_all(config.providers.iter().map(provide));
+        let (mut found, answers) = tokio::join!(scan(config), answers);
+        let scanned = digest(&found);
+        let valid = |skill: &Skill| Ok((skill.clone(), None));
+        found.extend(config.skills.iter().map(valid));
+
+        let last = self.loader.get().map(|last| last.provided.clone());
+        let mut provided = last.unwrap_or_else(|| vec![Vec::new(); answers.len()]);
+        for (skills, answer) in provided.iter_mut().zip(answers) {
+            match answer {
+                Ok(new) => *skills = new,
+                Err(cause) if skills.is_empty() => found.push(failed(cause)),
+                Err(cause) => found.push(failed(format!("{cause}; its last skills stay"))),
+            }
+            found.extend(skills.iter().map(valid));
+        }
+
+        let inventory = Arc::new(Inventory::new(found, config));
+        let tool = || Arc::new(skill_tool(Arc::clone(&inventory), config.sample_limit)) as _;
+        Ok(Loaded {
+            tool: (!inventory.skills().is_empty()).then(tool),
+            inventory,
+            scanned,
+            provided,
+        })
     }
 }
 
@@ -73,57 +121,82 @@ impl ToolSource for SkillsSource {
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
-        Ok(Vec::from_iter(self.loaded().await.tool.clone()))
+        let loaded = self.loader.get_or_load(self.load()).await?;
+        Ok(Vec::from_iter(loaded.tool.clone()))
     }
 
     fn instructions(&self) -> Option<String> {
-        Some(self.loaded.get()?.inventory.prompt()).filter(|prompt| !prompt.is_empty())
+        Some(self.loader.get()?.inventory.prompt()).filter(|prompt| !prompt.is_empty())
+    }
+
+    fn search_entries(&self) -> Vec<SearchEntry> {
+        let Some(loaded) = self.loader.get() else {
+            return Vec::new();
+        };
+        let entry = |skill: &Skill| SearchEntry::new(skill.name(), skill.description(), "skill");
+        loaded.inventory.skills().iter().map(entry).collect()
+    }
+
+    fn load_policy(&self) -> LoadPolicy {
+        // The scan and each provider have limits of their own.
+        LoadPolicy::new().with_timeout(None)
+    }
+
+    async fn reload_tools(&self) -> Result<(), Error> {
+        self.loader.reload(self.load()).await
+    }
+
+    /// It scans the folders. A skill's body is read at each use, so a change to that does not count.
+    async fn tools_outdated(&self) -> bool {
+        match self.loader.get() {
+            Some(loaded) => digest(&scan(&self.config).await) != loaded.scanned,
+            None => false,
+        }
     }
 
     fn report(&self) -> Report {
-        let Some(Loaded { inventory, .. }) = self.loaded.get() else {
-            return Report::new(self.id().clone(), Status::Connecting);
+        let report = Report::new(self.id().clone(), self.loader.status());
+        let Some(inventory) = self.loader.get().map(|it| Arc::clone(&it.inventory)) else {
+            return report;
         };
-        Report::new(self.id().clone(), Status::Ready)
+        report
             .with_detail("skills", inventory.skills().len())
             .with_notices(inventory.skipped().iter().map(Skipped::notice))
             .with_notices(inventory.warnings().iter().cloned())
     }
 }
 
-async fn load(config: &SkillsConfig) -> Loaded {
-    let provided = join_all(config.providers.iter().map(provide));
-    let (scanned, provided) = tokio::join!(scan(config), provided);
-    let given = config.skills.iter().map(|skill| Ok((skill.clone(), None)));
-    let found = scanned
-        .into_iter()
-        .chain(given)
-        .chain(provided.into_iter().flatten());
-
-    let inventory = Arc::new(Inventory::new(found, config));
-    let tool = || Arc::new(skill_tool(Arc::clone(&inventory), config.sample_limit)) as _;
-    let tool = (!inventory.skills().is_empty()).then(tool);
-    Loaded { inventory, tool }
+fn digest(found: &[LoadResult]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for found in found {
+        match found {
+            Ok((skill, _)) => {
+                let path = skill.path().map(|path| path.as_os_str());
+                (skill.name(), skill.description(), path).hash(&mut hasher);
+            }
+            Err(skipped) => skipped.to_string().hash(&mut hasher),
+        }
+    }
+    hasher.finish()
 }
 
-async fn scan(config: &SkillsConfig) -> Vec<Found> {
+async fn scan(config: &SkillsConfig) -> Vec<LoadResult> {
     let (roots, stop) = (config.dirs.clone(), CancellationToken::new());
     let _stop_if_dropped = stop.clone().drop_guard();
     let scan = tokio::task::spawn_blocking(move || discovery::scan(&roots, &stop));
     scan.await
-        .unwrap_or_else(|error| failed(format!("the scan stopped: {error}")))
+        .unwrap_or_else(|error| vec![failed(format!("the scan stopped: {error}"))])
 }
 
-async fn provide(provider: &Provider) -> Vec<Found> {
+async fn provide(provider: &Provider) -> Result<Vec<Skill>, String> {
     let skills = AssertUnwindSafe(async { provider().await }).catch_unwind();
     match tokio::time::timeout(PROVIDER_TIMEOUT, skills).await {
-        Ok(Ok(Ok(skills))) => skills.into_iter().map(|skill| Ok((skill, None))).collect(),
-        Ok(Ok(Err(error))) => failed(format!("a skill provider failed: {error:#}")),
-        Ok(Err(_)) => failed("a skill provider panicked".to_owned()),
-        Err(_) => failed(format!("a skill provider took over {PROVIDER_TIMEOUT:?}")),
+        Ok(Ok(skills)) => skills.map_err(|error| format!("a skill provider failed: {error:#}")),
+        Ok(Err(_)) => Err("a skill provider panicked".to_owned()),
+        Err(_) => Err(format!("a skill provider took over {PROVIDER_TIMEOUT:?}")),
     }
 }
 
-fn failed(message: String) -> Vec<Found> {
-    vec![Err(Skipped::new(SkipReason::Unreadable, message))]
+fn failed(message: String) -> LoadResult {
+    Err(Skipped::new(SkipReason::Unreadable, message))
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use toolnexus_core::{
-    Answer, Approval, Call, CancellationToken, Embedder, Error, ErrorKind, Request, Tool, ToolList,
-    ToolResult, ToolSource,
+    Answer, Approval, Call, CancellationToken, Context, Embedder, Error, ErrorKind, Request, Tool,
+    ToolResult, ToolSource, ToolSpec,
 };
 
-use crate::toolkit::{Member, Plan, Stamps};
-use crate::wiring::{Kind, Wiring};
+use crate::toolkit::{NewSource, Rank, Settings, Watched};
+use crate::wiring::Wiring;
 use crate::{Preset, Scope, Switches, Toolkit};
 
 /// How long a cancelled build lets its sources close, before it drops and so kills them.
@@ -19,16 +19,36 @@ const CANCEL_GRACE: Duration = Duration::from_millis(250);
 
 /// Says what goes into a [`Toolkit`]. Every option may be left out, and most may be repeated.
 ///
+/// The methods for a kind of source, such as `mcp_config` and `skills_dir`, come with that kind's
+/// Cargo feature.
+///
 /// Where two tools have one name, the first wins, in this order: MCP servers in the order of their
-/// configs, skills, agents, OpenAPI documents, scripts, custom sources, extra tools, built-ins. The
-/// [report](Toolkit::report) names each loser.
+/// configs, skills, agents, OpenAPI documents, scripts, each [`source`](Self::source), the
+/// [extra tools](Self::extra_tools), and the built-ins. The [report](Toolkit::report) names each
+/// tool that is left out.
+///
+/// ```
+/// use std::time::Duration;
+/// use toolnexus::{Approval, Arguments, FnTool, Toolkit};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let toolkit = Toolkit::builder()
+///     .builtins(false)
+///     .extra_tools([FnTool::new("roll", "Rolls a die.", |_: Arguments| 4)])
+///     .approval(Approval::ask_unless_read_only())
+///     .timeout(Duration::from_secs(30))
+///     .build()
+///     .await?;
+/// assert!(toolkit.report().problems().is_empty());
+/// # Ok(()) }
+/// ```
 #[derive(Default)]
 #[must_use = "a builder does nothing until `build` is awaited"]
 pub struct ToolkitBuilder {
     pub(crate) wiring: Wiring,
-    sources: Vec<Member>,
+    sources: Vec<NewSource>,
     extra_tools: Vec<Arc<dyn Tool>>,
-    plan: Plan,
+    settings: Settings,
     can_ask: bool,
     watch: bool,
     in_background: bool,
@@ -42,26 +62,54 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Adds a source of your own. It gets a minute to list its tools, and the toolkit closes it.
+    /// Adds any source: one of your own, one of ours that you have set up yourself, or another toolkit.
+    ///
+    /// The toolkit treats it like every other. It waits for it as its
+    /// [`load_policy`](ToolSource::load_policy) says, tries it again if it fails, follows its
+    /// changes, reloads it and closes it. Its id must be unique, or [`build`](Self::build) fails.
     pub fn source(mut self, source: impl ToolSource + 'static) -> Self {
-        self.sources.push(Member::new(source, Kind::Custom));
+        self.sources
+            .push(NewSource::new(Arc::new(source), Rank::Added));
         self
     }
 
     /// Drops tools by the name that a model would see, from any source. An unknown name is harmless.
-    /// It is part of the floor, so no switch brings them back.
+    /// No switch can bring them back.
     pub fn disable_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.plan
+        self.settings
             .rules
             .disabled
             .extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Rules out a tool, group, source or kind, and tells why. This is the floor: no switch
-    /// overrides it.
+    /// Rules out a tool, a group, a source or a kind of source. No switch can bring it back. A model
+    /// that calls it all the same is told `reason`.
     pub fn forbid(mut self, id: impl Into<String>, reason: impl Into<String>) -> Self {
-        self.plan.rules.floor.insert(id.into(), reason.into());
+        self.settings.rules.floor.insert(id.into(), reason.into());
+        self
+    }
+
+    /// Decides which tools each caller has. By default all callers have all tools.
+    ///
+    /// A tool for which `filter` returns `false` does not exist for that caller: it is not listed,
+    /// found, suggested or called, by another tool either. Where there is no context, as in
+    /// [`Toolkit::tools`], the filter gets an empty one. It runs for each tool of each list, so it
+    /// must be quick. A second call replaces the first filter. Prompts and resources are not filtered.
+    ///
+    /// ```
+    /// use toolnexus::Toolkit;
+    ///
+    /// struct Admin;
+    ///
+    /// let builder = Toolkit::builder()
+    ///     .caller_filter(|cx, tool| tool.hints().is_read_only() || cx.extension::<Admin>().is_some());
+    /// ```
+    pub fn caller_filter(
+        mut self,
+        filter: impl Fn(&Context, &ToolSpec) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.caller_filter = Some(Box::new(filter));
         self
     }
 
@@ -71,7 +119,7 @@ impl ToolkitBuilder {
         name: impl Into<String>,
         ids: impl IntoIterator<Item: Into<String>>,
     ) -> Self {
-        self.plan
+        self.settings
             .rules
             .groups
             .entry(name.into())
@@ -80,42 +128,48 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Sets what becomes of a tool that no switch mentions.
+    /// Sets the state of each tool that no switch mentions. By default every such tool is loaded.
     pub fn preset(mut self, preset: Preset) -> Self {
-        self.plan.rules.preset = preset;
+        self.settings.rules.preset = preset;
         self
     }
 
-    /// Gives a scope its first value.
+    /// Sets the switches that a scope starts with. By default it has none. A scope that has a
+    /// [file](Self::scope_file) gets the file's instead.
     pub fn scope(mut self, scope: Scope, switches: Switches) -> Self {
-        self.plan.rules.scopes.insert(scope, switches);
+        self.settings.rules.scopes.insert(scope, switches);
         self
     }
 
     /// Keeps a scope in a TOML file, which need not exist. Without this, no file is read.
     pub fn scope_file(mut self, scope: Scope, file: impl Into<PathBuf>) -> Self {
-        self.plan
+        self.settings
             .scope_files
             .insert(scope, toolnexus_io::home::expand(file.into()));
         self
     }
 
-    /// [Reloads](Toolkit::reload) by itself when a scope file, a config file or a skill changes.
+    /// Follows the files that the toolkit was built from, by looking at them twice a second. It is
+    /// off by default.
+    ///
+    /// A changed scope file, config, skill or OpenAPI file is read again, and only the sources that
+    /// it defines are reloaded. Your own source joins in through [`ToolSource::tools_outdated`].
     pub fn watch(mut self, watch: bool) -> Self {
         self.watch = watch;
         self
     }
 
-    /// Makes search go by meaning as well as by words.
+    /// Makes search go by meaning as well as by words. Queries, names and descriptions are then
+    /// given to `embedder`. By default search needs no model.
     pub fn embedder(mut self, embedder: impl Embedder + 'static) -> Self {
-        self.plan.embedder = Some(Arc::new(embedder));
+        self.settings.embedder = Some(Arc::new(embedder));
         self
     }
 
     /// Sets the size past which the skills prompt points to search, in place of a list. It holds
     /// under [`Preset::Discover`], and is 16 KiB by default.
     pub fn skills_prompt_budget(mut self, bytes: usize) -> Self {
-        self.plan.skills_budget = Some(bytes);
+        self.settings.prompt_budget = Some(bytes);
         self
     }
 
@@ -127,7 +181,7 @@ impl ToolkitBuilder {
     where
         F: Future<Output = Answer> + Send + 'static,
     {
-        self.plan.guards = self.plan.guards.wait_for(wait_for);
+        self.settings.guards = self.settings.guards.wait_for(wait_for);
         self.can_ask = true;
         self
     }
@@ -137,26 +191,26 @@ impl ToolkitBuilder {
     where
         F: Future<Output = Result<ToolResult, Error>> + Send + 'static,
     {
-        self.plan.guards = self.plan.guards.around(hook);
+        self.settings.guards = self.settings.guards.around(hook);
         self
     }
 
     /// Sets who decides whether a call may run. By default every call may.
     pub fn approval(mut self, approval: Approval) -> Self {
-        self.plan.guards = self.plan.guards.approval(approval);
+        self.settings.guards = self.settings.guards.approval(approval);
         self
     }
 
     /// Sets how long a call may go without progress, if its tool does not say. The default is five
     /// minutes. An MCP tool has the `timeout` of its entry.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.plan.guards = self.plan.guards.timeout(timeout);
+        self.settings.guards = self.settings.guards.timeout(timeout);
         self
     }
 
     /// Sets how far progress can extend a call. The default is an hour.
     pub fn timeout_ceiling(mut self, ceiling: Duration) -> Self {
-        self.plan.guards = self.plan.guards.timeout_ceiling(ceiling);
+        self.settings.guards = self.settings.guards.timeout_ceiling(ceiling);
         self
     }
 
@@ -165,7 +219,7 @@ impl ToolkitBuilder {
     /// [`build`](Self::build) then fails with [`Cancelled`](ErrorKind::Cancelled).
     /// [In the background](Self::in_background), each source that is still loading fails.
     pub fn cancel_signal(mut self, token: CancellationToken) -> Self {
-        self.plan.cancel_signal = token;
+        self.settings.cancel_signal = token;
         self
     }
 
@@ -182,35 +236,32 @@ impl ToolkitBuilder {
     /// # Errors
     ///
     /// [`InvalidConfig`](ErrorKind::InvalidConfig) for a config that is missing or is not a config,
-    /// or a root of the built-ins that is missing, and [`Cancelled`](ErrorKind::Cancelled).
+    /// for a root of the built-ins that is missing, or for two sources with one id. And [`Cancelled`](ErrorKind::Cancelled).
     pub async fn build(self) -> Result<Toolkit, Error> {
         let cancelled = || Error::new(ErrorKind::Cancelled, "loading the tools was cancelled");
         let (cancel_signal, wiring) = (
-            self.plan.cancel_signal.clone(),
+            self.settings.cancel_signal.clone(),
             self.wiring.settled(self.can_ask),
         );
         let read = async {
-            // Before the files are read, so that no change falls in between.
-            let stamps = OptionFuture::from(
-                self.watch
-                    .then(|| Stamps::take(&wiring, self.plan.scope_files.values())),
-            )
-            .await;
-            wiring.wire().await.map(|wired| (wired, stamps))
+            let scope_files = self.settings.scope_files.values().cloned().collect();
+            let watched = self
+                .watch
+                .then(|| Watched::new(scope_files, wiring.files()));
+            let watched = OptionFuture::from(watched).await;
+            wiring.wire().await.map(|wired| (wired, watched))
         };
-        let (mut wired, stamps) = cancel_signal
+        let (mut wired, watched) = cancel_signal
             .run_until_cancelled(read)
             .await
             .ok_or_else(cancelled)??;
-        if !self.extra_tools.is_empty() {
-            wired.add(ToolList::new("extra", self.extra_tools), Kind::Extra, None);
-        }
-        wired.members.extend(self.sources);
+        wired.add_extra_tools(self.extra_tools);
+        wired.sources.extend(self.sources);
         let mut ids = HashSet::new();
         if let Some(twice) = wired
-            .members
+            .sources
             .iter()
-            .find(|member| !ids.insert(member.source.id()))
+            .find(|new| !ids.insert(new.source.id()))
         {
             return Err(Error::invalid_config(format!(
                 "there are two sources called `{}`",
@@ -218,7 +269,7 @@ impl ToolkitBuilder {
             )));
         }
 
-        let toolkit = Toolkit::start(self.plan, wiring, wired, stamps).await;
+        let toolkit = Toolkit::start(self.settings, wiring, wired, watched).await;
         if !self.in_background {
             toolkit.ready().await;
             if cancel_signal.is_cancelled() {

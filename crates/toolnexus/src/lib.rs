@@ -2,7 +2,6 @@
 
 mod availability;
 mod builder;
-mod search;
 mod toolkit;
 mod wiring;
 
@@ -10,6 +9,5 @@ pub use toolnexus_core::*;
 
 pub use crate::availability::{Preset, Scope, State, Switches};
 pub use crate::builder::ToolkitBuilder;
-pub use crate::search::{Hit, Matches};
-pub use crate::toolkit::{Availability, Toolkit};
+pub use crate::toolkit::{Availability, Hit, Matches, Toolkit};
 pub use crate::wiring::crates::*;

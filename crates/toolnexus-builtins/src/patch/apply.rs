@@ -8,7 +8,7 @@ use cap_std::fs::Metadata;
 use toolnexus_core::Context;
 
 use super::Operation;
-use crate::place::ResolvedPath;
+use crate::resolved_path::ResolvedPath;
 use crate::text::{Hunk, apply_hunks};
 use crate::transaction::Transaction;
 use crate::workspace::{Access, Workspace};

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toolnexus_core::{Content, Context, Error, FnTool};
 
-use crate::place::ResolvedPath;
+use crate::resolved_path::ResolvedPath;
 use crate::text::{MAX_LINE, shown};
 use crate::workspace::{Access, Workspace};
 

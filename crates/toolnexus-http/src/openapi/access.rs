@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use reqwest::header::{COOKIE, HeaderMap};
 use reqwest::{Method, Request, StatusCode};
 use serde_json::Value;
-use toolnexus_io::expander::Expander;
+use toolnexus_core::Context;
 use toolnexus_io::fields::{Problem, as_text};
-use toolnexus_io::http::{self, Credentials, Http, Limits};
+use toolnexus_io::http::{self, Credentials, Http, HttpOptions, Limits};
 use toolnexus_io::secrets::Secrets;
 use url::Url;
 
-use super::OpenApiConfig;
-use super::config::Auth;
+use super::config::{Auth, OpenApiConfig};
 use super::document::{Document, MAX_SIZE};
 use crate::request::Place;
 
@@ -21,6 +20,7 @@ pub(super) struct Access {
     pub(super) location: Location,
     base: Option<Url>,
     pub(super) credentials: Credentials,
+    options: HttpOptions,
     /// They wait for the document, which says where they go.
     keys: Vec<(Option<String>, String)>,
     /// The parameters that the credentials fill in.
@@ -36,18 +36,17 @@ pub(super) enum Location {
 impl Access {
     /// Blocks on the files that its variables name.
     pub(super) fn new(config: &OpenApiConfig) -> Result<Self, Problem> {
-        config.problem.clone().map_or(Ok(()), Err)?;
-        let mut expander = Expander::new(&config.variables);
-        let location = match http::parse_url(&expander.text("spec", &config.document)?) {
-            Some(_) => Location::Url(expander.url("spec", &config.document)?),
-            None => Location::File(expander.path("spec", &config.document)?),
+        let mut expander = config.remote.expander()?;
+        let location = match http::parse_url(&expander.text("spec", &config.remote.location)?) {
+            Some(_) => Location::Url(expander.url("spec", &config.remote.location)?),
+            None => Location::File(expander.path("spec", &config.remote.location)?),
         };
         let base = config
             .base_url
             .as_ref()
             .map(|base| expander.url("baseUrl", base))
             .transpose()?;
-        let (mut headers, mut keys) = (expander.headers(&config.headers)?, Vec::new());
+        let (mut headers, mut keys) = (expander.headers(&config.remote.headers)?, Vec::new());
         for auth in &config.auth {
             let mut secret = |text| {
                 expander
@@ -89,6 +88,7 @@ impl Access {
             location,
             base,
             credentials,
+            options: config.remote.http.clone(),
             keys,
             supplied,
             secrets: expander.secrets,
@@ -96,26 +96,35 @@ impl Access {
     }
 
     /// The host of a document is often not that of its API, so it gets no credentials until it asks.
-    pub(super) async fn fetch(&self, http: &Http, url: &Url) -> Result<Vec<u8>, Problem> {
+    pub(super) async fn fetch(&self, url: &Url) -> Result<Vec<u8>, Problem> {
         let failed = |error| format!("cannot fetch {}: {error}", http::shown(url));
-        let get = async |credentials| {
-            http.send(Request::new(Method::GET, url.clone()), credentials)
-                .await
-                .map_err(failed)
+        let get = async |options: &HttpOptions, credentials| {
+            let (http, request) = (Http::new(options), Request::new(Method::GET, url.clone()));
+            let cx = Context::new();
+            let sent = http.send_for(&cx, request, credentials, &self.secrets);
+            sent.await.map_err(failed)
         };
-        let own = Credentials::new(url, HeaderMap::new());
-        let is_trusted = self.base.is_some() && self.credentials.reach(url);
-        let mut response = get(if is_trusted { &self.credentials } else { &own }).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && !is_trusted
-            && self.credentials.reach(url)
-        {
-            response = get(&self.credentials).await?;
+        let (signed_in, mut anonymous) = (self.options.for_everybody(), self.options.clone());
+        anonymous.credentials = None;
+        let in_url = Credentials::new(url, HeaderMap::new());
+        let may_sign_in = self.credentials.reach(url);
+        let is_trusted = self.base.is_some() && may_sign_in;
+        let mut response = match is_trusted {
+            true => get(&signed_in, &self.credentials).await?,
+            false => get(&anonymous, &in_url).await?,
+        };
+        if response.status() == StatusCode::UNAUTHORIZED && !is_trusted && may_sign_in {
+            response = get(&signed_in, &self.credentials).await?;
         }
         match response.status() {
             status if status.is_success() => http::read(response, Limits::of_size(MAX_SIZE))
                 .await
                 .map_err(failed),
+            StatusCode::UNAUTHORIZED if self.options.is_per_caller() => Err(format!(
+                "{} gave HTTP 401, and no caller's credentials are sent for the document, which \
+                 all callers share. Give it as a file, or add a `header` for it",
+                http::shown(url)
+            )),
             status => Err(format!(
                 "{} gave HTTP {}",
                 http::shown(url),
@@ -220,7 +229,9 @@ impl Access {
     /// Lets the credentials reach a server of the document. A file is the user's own word for that.
     /// A document from a URL is not: it could name any host.
     pub(super) fn admit(&mut self, server: &Url) -> Result<(), Problem> {
-        let has_any = !self.credentials.headers.is_empty() || !self.credentials.query.is_empty();
+        let has_any = !self.credentials.headers.is_empty()
+            || !self.credentials.query.is_empty()
+            || self.options.credentials.is_some();
         match &self.location {
             _ if self.credentials.reach(server) || !has_any => {}
             Location::File(_) => self.credentials.origins.push(server.origin()),

@@ -7,7 +7,7 @@ use toolnexus_io::fields::Problem;
 
 use super::document::Document;
 use super::inputs::{Input, Inputs};
-use super::operation::read_style;
+use super::style::read_style;
 use crate::request::{Encoding, Field, Payload, Shape, Style, file_schema};
 
 /// The most schemas that are looked at to learn what one object is made of.

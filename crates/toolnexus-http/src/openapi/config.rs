@@ -4,36 +4,65 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use toolnexus_core::{SourceId, ToolFilter};
+use toolnexus_core::{Credentials, SourceId, ToolFilter};
 use toolnexus_io::fields::{Fields, Problem};
-use toolnexus_io::http;
+use toolnexus_io::http::HttpOptions;
+use toolnexus_io::remote::{EntryForm, RemoteConfig};
 use toolnexus_io::variables::Variables;
-use url::{Position, Url};
 
-use super::operation::Operation;
 use crate::tool::{DEFAULT_MAX_RESPONSE, DEFAULT_TIMEOUT};
+
+const ENTRY: EntryForm = EntryForm {
+    location_keys: &["spec", "url", "file"],
+    no_location: "it needs a `spec`: the path or the URL of the document",
+    not_an_entry: "the entry must be an object, a path or a URL",
+    // A misspelled filter or key must not be dropped in silence.
+    known_keys: Some(&[
+        "spec",
+        "url",
+        "file",
+        "baseUrl",
+        "prefix",
+        "headers",
+        "auth",
+        "tags",
+        "methods",
+        "include",
+        "exclude",
+        "timeout",
+        "maxResponseSize",
+        "enabled",
+        "disabled",
+        "description",
+    ]),
+};
 
 /// Where an OpenAPI document is, which of its operations to take, and how to sign in.
 ///
-/// The place, the base URL, the headers and the credentials may hold variables, such as `${TOKEN}`.
+/// The location, the base URL, the headers, and the token, password or key may hold variables, such
+/// as `${TOKEN}`. They are expanded when the source loads. Pass text that must stay as it is
+/// through [`literal`](toolnexus_core::literal).
+///
+/// ```
+/// use toolnexus_http::{OpenApiConfig, OpenApiSource};
+///
+/// let shop = OpenApiConfig::new("https://shop.example.com/openapi.json")
+///     .name("shop")
+///     .bearer("${SHOP_TOKEN}")
+///     .methods(["GET"]);
+/// let source = OpenApiSource::new(shop);
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct OpenApiConfig {
-    name: Option<String>,
+    pub(super) remote: RemoteConfig,
     prefix: Option<String>,
-    pub(super) document: String,
     pub(super) base_url: Option<String>,
-    pub(super) headers: Vec<(String, String)>,
     pub(super) auth: Vec<Auth>,
-    tags: Vec<String>,
-    methods: Vec<String>,
+    pub(super) tags: Vec<String>,
+    pub(super) methods: Vec<String>,
     pub(super) filter: ToolFilter,
-    pub(super) timeout: Duration,
     pub(super) max_response: usize,
-    pub(super) is_off: bool,
-    /// What is wrong with the entry that it was read from.
-    pub(super) problem: Option<Problem>,
-    pub(super) variables: Arc<Variables>,
 }
 
 #[derive(Clone)]
@@ -46,29 +75,26 @@ pub(super) enum Auth {
 
 impl OpenApiConfig {
     /// The document in a file, or at a URL. It may be JSON or YAML, and OpenAPI 3.0 or 3.1.
+    ///
+    /// Variables in the location are expanded, unless you use [`literal`](toolnexus_core::literal).
     pub fn new(document: impl AsRef<Path>) -> Self {
+        let location = document.as_ref().to_string_lossy().into_owned();
         Self {
-            name: None,
+            remote: RemoteConfig::new(location, DEFAULT_TIMEOUT),
             prefix: None,
-            document: document.as_ref().to_string_lossy().into_owned(),
             base_url: None,
-            headers: Vec::new(),
             auth: Vec::new(),
             tags: Vec::new(),
             methods: Vec::new(),
             filter: ToolFilter::default(),
-            timeout: DEFAULT_TIMEOUT,
             max_response: DEFAULT_MAX_RESPONSE,
-            is_off: false,
-            problem: None,
-            variables: Arc::default(),
         }
     }
 
     /// Makes the source `http:<name>`, and each tool `<name>_<operation>`. With no name, the source
     /// is called after the file or the URL, and tools have no prefix.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.name = Some(name.into());
+        self.remote.name = Some(name.into());
         self
     }
 
@@ -79,38 +105,74 @@ impl OpenApiConfig {
     }
 
     /// Sends every call here, whatever servers the document names.
+    ///
+    /// Variables in the URL are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(url.into());
         self
     }
 
     /// Adds a header to every call. A parameter of its name is no longer an argument.
+    ///
+    /// Variables in the value are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.remote.headers.push((name.into(), value.into()));
         self
     }
 
     /// Signs in with a bearer token.
+    ///
+    /// Variables in the token are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn bearer(mut self, token: impl Into<String>) -> Self {
         self.auth.push(Auth::Bearer(token.into()));
         self
     }
 
     /// Signs in with a user and a password.
+    ///
+    /// Variables in both are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn basic(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
         self.auth.push(Auth::Basic(user.into(), password.into()));
         self
     }
 
     /// Signs in with a key, which goes where the document's one `apiKey` scheme says.
+    ///
+    /// Variables in the key are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.auth.push(Auth::Key(None, key.into()));
         self
     }
 
     /// [`key`](Self::key), for a document that has several such schemes.
+    ///
+    /// Variables in the key are expanded. Pass text that you did not write yourself, such as a
+    /// user's token, through [`literal`](toolnexus_core::literal).
     pub fn key_for(mut self, scheme: impl Into<String>, key: impl Into<String>) -> Self {
         self.auth.push(Auth::Key(Some(scheme.into()), key.into()));
+        self
+    }
+
+    /// Asks `credentials` for the headers of each request. By default there are none.
+    ///
+    /// They go to the [base URL](Self::base_url), or else to the origin that the document was
+    /// fetched from. With neither, they go to the servers that the document's file names.
+    pub fn credentials(mut self, credentials: impl Credentials + 'static) -> Self {
+        self.remote.http.credentials = Some(Arc::new(credentials));
+        self
+    }
+
+    /// Sends with a client of your own, such as one with a private CA or a client certificate.
+    ///
+    /// Build it with `redirect(Policy::none())`, and we follow redirects as usual. A client that
+    /// follows them itself is refused if that could take a header or a key to another origin.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.remote.http.client = Some(client);
         self
     }
 
@@ -134,7 +196,7 @@ impl OpenApiConfig {
 
     /// Sets how long a call may take. The default is 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.remote.timeout = timeout;
         self
     }
 
@@ -147,48 +209,24 @@ impl OpenApiConfig {
     /// An entry under `openapi` in a config. A bad one fails its own source.
     #[doc(hidden)]
     pub fn from_entry(name: &str, entry: &Value, variables: &Arc<Variables>) -> Self {
-        let mut config = Self::new("").name(name);
-        config.variables = Arc::clone(variables);
-        config.problem = config.read(entry).err();
+        let mut config = Self::new("");
+        config.remote.problem = config.read((name, entry), variables).err();
         config
     }
 
-    fn read(&mut self, entry: &Value) -> Result<(), Problem> {
-        if let Some(document) = entry.as_str() {
-            document.clone_into(&mut self.document);
+    /// Takes a toolkit's client and credentials, where this config has none of its own.
+    #[doc(hidden)]
+    pub fn or_http(mut self, toolkit: impl FnOnce(&SourceId) -> HttpOptions) -> Self {
+        self.remote.http = self.remote.http.clone().or(toolkit(&self.id()));
+        self
+    }
+
+    fn read(&mut self, entry: (&str, &Value), variables: &Arc<Variables>) -> Result<(), Problem> {
+        let Some(fields) = self.remote.read(entry, variables, &ENTRY)? else {
             return Ok(());
-        }
-        let fields = Fields(
-            entry
-                .as_object()
-                .ok_or("the entry must be an object, a path or a URL")?,
-        );
-        self.is_off = fields.is_off()?;
-        // A filter or a key that is misspelled must not be dropped in silence.
-        fields.only(&[
-            "spec",
-            "url",
-            "file",
-            "baseUrl",
-            "prefix",
-            "headers",
-            "auth",
-            "tags",
-            "methods",
-            "include",
-            "exclude",
-            "timeout",
-            "maxResponseSize",
-            "enabled",
-            "disabled",
-            "description",
-        ])?;
-        self.document = fields
-            .text(&["spec", "url", "file"])?
-            .ok_or("it needs a `spec`: the path or the URL of the document")?;
+        };
         self.base_url = fields.text(&["baseUrl"])?;
         self.prefix = fields.text(&["prefix"])?;
-        self.headers = fields.pairs(&["headers"])?;
         if let Some(auth) = fields.object(&["auth"])? {
             self.auth = read_auth(auth).map_err(|problem| format!("in `auth`, {problem}"))?;
         }
@@ -201,7 +239,6 @@ impl OpenApiConfig {
         self.filter = filter
             .and_then(|filter| filter.exclude(exclude.unwrap_or_default()))
             .map_err(|error| error.to_string())?;
-        self.timeout = fields.millis(&["timeout"])?.unwrap_or(self.timeout);
         let size = fields.get(&["maxResponseSize"], "a number of bytes", |size| {
             size.as_u64()?.try_into().ok()
         })?;
@@ -210,45 +247,20 @@ impl OpenApiConfig {
     }
 
     pub(super) fn id(&self) -> SourceId {
-        let place = |url: Url| url[Position::BeforeHost..Position::AfterPath].to_owned();
         let stem = || {
-            Path::new(&self.document)
-                .file_stem()
-                .unwrap_or_default()
-                .display()
-                .to_string()
+            let stem = Path::new(&self.remote.location).file_stem();
+            stem.unwrap_or_default().display().to_string()
         };
-        let name = self
-            .name
-            .clone()
-            .or_else(|| http::parse_url(&self.document).map(place));
+        let name = self.remote.name.clone();
+        let name = name.or_else(|| self.remote.host_and_path());
         SourceId::new(format!("http:{}", name.unwrap_or_else(stem)))
     }
 
     pub(super) fn prefixed(&self, name: &str) -> String {
-        match self.prefix.as_deref().or(self.name.as_deref()) {
+        match self.prefix.as_deref().or(self.remote.name.as_deref()) {
             None | Some("") => name.to_owned(),
             Some(prefix) => format!("{prefix}_{name}"),
         }
-    }
-
-    /// Whether its method and its tags are wanted.
-    pub(super) fn takes(&self, operation: &Operation<'_>) -> bool {
-        (self.methods.is_empty() || self.methods.iter().any(|it| operation.has_method(it)))
-            && (self.tags.is_empty() || self.tags.iter().any(|it| operation.has_tag(it)))
-    }
-
-    /// The methods and tags that none of these has.
-    pub(super) fn unmatched(&self, all: &[Operation<'_>]) -> impl Iterator<Item = &String> {
-        let methods = self
-            .methods
-            .iter()
-            .filter(|it| !all.iter().any(|one| one.has_method(it)));
-        methods.chain(
-            self.tags
-                .iter()
-                .filter(|it| !all.iter().any(|one| one.has_tag(it))),
-        )
     }
 }
 

@@ -10,6 +10,7 @@ mod keywords;
 mod operation;
 mod schema;
 mod source;
+mod style;
 mod tools;
 
 pub use self::config::OpenApiConfig;

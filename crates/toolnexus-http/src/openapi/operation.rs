@@ -13,6 +13,7 @@ use super::access::Access;
 use super::body;
 use super::document::Document;
 use super::inputs::{Input, Inputs};
+use super::style::read_style;
 use crate::request::{self, Field, Place, Plan, Style, Template};
 use crate::tool;
 
@@ -246,18 +247,4 @@ fn read_parameter<'a>(
     };
     field.allow_reserved &= place == Place::Query;
     Ok((field, schema))
-}
-
-/// The style of a parameter or of a form's field. It has to be of the same sort as the `usual` one.
-pub(super) fn read_style(name: &str, rules: &Value, usual: Style) -> Result<Field, Problem> {
-    let style = match rules["style"].as_str() {
-        Some(style) => Style::parse(style)
-            .filter(|style| style.has_pairs() == usual.has_pairs())
-            .ok_or_else(|| format!("`{name}` cannot have the style `{style}` there"))?,
-        None => usual,
-    };
-    let mut field = Field::new(name, style);
-    field.explode = rules["explode"].as_bool().unwrap_or(field.explode);
-    field.allow_reserved = rules["allowReserved"] == true;
-    Ok(field)
 }

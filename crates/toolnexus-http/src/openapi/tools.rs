@@ -8,8 +8,8 @@ use toolnexus_io::fields::Problem;
 use toolnexus_io::http::{self, Http};
 use url::Url;
 
-use super::OpenApiConfig;
 use super::access::Access;
+use super::config::OpenApiConfig;
 use super::document::Document;
 use super::inputs::Inputs;
 use super::operation::Operation;
@@ -61,7 +61,9 @@ pub(super) fn load(
         names.iter().map(|name| config.prefixed(name)),
     ));
     let unmatched = config.filter.unmatched(names.iter().chain(&exposed));
-    let unmatched = unmatched.into_iter().chain(config.unmatched(&operations));
+    let unmatched = unmatched
+        .into_iter()
+        .chain(unmatched_methods_and_tags(config, &operations));
     notices.extend(unmatched.map(|filter| {
         Notice::new(
             NoticeKind::Warning,
@@ -70,7 +72,7 @@ pub(super) fn load(
     }));
     let all = operations.iter().zip(&names).zip(exposed);
     let chosen = all.filter(|((operation, name), exposed)| {
-        config.takes(operation) && config.filter.allows_known_as(&[name, exposed])
+        is_wanted(config, operation) && config.filter.allows_known_as(&[name, exposed])
     });
 
     let nowhere = Url::parse("http://nowhere.invalid").map_err(|error| error.to_string())?;
@@ -99,7 +101,7 @@ pub(super) fn load(
             Ok(plan) => {
                 let spec = operation
                     .spec(exposed, inputs.schema())
-                    .with_timeout(config.timeout);
+                    .with_timeout(config.remote.timeout);
                 size += spec.description().len();
                 made.push((
                     spec.with_origin(Origin::new(source.clone(), name)),
@@ -159,6 +161,23 @@ pub(super) fn load(
         notices,
         server,
     })
+}
+
+/// Whether the config wants an operation's method and tags.
+fn is_wanted(config: &OpenApiConfig, operation: &Operation<'_>) -> bool {
+    let OpenApiConfig { methods, tags, .. } = config;
+    (methods.is_empty() || methods.iter().any(|it| operation.has_method(it)))
+        && (tags.is_empty() || tags.iter().any(|it| operation.has_tag(it)))
+}
+
+/// The config's methods and tags that none of the operations has.
+fn unmatched_methods_and_tags<'a>(
+    config: &'a OpenApiConfig,
+    all: &'a [Operation<'_>],
+) -> impl Iterator<Item = &'a String> {
+    let (methods, tags) = (config.methods.iter(), config.tags.iter());
+    let methods = methods.filter(|it| !all.iter().any(|one| one.has_method(it)));
+    methods.chain(tags.filter(|it| !all.iter().any(|one| one.has_tag(it))))
 }
 
 /// Each one's id, or else its route, or else its route and a number.

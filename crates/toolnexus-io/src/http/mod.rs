@@ -4,16 +4,20 @@
 
 mod body;
 mod client;
+mod configured;
+mod redirect;
 
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use reqwest;
 use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Request};
 use url::{Host, Position, Url};
 
 pub use self::body::{Limits, events, head, is_event_stream, read};
-pub use self::client::{Credentials, Http, builder};
+pub use self::client::{Http, HttpOptions, builder, refusal};
+pub use self::configured::Credentials;
 
 /// The URL, if it is one of HTTP.
 pub fn parse_url(text: &str) -> Option<Url> {
@@ -61,7 +65,7 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The innermost cause is the one that says something, such as "Connection refused".
+/// Keeps only the innermost cause, such as "Connection refused". The outer ones name no reason.
 fn failure(error: reqwest::Error) -> io::Error {
     let kind = match &error {
         error if error.is_connect() => io::ErrorKind::NotConnected,

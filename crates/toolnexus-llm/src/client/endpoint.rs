@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reqwest::header::HeaderMap;
-use reqwest::{Request, Response, Url};
+use reqwest::{Response, Url};
 use serde_json::{Map, Value};
-use toolnexus_core::{Error, ToolSpec};
-use toolnexus_io::http::{self, Credentials, Http, Limits};
-use toolnexus_io::secrets::Secrets;
+use toolnexus_core::{Context, Error, ToolSpec};
+use toolnexus_io::http::{self, Credentials, Http, HttpOptions, Limits};
+use toolnexus_io::secrets::{self, Secrets};
 
 use super::event::EventSender;
 use super::retry::{Failure, back_off};
@@ -29,7 +29,8 @@ pub(super) struct Endpoint {
     pub(super) key: Option<String>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) extra: Vec<Value>,
-    pub(super) http: Arc<Http>,
+    http_options: HttpOptions,
+    http: Arc<Http>,
     pub(super) max_retries: usize,
     pub(super) timeout: Option<Duration>,
 }
@@ -59,15 +60,22 @@ impl Endpoint {
             provider,
             headers: Vec::new(),
             extra: Vec::new(),
+            http_options: HttpOptions::default(),
             http: Arc::default(),
             max_retries: 3,
             timeout: None,
         }
     }
 
+    pub(super) fn set_http(&mut self, change: impl FnOnce(&mut HttpOptions)) {
+        change(&mut self.http_options);
+        self.http = Arc::new(Http::new(&self.http_options).trusting_client());
+    }
+
     pub(super) async fn reply(
         &self,
         request: &ModelRequest,
+        cx: &Context,
         sender: &EventSender,
     ) -> Result<Reply, Error> {
         let encoded = request
@@ -77,15 +85,14 @@ impl Endpoint {
         let encoded = encoded.as_ref().map_err(Error::clone)?;
         let (path, body) = self.provider.encode(request)?;
         let (url, body) = (self.url(&path)?, self.body(body, encoded));
-        let credentials = Credentials::new(&url, self.headers()?);
 
-        let mut waits = back_off(self.max_retries);
+        let (mut waits, secrets) = (back_off(self.max_retries), Secrets::default());
         loop {
+            // A provider may have renewed its token since the last attempt.
+            let configured = Credentials::new(&url, self.headers(&secrets)?);
             let post = http::post_json(url.clone(), body.clone());
-            let failure = match self
-                .attempt(post, &credentials, request.is_streamed, sender)
-                .await
-            {
+            let send = self.http.send_for(cx, post, &configured, &secrets);
+            let failure = match self.attempt(send, request.is_streamed, sender).await {
                 Ok(mut reply) => {
                     reply
                         .calls
@@ -95,7 +102,7 @@ impl Endpoint {
                 }
                 Err(failure) => failure,
             };
-            let error = self.error(&failure, &url);
+            let error = self.error(&failure, &url, secrets.clone());
             let wait = failure.wait(&mut waits).ok_or_else(|| error.clone())?;
             tracing::warn!("{error}; trying again in {wait:.1?}");
             sender.send(|| Event::Retry { error, wait });
@@ -105,8 +112,7 @@ impl Endpoint {
 
     async fn attempt(
         &self,
-        post: Request,
-        credentials: &Credentials,
+        send: impl Future<Output = io::Result<Response>>,
         is_streamed: bool,
         sender: &EventSender,
     ) -> Result<Reply, Failure> {
@@ -119,7 +125,7 @@ impl Endpoint {
                 format!("it was silent for {silence:?}"),
             )
         };
-        let response = tokio::time::timeout(silence, self.http.send(post, credentials))
+        let response = tokio::time::timeout(silence, send)
             .await
             .map_err(timed_out)??;
         if !response.status().is_success() {
@@ -262,14 +268,15 @@ impl Endpoint {
             .filter(|key| !key.is_empty())
     }
 
-    fn headers(&self) -> Result<HeaderMap, Error> {
+    fn headers(&self, secrets: &Secrets) -> Result<HeaderMap, Error> {
         let key = self.key();
         if let (None, None, [], [variable, ..]) = (
             key,
             &self.base_url,
             &self.headers[..],
             self.provider.key_variables(),
-        ) {
+        ) && self.http_options.credentials.is_none()
+        {
             let name = self.provider.name();
             return Err(Error::invalid_config(format!(
                 "there is no key for {name}: set {variable}, or the base URL of a server that needs none"
@@ -277,6 +284,11 @@ impl Endpoint {
         }
         let mut headers = HeaderMap::new();
         let own = self.provider.headers(key);
+        // The token of a provider of the user's own is not the key, and must be hidden too.
+        let tokens = own.iter().filter(|(name, _)| secrets::is_credential(name));
+        for (name, value) in tokens.filter(|it| key.is_none_or(|key| !it.1.contains(key))) {
+            secrets.learn(name, value);
+        }
         let own = own.iter().map(|(name, value)| (*name, value));
         for (name, value) in own.chain(
             self.headers
@@ -291,8 +303,7 @@ impl Endpoint {
 
     /// Builds the error to report, with secrets redacted, because an error response may quote the
     /// API key.
-    fn error(&self, failure: &Failure, url: &Url) -> Error {
-        let mut secrets = Secrets::default();
+    fn error(&self, failure: &Failure, url: &Url, mut secrets: Secrets) -> Error {
         secrets.add("key", self.key.as_deref().unwrap_or_default());
         self.headers
             .iter()
@@ -304,7 +315,9 @@ impl Endpoint {
             failure.describe(|text| secrets.hide(text)),
         );
         let advice = match (failure.status, self.provider.key_variables()) {
-            (Some(401), [variable, ..]) if self.key().is_none() => {
+            (Some(401), [variable, ..])
+                if self.key().is_none() && self.http_options.credentials.is_none() =>
+            {
                 format!(" (no key was sent: set {variable})")
             }
             (Some(404), _) => {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use toolnexus_core::{Error, ToolSource};
+use toolnexus_core::{Credentials, Error, ToolSource};
 
 pub use self::chat::{Chat, Input};
 pub use self::conversation::{Conversation, Message};
@@ -165,7 +165,19 @@ impl LlmClient {
     /// The default client follows redirects without passing the API key or the custom headers to
     /// another origin. If your client follows redirects itself, its policy applies instead.
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        self.set(|it| it.endpoint.http = Arc::new(client.into()))
+        self.set(|it| it.endpoint.set_http(|http| http.client = Some(client)))
+    }
+
+    /// Asks `credentials` for the headers of each attempt at a request, such as a token that
+    /// expires or a signature. They see the [`Context`](toolnexus_core::Context) of the run.
+    ///
+    /// No API key is needed then. One that is set, also in the environment, is still sent unless
+    /// they give a header of its name: pass an empty [`api_key`](Self::api_key) to send none. With
+    /// your own [`http_client`](Self::http_client), a header other than `Authorization` is sent
+    /// only if that client follows no redirects.
+    pub fn credentials(self, credentials: impl Credentials + 'static) -> Self {
+        let credentials = Some(Arc::new(credentials) as _);
+        self.set(|it| it.endpoint.set_http(|http| http.credentials = credentials))
     }
 
     /// Sets how many times a request is retried after a transient failure, such as a rate limit, a

@@ -129,6 +129,15 @@ impl Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
+        if let Some(refusal) = toolnexus_io::http::refusal(&error) {
+            // A token service that is down for a moment is worth another attempt.
+            let kind = refusal.kind();
+            return Self {
+                kind,
+                is_transient: matches!(kind, ErrorKind::Unreachable | ErrorKind::TimedOut),
+                ..Self::permanent(refusal.to_string())
+            };
+        }
         let (kind, is_transient) = match error.kind() {
             io::ErrorKind::TimedOut => (ErrorKind::TimedOut, true),
             io::ErrorKind::FileTooLarge => (ErrorKind::LimitExceeded, false),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use toolnexus_core::{Bounded, Error, Tool, ToolSource, ToolSpec};
+use toolnexus_core::{Bounded, Error, Tool, ToolList, ToolSource, ToolSpec};
 
 use super::endpoint::EncodedTools;
 
@@ -13,7 +13,7 @@ use super::endpoint::EncodedTools;
 pub(super) struct ToolSnapshot {
     /// The tools as the source listed them, used only to detect a change. The references are weak
     /// so that the cache does not keep a tool alive.
-    listed: Vec<Weak<dyn Tool>>,
+    listed: Vec<(Weak<dyn Tool>, ToolSpec)>,
     pub(super) specs: Vec<ToolSpec>,
     pub(super) read_only: HashSet<String>,
     pub(super) encoded: OnceLock<Result<EncodedTools, Error>>,
@@ -26,21 +26,30 @@ pub(super) struct ToolCache(Arc<Mutex<Option<Arc<ToolSnapshot>>>>);
 impl ToolCache {
     pub(super) async fn current(
         &self,
-        source: &dyn ToolSource,
-        bounded: Option<&Bounded>,
+        source: &Arc<dyn ToolSource>,
+        is_bounded: bool,
     ) -> Result<Arc<ToolSnapshot>, Error> {
         let listed = source.tools().await?;
         if let Some(last) = self.0.lock().as_ref().filter(|last| last.matches(&listed)) {
             return Ok(Arc::clone(last));
         }
-        let tools = match bounded {
-            Some(bounded) if !listed.is_empty() => &bounded.tools().await?,
-            _ => &listed,
+        let tools = match is_bounded && !listed.is_empty() {
+            // Only the specs are taken from it. Calls go to the chat's own, which has the store.
+            true => {
+                &Bounded::new(ToolList::new(source.id().clone(), listed.clone()))
+                    .tools()
+                    .await?
+            }
+            false => &listed,
         };
         let specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec().clone()).collect();
         let read_only = specs.iter().filter(|spec| spec.hints().is_read_only());
         let snapshot = Arc::new(ToolSnapshot {
-            listed: listed.iter().map(Arc::downgrade).collect(),
+            listed: Vec::from_iter(
+                listed
+                    .iter()
+                    .map(|it| (Arc::downgrade(it), it.spec().clone())),
+            ),
             read_only: read_only.map(|spec| spec.name().to_owned()).collect(),
             specs,
             encoded: OnceLock::new(),
@@ -52,7 +61,11 @@ impl ToolCache {
 
 impl ToolSnapshot {
     fn matches(&self, tools: &[Arc<dyn Tool>]) -> bool {
-        let ours = self.listed.iter().map(|tool| tool.as_ptr().cast::<()>());
-        ours.eq(tools.iter().map(|tool| Arc::as_ptr(tool).cast()))
+        // Most lists have the very same tools each time. One that is made for a caller has new
+        // wrappers around them, and only then are the specs compared.
+        let is_same = |((known, spec), tool): (&(Weak<dyn Tool>, ToolSpec), &Arc<dyn Tool>)| {
+            std::ptr::addr_eq(known.as_ptr(), Arc::as_ptr(tool)) || spec == tool.spec()
+        };
+        self.listed.len() == tools.len() && self.listed.iter().zip(tools).all(is_same)
     }
 }

@@ -109,7 +109,7 @@ impl Run {
             } else if self.turns >= chat.settings.max_turns {
                 return Ok(Ending::Incomplete(Reason::MaxTurns));
             }
-            if let Some(turn) = unless_cancelled(cx, self.turn(chat, is_streamed)).await
+            if let Some(turn) = unless_cancelled(cx, self.turn(chat, cx, is_streamed)).await
                 && let Some(ending) = turn?
             {
                 return Ok(ending);
@@ -118,8 +118,13 @@ impl Run {
     }
 
     /// Sends one request to the model and records its reply. Returns `None` if the run continues.
-    async fn turn(&mut self, chat: &ChatState, is_streamed: bool) -> Result<Option<Ending>, Error> {
-        let mut request = request(chat, self.turns, is_streamed).await?;
+    async fn turn(
+        &mut self,
+        chat: &ChatState,
+        cx: &Context,
+        is_streamed: bool,
+    ) -> Result<Option<Ending>, Error> {
+        let mut request = request(chat, cx, self.turns, is_streamed).await?;
         for hook in &chat.settings.hooks {
             hook.before_model(&mut request).await?;
         }
@@ -134,7 +139,7 @@ impl Run {
             gen_ai.operation.name = "chat",
             gen_ai.request.model = request.model()
         );
-        let reply = ask(chat, &request).instrument(span).await?;
+        let reply = ask(chat, &request, cx).instrument(span).await?;
         for hook in &chat.settings.hooks {
             hook.after_model(&reply).await?;
         }
@@ -166,17 +171,23 @@ impl Run {
     }
 }
 
-async fn request(chat: &ChatState, turn: usize, is_streamed: bool) -> Result<ModelRequest, Error> {
-    let settings = &chat.settings;
+async fn request(
+    chat: &ChatState,
+    cx: &Context,
+    turn: usize,
+    is_streamed: bool,
+) -> Result<ModelRequest, Error> {
+    let (settings, own) = (&chat.settings, chat.source.for_caller(cx));
+    let source = own.as_ref().unwrap_or(&chat.source);
     let snapshot = settings
         .tool_cache
-        .current(&*chat.source, chat.bounded.as_ref())
+        .current(source, settings.max_result_bytes.is_some())
         .await?;
     let prompts = settings
         .system
         .clone()
         .into_iter()
-        .chain(chat.source.instructions());
+        .chain(source.instructions());
     Ok(ModelRequest {
         model: settings.model.clone(),
         system: Vec::from_iter(prompts.filter(|text| !text.trim().is_empty())).join("\n\n"),
@@ -191,14 +202,17 @@ async fn request(chat: &ChatState, turn: usize, is_streamed: bool) -> Result<Mod
     })
 }
 
-async fn ask(chat: &ChatState, request: &ModelRequest) -> Result<Reply, Error> {
+async fn ask(chat: &ChatState, request: &ModelRequest, cx: &Context) -> Result<Reply, Error> {
     #[cfg(feature = "testing")]
     if let Some(script) = &chat.settings.script {
         return script
             .next(request)
             .inspect(|reply| chat.events.send_reply(reply));
     }
-    chat.settings.endpoint.reply(request, &chat.events).await
+    chat.settings
+        .endpoint
+        .reply(request, cx, &chat.events)
+        .await
 }
 
 pub(super) async fn unless_cancelled<T>(cx: &Context, work: impl Future<Output = T>) -> Option<T> {

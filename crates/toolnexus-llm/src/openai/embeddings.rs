@@ -1,10 +1,11 @@
 use std::fmt;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use toolnexus_core::{Embedder, async_trait};
-use toolnexus_io::http::{self, Credentials, Http, Limits};
+use toolnexus_core::{Credentials, Embedder, async_trait};
+use toolnexus_io::http::{self, Http, HttpOptions, Limits};
 
 const MAX_REPLY: usize = 64 << 20;
 
@@ -21,6 +22,7 @@ pub struct OpenAiEmbedder {
     url: String,
     model: String,
     key: Option<String>,
+    http_options: HttpOptions,
     http: Http,
 }
 
@@ -51,6 +53,7 @@ impl OpenAiEmbedder {
             ),
             model: model.into(),
             key: None,
+            http_options: HttpOptions::default(),
             http: Http::default(),
         }
     }
@@ -61,6 +64,24 @@ impl OpenAiEmbedder {
     /// none.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into()).filter(|key| !key.is_empty());
+        self
+    }
+
+    /// Asks `credentials` for the headers of each request. All callers share the vectors, so the
+    /// context that they see is empty. By default there are none.
+    pub fn credentials(mut self, credentials: impl Credentials + 'static) -> Self {
+        self.http_options.credentials = Some(Arc::new(credentials));
+        self.http = Http::new(&self.http_options);
+        self
+    }
+
+    /// Sends with a client of your own, such as one with a private CA or a client certificate.
+    ///
+    /// Build it with `redirect(Policy::none())`, and we follow redirects as usual. A client that
+    /// follows them itself is refused if that could take a header to another origin.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.http_options.client = Some(client);
+        self.http = Http::new(&self.http_options);
         self
     }
 }
@@ -74,7 +95,7 @@ impl Embedder for OpenAiEmbedder {
             .key
             .iter()
             .map(|key| http::header("authorization", &format!("Bearer {key}")));
-        let credentials = Credentials::new(
+        let credentials = http::Credentials::new(
             &url,
             key.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
         );

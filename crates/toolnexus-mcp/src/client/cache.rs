@@ -44,6 +44,10 @@ pub(super) fn forget(launch: &Launch) {
 }
 
 fn path(launch: &Launch) -> Option<PathBuf> {
+    // The list may depend on the credentials, and the file's name cannot tell them apart.
+    if launch.http.credentials.is_some() {
+        return None;
+    }
     let folder = toolnexus_io::home::expand(launch.options.cache_dir.as_ref()?);
     Some(folder.join(format!("tools-v1-{}.json", launch.fingerprint())))
 }

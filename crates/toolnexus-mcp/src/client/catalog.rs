@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Miss};
+use super::connection::{Connection, RequestError};
 use super::reply::Reply;
 use super::transport::{Fault, FaultKind};
 
@@ -33,13 +33,15 @@ impl Catalog {
         while let Some(params) = pages.next_params().filter(|_| offers.tools.is_some()) {
             match connection.request("tools/list", params, None).await {
                 Ok(page) => pages.add(Value::from_result(page).unwrap_or_default()),
-                Err(Miss::Rejected(refusal)) if refusal.code == ErrorCode::METHOD_NOT_FOUND => {
+                Err(RequestError::Rejected(refusal))
+                    if refusal.code == ErrorCode::METHOD_NOT_FOUND =>
+                {
                     break;
                 }
-                Err(Miss::Rejected(refusal)) => {
+                Err(RequestError::Rejected(refusal)) => {
                     Err(format!("it refused to list its tools: {}", refusal.message))
                 }
-                Err(Miss::Fault(fault)) => return Err(fault),
+                Err(RequestError::Fault(fault)) => return Err(fault),
             }
             .map_err(|cause| Fault::new(FaultKind::Refused, cause))?;
         }

@@ -15,21 +15,21 @@ use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 use toolnexus_core::Context;
 
-use super::calls::Registration;
 use super::failure::{Failure, Phase};
-use super::host::Host;
+use super::handler::ConnectionHandler;
+use super::in_flight::Registration;
 use super::launch::Launch;
 use super::transport::{Child, Fault, FaultKind};
 
 /// How long a question may still come from a call that was cancelled.
-const AFTERLIFE: Duration = Duration::from_secs(10);
+const LATE_QUESTION_WINDOW: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
-    service: Mutex<Option<RunningService<RoleClient, Arc<Host>>>>,
+    service: Mutex<Option<RunningService<RoleClient, Arc<ConnectionHandler>>>>,
     peer: Peer<RoleClient>,
-    pub(super) host: Arc<Host>,
+    pub(super) handler: Arc<ConnectionHandler>,
     pub(super) child: Option<Arc<Child>>,
     pub(super) info: Option<Arc<ServerPeerInfo>>,
     /// Set once the supervisor knows that the connection has ended, and why.
@@ -37,7 +37,7 @@ pub(super) struct Connection {
 }
 
 /// Why a request has no result.
-pub(super) enum Miss {
+pub(super) enum RequestError {
     /// The server answered with an error.
     Rejected(ErrorData),
     Fault(Fault),
@@ -45,22 +45,22 @@ pub(super) enum Miss {
 
 impl Connection {
     pub(super) fn new(
-        service: RunningService<RoleClient, Arc<Host>>,
-        host: Arc<Host>,
+        service: RunningService<RoleClient, Arc<ConnectionHandler>>,
+        handler: Arc<ConnectionHandler>,
         child: Option<Arc<Child>>,
     ) -> Self {
         Self {
             peer: service.peer().clone(),
             info: service.peer().peer_info(),
             service: Mutex::new(Some(service)),
-            host,
+            handler,
             child,
             ended: SetOnce::new(),
         }
     }
 
     pub(super) fn launch(&self) -> &Arc<Launch> {
-        &self.host.launch
+        &self.handler.launch
     }
 
     /// Whether it speaks a revision without a handshake, 2026-07-28 or later.
@@ -78,17 +78,17 @@ impl Connection {
         method: &str,
         params: Value,
         cx: Option<&Context>,
-    ) -> Result<ServerResult, Miss> {
+    ) -> Result<ServerResult, RequestError> {
         let mut request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let mut options = PeerRequestOptions::no_options();
-        let registration = cx.map(|cx| self.host.calls.register(cx));
+        let registration = cx.map(|cx| self.handler.in_flight.register(cx));
         if let Some(Registration { call, .. }) = &registration {
             request.extensions_mut().insert(Arc::clone(call));
             options.meta = self
                 .is_stateless()
-                .then(|| self.host.request_meta(&call.cx));
+                .then(|| self.handler.request_meta(&call.cx));
         }
-        let undelivered = || Miss::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
+        let undelivered = || RequestError::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
         let sent = self.peer.send_request_with_option(request, options).await;
         let mut pending = Pending {
             handle: None,
@@ -107,11 +107,13 @@ impl Connection {
             .is_none_or(|it| it.call.was_sent());
         match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
             Ok(result) => Ok(result),
-            Err(ServiceError::McpError(refusal)) => Err(Miss::Rejected(refusal)),
-            Err(ServiceError::TransportClosed) if !was_sent && self.host.hung_up.is_cancelled() => {
+            Err(ServiceError::McpError(refusal)) => Err(RequestError::Rejected(refusal)),
+            Err(ServiceError::TransportClosed)
+                if !was_sent && self.handler.hung_up.is_cancelled() =>
+            {
                 Err(undelivered())
             }
-            Err(error) => Err(Miss::Fault(Fault::of_request(&error))),
+            Err(error) => Err(RequestError::Fault(Fault::of_request(&error))),
         }
     }
 
@@ -134,8 +136,9 @@ impl Connection {
         loop {
             match self.peer.listen(filter.clone()).await {
                 Ok(mut subscription) => {
-                    // The list may have changed while nobody listened. The tap hears the rest.
-                    self.host.tools_changed.notify_one();
+                    // The list may have changed while nobody listened. Later notifications
+                    // reach the handler through the interceptor.
+                    self.handler.note_tool_change();
                     while let Ok(Some(_)) = subscription.next().await {}
                 }
                 Err(ServiceError::McpError(_)) => return std::future::pending().await,
@@ -148,10 +151,10 @@ impl Connection {
     /// Waits until the server hangs up or exits.
     pub(super) async fn lost(&self) {
         let Some(child) = &self.child else {
-            return self.host.hung_up.cancelled().await;
+            return self.handler.hung_up.cancelled().await;
         };
         if self
-            .host
+            .handler
             .hung_up
             .run_until_cancelled(child.exited())
             .await
@@ -159,14 +162,14 @@ impl Connection {
         {
             // Its children may hold the pipe open. Replies that are in the pipe still arrive.
             child.kill();
-            let _ = timeout(CLOSE_TIMEOUT, self.host.hung_up.cancelled()).await;
+            let _ = timeout(CLOSE_TIMEOUT, self.handler.hung_up.cancelled()).await;
         }
     }
 
     /// Why a connection that is [`lost`](Self::lost) ended.
     pub(super) async fn cause_of_loss(&self, phase: Phase) -> Failure {
         match &self.child {
-            Some(child) => child.death(phase).await,
+            Some(child) => child.exit_failure(phase).await,
             None => Failure::new(phase, "it closed the connection"),
         }
     }
@@ -206,8 +209,8 @@ impl Drop for Pending {
                         .cancel(Some("the caller stopped waiting".to_owned()))
                         .await,
                 );
-                // Still listed, it keeps a late question from going to another caller.
-                sleep(AFTERLIFE).await;
+                // While the call stays registered, its late question cannot go to another caller.
+                sleep(LATE_QUESTION_WINDOW).await;
                 drop(registration);
             });
         }

@@ -12,20 +12,20 @@ use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 use toolnexus_core::{Context, Error, ErrorKind};
 
-use super::connection::{Connection, Miss};
+use super::connection::{Connection, RequestError};
 use super::failure::{Failure, Phase};
 use super::reply::Reply;
 use super::session::Lease;
 use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
-use super::{elicitation, oauth};
+use super::{elicitation, lifecycle, sign_in};
 
 /// How often a server may send one request back for more input.
 const MAX_ROUNDS: usize = 32;
 /// A first sign-in, and one more for a wider scope.
 const MAX_SIGN_INS: usize = 2;
 /// How long the supervisor may take to learn why a process hung up.
-const INQUEST: Duration = Duration::from_secs(1);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 
 pub(super) struct Exchange<'a> {
@@ -53,7 +53,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The rare turns are boxed. Inline, their state would be copied about on every call.
+    /// The rare paths are boxed. Otherwise their state would make the future of every call larger.
     pub(super) async fn run<T: Reply>(
         mut self,
         method: &str,
@@ -76,10 +76,10 @@ impl<'a> Exchange<'a> {
                         self.error(ErrorKind::Other, connection, malformed(error))
                     });
                 }
-                Err(Miss::Rejected(refusal)) => {
+                Err(RequestError::Rejected(refusal)) => {
                     Box::pin(self.visit_links(refusal, connection)).await?
                 }
-                Err(Miss::Fault(fault)) => Box::pin(self.recover(fault, lease)).await?,
+                Err(RequestError::Fault(fault)) => Box::pin(self.recover(fault, lease)).await?,
             }
         }
         let message = format!(
@@ -90,6 +90,16 @@ impl<'a> Exchange<'a> {
     }
 
     pub(super) async fn connect(&mut self) -> Result<Lease, Error> {
+        if let Some(owner) = &self.supervisor.owner
+            && self
+                .cx
+                .caller()
+                .is_some_and(|it| Some(it) != owner.context().caller())
+        {
+            let name = self.supervisor.name();
+            let message = format!("this connection to the MCP server `{name}` is another caller's");
+            return Err(Error::new(ErrorKind::Denied, message));
+        }
         if let Some(lease) = self.supervisor.lease() {
             return Ok(lease);
         }
@@ -99,13 +109,13 @@ impl<'a> Exchange<'a> {
     async fn reconnect(&mut self) -> Result<Lease, Error> {
         loop {
             // A start has its own timeout.
-            match self.cx.untimed(self.supervisor.connect()).await {
+            match self.cx.untimed(lifecycle::connect(self.supervisor)).await {
                 Ok(lease) => return Ok(lease),
                 Err(Unavailable::Down(failure)) if failure.challenge.is_some() => {
                     self.sign_in(failure).await?
                 }
                 Err(Unavailable::Down(failure)) => {
-                    // What befell the call says more than why the server is still away.
+                    // The failure during the call says more than the failure to reconnect after it.
                     let failure = self.retried_after.take().unwrap_or(failure);
                     return Err(failure.error(self.supervisor.name()));
                 }
@@ -119,7 +129,7 @@ impl<'a> Exchange<'a> {
         let (supervisor, connection) = (self.supervisor, &lease.connection);
         let mut failure = fault.failure(Phase::Running, connection.launch());
         let go_down =
-            |failure: &Failure| lease.leave(supervisor, || supervisor.down(failure.clone()));
+            |failure: &Failure| supervisor.retire(&lease, || supervisor.down(failure.clone()));
         match fault.kind {
             FaultKind::Undelivered | FaultKind::Broken => {}
             FaultKind::TooLarge => {
@@ -147,6 +157,9 @@ impl<'a> Exchange<'a> {
                 drop(lease);
                 return self.sign_in(failure).await;
             }
+            FaultKind::NotSent(kind) => {
+                return Err(self.error(kind, connection, format!("was not asked: {failure}")));
+            }
             FaultKind::Refused => {
                 return Err(self.error(
                     ErrorKind::Unreachable,
@@ -156,7 +169,7 @@ impl<'a> Exchange<'a> {
             }
         }
         if connection.child.is_some()
-            && let Ok(cause) = timeout(INQUEST, connection.ended.wait()).await
+            && let Ok(cause) = timeout(EXIT_WAIT, connection.ended.wait()).await
         {
             failure = cause.clone();
         }
@@ -176,7 +189,7 @@ impl<'a> Exchange<'a> {
         if !self.cx.can_ask() || self.sign_ins > MAX_SIGN_INS {
             return Err(failure.error(self.supervisor.name()));
         }
-        let sign_in = oauth::sign_in(self.supervisor, failure.challenge.as_deref(), self.cx);
+        let sign_in = sign_in::sign_in(self.supervisor, failure.challenge.as_deref(), self.cx);
         self.cx.untimed(sign_in).await
     }
 
@@ -193,7 +206,7 @@ impl<'a> Exchange<'a> {
                 InputRequest::Elicitation(question) => {
                     json!(elicitation::ask(question.params, self.supervisor.name(), self.cx).await?)
                 }
-                InputRequest::ListRoots(_) => json!(connection.host.roots()),
+                InputRequest::ListRoots(_) => json!(connection.handler.roots()),
                 _ => {
                     return Err(self.error(
                         ErrorKind::CannotAsk,

@@ -14,6 +14,8 @@ pub(super) struct Failure {
     pub(super) stderr: String,
     /// What the server sent with its demand for a sign-in. It may be empty.
     pub(super) challenge: Option<String>,
+    /// The kind of its error, where the phase does not decide that.
+    pub(super) kind: Option<ErrorKind>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ impl Failure {
             exit: None,
             stderr: String::new(),
             challenge: None,
+            kind: None,
         }
     }
 
@@ -44,7 +47,7 @@ impl Failure {
             _ => (ErrorKind::Unreachable, "did not start"),
         };
         Error::new(
-            kind,
+            self.kind.unwrap_or(kind),
             format!("the MCP server `{server}` {happened}: {self}"),
         )
     }

@@ -12,21 +12,23 @@ use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::failure::{Failure, Phase};
-use super::host::Host;
+use super::handler::ConnectionHandler;
 use super::launch::{Address, Launch, Program, Target};
 use super::oauth::Account;
-use super::transport::{Child, Fault, FaultKind, HttpClient, SseTransport, Tap, streamable};
+use super::transport::{
+    Child, Fault, FaultKind, HttpClient, Interceptor, SseTransport, streamable,
+};
 
 /// A legacy server names its endpoint at once. Any other may keep the stream open and silent.
 const SSE_PROBE: Duration = Duration::from_secs(5);
 
-/// Hands each process to `adopt` as soon as it runs.
+/// Hands each process to `track_child` as soon as it runs.
 pub(super) async fn open(
     launch: &Arc<Launch>,
-    adopt: impl Fn(&Arc<Child>),
+    track_child: impl Fn(&Arc<Child>),
 ) -> Result<Connection, Failure> {
     match &launch.target {
-        Target::Local(program) => local(program, launch, adopt).await,
+        Target::Local(program) => local(program, launch, track_child).await,
         Target::Remote(address) => remote(address, launch).await,
     }
 }
@@ -35,7 +37,7 @@ pub(super) async fn open(
 async fn local(
     program: &Program,
     launch: &Arc<Launch>,
-    adopt: impl Fn(&Arc<Child>),
+    track_child: impl Fn(&Arc<Child>),
 ) -> Result<Connection, Failure> {
     let (mut mode, mut fallback) = match pinned(launch) {
         Some(mode) => (mode, None),
@@ -50,19 +52,21 @@ async fn local(
         let (child, wire) =
             spawned.map_err(|cause| Failure::new(Phase::Spawn, launch.secrets.hide(cause)))?;
         let child = Arc::new(child);
-        adopt(&child);
+        track_child(&child);
         let fault = tokio::select! {
             biased;
-            outcome = shake(wire, mode, launch, Some(Arc::clone(&child))) => match outcome {
+            outcome = handshake(wire, mode, launch, Some(Arc::clone(&child))) => match outcome {
                 Ok(connection) => return Ok(connection),
                 Err(fault) => fault,
             },
             () = child.exited() => Fault::new(FaultKind::Broken, ""),
         };
         if matches!(fault.kind, FaultKind::Broken | FaultKind::Undelivered) {
-            return Err(first_failure.unwrap_or(child.death(Phase::Handshake).await));
+            return Err(first_failure.unwrap_or(child.exit_failure(Phase::Handshake).await));
         }
-        let failure = child.autopsy(fault.failure(Phase::Handshake, launch)).await;
+        let failure = child
+            .kill_and_explain(fault.failure(Phase::Handshake, launch))
+            .await;
         let failure = first_failure.get_or_insert(Failure {
             exit: None,
             ..failure
@@ -73,7 +77,9 @@ async fn local(
 
 async fn remote(address: &Address, launch: &Arc<Launch>) -> Result<Connection, Failure> {
     let failed = |error| Failure::new(Phase::Handshake, launch.secrets.hide(format!("{error:#}")));
-    let client = HttpClient::new(&address.url).await.map_err(failed)?;
+    let client = HttpClient::new(launch, address).await;
+    let client =
+        client.map_err(|error| Fault::of_send(&error).failure(Phase::Handshake, launch))?;
     let signed_in = match Account::of(launch) {
         Some(account) => account.resume().await.map_err(failed)?,
         None => None,
@@ -97,14 +103,14 @@ where
     let legacy = || SseTransport::open(client.clone(), address, limit);
     if address.is_sse {
         let wire = legacy().await.map_err(|error| Fault::of_send(&error))?;
-        return shake(wire, ClientLifecycleMode::Initialize, launch, None).await;
+        return handshake(wire, ClientLifecycleMode::Initialize, launch, None).await;
     }
     let mode = pinned(launch).unwrap_or(ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: None,
     });
     let current = |mode| {
-        shake(
+        handshake(
             streamable(client.clone(), address, limit),
             mode,
             launch,
@@ -121,7 +127,9 @@ where
     match outcome {
         Err(fault) if fault.kind == FaultKind::Refused => {
             match timeout(SSE_PROBE, legacy()).await {
-                Ok(Ok(wire)) => shake(wire, ClientLifecycleMode::Initialize, launch, None).await,
+                Ok(Ok(wire)) => {
+                    handshake(wire, ClientLifecycleMode::Initialize, launch, None).await
+                }
                 Ok(Err(error)) if error.auth_challenge().is_some() => Err(Fault::of_send(&error)),
                 _ => Err(fault),
             }
@@ -130,19 +138,22 @@ where
     }
 }
 
-async fn shake(
+async fn handshake(
     wire: impl Transport<RoleClient> + 'static,
     mode: ClientLifecycleMode,
     launch: &Arc<Launch>,
     child: Option<Arc<Child>>,
 ) -> Result<Connection, Fault> {
-    let host = Host::new(launch);
-    let tap = Tap {
+    let handler = ConnectionHandler::new(launch);
+    let intercepted = Interceptor {
         wire,
-        host: Arc::clone(&host),
+        handler: Arc::clone(&handler),
     };
-    match Arc::clone(&host).serve_with_lifecycle(tap, mode).await {
-        Ok(service) => Ok(Connection::new(service, host, child)),
+    match Arc::clone(&handler)
+        .serve_with_lifecycle(intercepted, mode)
+        .await
+    {
+        Ok(service) => Ok(Connection::new(service, handler, child)),
         Err(error) => Err(Fault::of_handshake(&error)),
     }
 }

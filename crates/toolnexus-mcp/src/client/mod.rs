@@ -1,28 +1,36 @@
-//! The client, in the order that data flows: an entry becomes a `launch`, which opens a
-//! `connection` over a `transport`. The `supervisor` keeps one open and holds the `catalog`,
-//! and the `source` offers that as `tool`s and a `library`.
+//! The MCP client. Each module uses only those that are named before it here.
+//!
+//! An entry and the `options` become a `launch`. The `handshake` opens a `connection` for it over
+//! a `transport`, with `oauth` if need be. What the server lists is its `catalog`, which the entry
+//! turns into a `listing`. The `supervisor` holds that and the current `session`, and `lifecycle`
+//! runs each session. An `exchange` is one request, with any `sign_in` on the way. The `source`
+//! offers it all as `tool`s and a `library`.
 
 mod cache;
-mod calls;
 mod catalog;
 mod connection;
 mod digest;
 mod elicitation;
 mod exchange;
 mod failure;
+mod handler;
 mod handshake;
-mod host;
+mod in_flight;
 mod launch;
 mod library;
+mod lifecycle;
+mod listing;
 mod oauth;
 mod options;
 mod reply;
 mod session;
+mod sign_in;
 mod source;
 mod supervisor;
+mod token_store;
 mod tool;
 mod transport;
 
-pub use self::oauth::{Credentials, FileTokenStore, TokenStore};
 pub use self::options::McpOptions;
 pub use self::source::McpSource;
+pub use self::token_store::{Credentials, FileTokenStore, TokenStore};

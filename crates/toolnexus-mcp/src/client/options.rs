@@ -4,12 +4,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::oauth::{MemoryTokenStore, TokenStore};
+use toolnexus_core::Credentials;
+use toolnexus_io::http::HttpOptions;
 
-/// What the host decides for all of its MCP servers.
+use super::token_store::{MemoryTokenStore, TokenStore};
+
+/// The settings of MCP servers that come from your program, and not from a config.
+///
+/// ```
+/// use std::time::Duration;
+/// use toolnexus_mcp::McpOptions;
+///
+/// let options = McpOptions::new()
+///     .variable("WORKSPACE", "/srv/app")
+///     .lazy("~/.cache/my-agent")
+///     .idle_timeout(Duration::from_secs(60));
+/// ```
 #[derive(Clone)]
 pub struct McpOptions {
-    pub(crate) variables: BTreeMap<String, String>,
+    pub(super) variables: BTreeMap<String, String>,
     pub(super) inherit_env: bool,
     pub(super) elicitation: bool,
     pub(super) roots: Vec<PathBuf>,
@@ -17,6 +30,8 @@ pub struct McpOptions {
     pub(super) idle_timeout: Duration,
     pub(super) max_message_size: usize,
     pub(super) token_store: Arc<dyn TokenStore>,
+    client: Option<reqwest::Client>,
+    pub(super) credentials: BTreeMap<String, Arc<dyn Credentials>>,
 }
 
 impl McpOptions {
@@ -31,10 +46,13 @@ impl McpOptions {
             idle_timeout: Duration::from_secs(5 * 60),
             max_message_size: 64 << 20,
             token_store: Arc::new(MemoryTokenStore::default()),
+            client: None,
+            credentials: BTreeMap::new(),
         }
     }
 
-    /// Gives `${name}` and `${input:name}` a value, ahead of the process's environment.
+    /// Gives `${name}` and `${input:name}` a value, ahead of the process's environment. The value
+    /// itself is not expanded.
     pub fn variable(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.variables.insert(name.into(), value.into());
         self
@@ -68,8 +86,8 @@ impl McpOptions {
         self
     }
 
-    /// Sets how long a [`lazy`](Self::lazy) server runs on without a call. The default is five
-    /// minutes.
+    /// Sets how long a [`lazy`](Self::lazy) server runs on without a call, and how long one caller's
+    /// own connection stays open without one. The default is five minutes.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = timeout;
         self
@@ -85,6 +103,47 @@ impl McpOptions {
     pub fn token_store(mut self, store: impl TokenStore + 'static) -> Self {
         self.token_store = Arc::new(store);
         self
+    }
+
+    /// Asks `credentials` for the headers of each request to the remote server of this name.
+    ///
+    /// The server then has no OAuth sign-in, and its list is never cached on disk. If they are
+    /// [per caller](Credentials::is_per_caller), each named caller gets a connection and a list of
+    /// its own through [`for_caller`](toolnexus_core::ToolSource::for_caller), and the source
+    /// itself has no tools.
+    pub fn credentials(
+        mut self,
+        server: impl Into<String>,
+        credentials: impl Credentials + 'static,
+    ) -> Self {
+        self.credentials
+            .insert(server.into(), Arc::new(credentials));
+        self
+    }
+
+    /// Reaches remote servers and their authorization servers with a client of your own, such as
+    /// one with a private CA or a client certificate.
+    ///
+    /// Build it with `redirect(Policy::none())`, and give each server's final URL. A client that
+    /// follows redirects is refused if that could take a header or a token to another origin.
+    /// During a sign-in, our own client refuses a name that resolves to a link-local or reserved
+    /// address, and yours must see to that itself.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// The values of [`variable`](Self::variable), which also serve a config's other sections.
+    #[doc(hidden)]
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    pub(super) fn http(&self, server: &str) -> HttpOptions {
+        let mut http = HttpOptions::default();
+        http.client.clone_from(&self.client);
+        http.credentials = self.credentials.get(server).cloned();
+        http
     }
 }
 

@@ -1,129 +1,32 @@
-//! A server's catalog as tools.
+//! The tools of a listing, which send their calls to the server.
 
-use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use toolnexus_core::{
-    Arguments, Context, Error, ErrorKind, Notice, NoticeKind, Origin, Override, Tool, ToolResult,
-    ToolSpec, async_trait, name,
+    Arguments, Content, Context, Error, ErrorKind, Override, Tool, ToolResult, ToolSpec,
+    async_trait,
 };
 
-use super::catalog::Catalog;
 use super::exchange::Exchange;
-use super::launch::Launch;
+use super::lifecycle;
+use super::listing::{Listing, takes};
+use super::session::Lease;
 use super::supervisor::Supervisor;
 use crate::config::Presentation;
 
-/// The tools of a catalog that the entry lets through, as the entry presents them.
-pub(super) struct Offer {
-    pub(super) catalog: Arc<Catalog>,
-    pub(super) tools: Vec<Arc<dyn Tool>>,
-    pub(super) notices: Vec<Notice>,
-    /// The server's own names for all of its tools.
-    listed: HashSet<String>,
-}
+/// How long a result is held back for the new list, when its call has changed the server's tools.
+const MAX_REFRESH_WAIT: Duration = Duration::from_secs(10);
 
-impl Offer {
-    pub(super) fn new(
-        supervisor: &Arc<Supervisor>,
-        launch: &Launch,
-        catalog: Arc<Catalog>,
-    ) -> Self {
-        let presentation = &launch.presentation;
-        let (mut specs, mut listed, mut notices) = (Vec::new(), HashSet::new(), Vec::new());
-        let mut note =
-            |kind, message: String| notices.push(Notice::new(kind, launch.secrets.hide(message)));
-        for (index, tool) in catalog.tools.iter().enumerate() {
-            match read_spec(tool) {
-                Ok(spec) if listed.insert(spec.name().to_owned()) => specs.push(spec),
-                // A cursor that repeats brings the same page twice.
-                Ok(_) => {}
-                Err(problem) => {
-                    let tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();
-                    let which = tool["name"]
-                        .as_str()
-                        .map_or(format!("number {}", index + 1), |name| format!("`{name}`"));
-                    note(
-                        NoticeKind::Skipped,
-                        format!("the tool {which} is malformed: {problem}"),
-                    );
-                }
-            }
-        }
-        let unknown: BTreeSet<&str> = presentation
-            .mentions()
-            .filter(|name| !listed.contains(*name))
-            .collect();
-        for name in unknown {
-            note(
-                NoticeKind::Warning,
-                format!("the entry names `{name}`, and the server has no such tool"),
-            );
-        }
-        specs.retain(|spec| presentation.shows(spec.name()));
-        for pin in presentation
-            .pins
-            .keys()
-            .filter(|pin| !specs.iter().any(|spec| takes(spec, pin)))
-        {
-            note(
-                NoticeKind::Warning,
-                format!("the entry pins `{pin}`, and no tool has such an argument"),
-            );
-        }
-
-        let wanted: Vec<String> = specs
-            .iter()
-            .map(|spec| presentation.name(spec.name()))
-            .collect();
-        let (mut tools, mut taken) = (Vec::new(), HashSet::new());
-        for (spec, name) in specs.into_iter().zip(name::expose(&wanted)) {
-            if !taken.insert(name.clone()) {
-                note(
-                    NoticeKind::Shadowed,
-                    format!(
-                        "`{}` is left out: another tool is called `{name}`",
-                        spec.name()
-                    ),
-                );
-                continue;
-            }
-            let origin = Origin::new(supervisor.id.clone(), spec.name());
-            let tool = McpTool {
-                spec: spec.with_origin(origin).with_timeout(launch.call_timeout),
-                supervisor: Arc::downgrade(supervisor),
-            };
-            tools.push(Arc::new(present(tool, presentation).with_name(name)) as _);
-        }
-        Self {
-            catalog,
-            tools,
-            notices,
-            listed,
-        }
-    }
-
-    pub(super) fn get(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.tools
-            .iter()
-            .find(|tool| tool.spec().name() == name)
-            .cloned()
-    }
-}
-
-fn read_spec(tool: &RawValue) -> Result<ToolSpec, String> {
-    let spec = serde_json::from_str::<ToolSpec>(tool.get()).map_err(|error| error.to_string())?;
-    match spec.input_schema() {
-        _ if spec.name().is_empty() => Err("its name is empty".to_owned()),
-        Value::Object(_) => Ok(spec),
-        _ => Err("its `inputSchema` is not an object".to_owned()),
-    }
-}
-
-fn takes(spec: &ToolSpec, argument: &str) -> bool {
-    spec.input_schema()["properties"].get(argument).is_some()
+/// The tools of `listing`, as the entry presents them.
+pub(super) fn tools(supervisor: &Arc<Supervisor>, listing: &Listing) -> Vec<Arc<dyn Tool>> {
+    let tool = |(spec, name): &(ToolSpec, String)| {
+        let (spec, supervisor) = (spec.clone(), Arc::downgrade(supervisor));
+        let tool = present(McpTool { spec, supervisor }, &listing.launch.presentation);
+        Arc::new(tool.with_name(name)) as _
+    };
+    listing.tools.iter().map(tool).collect()
 }
 
 fn present(tool: McpTool, presentation: &Presentation) -> Override {
@@ -150,38 +53,41 @@ struct McpTool {
 }
 
 impl McpTool {
-    async fn send(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
+    /// The result, and the session's lease if the server announced other tools during the call.
+    async fn send(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        args: Arguments,
+        cx: &Context,
+    ) -> Result<(ToolResult, Option<Lease>), Error> {
         let (name, hints) = (self.spec.name(), self.spec.hints());
-        let closed = || {
-            Error::new(
-                ErrorKind::Closed,
-                format!("the MCP server of `{name}` is closed"),
-            )
-        };
-        let supervisor = self.supervisor.upgrade().ok_or_else(closed)?;
-        let mut exchange = Exchange::new(
-            &supervisor,
-            cx,
-            hints.is_read_only() || hints.is_idempotent(),
-        );
+        let mut exchange = Exchange::new(supervisor, cx, hints.is_idempotent());
 
-        // This tool may come from a cache, or from before a restart.
-        let _connected = exchange.connect().await?;
-        if let Some(offer) = supervisor
-            .offer()
-            .filter(|offer| !offer.listed.contains(name))
-        {
-            return Err(Error::unknown_tool(name, &offer.tools));
+        // This tool may come from a cache or from before a restart, and be gone by now.
+        let lease = exchange.connect().await?;
+        if let Some(listing) = supervisor.listing().filter(|it| !it.listed.contains(name)) {
+            return Err(Error::unknown_tool(name, &tools(supervisor, &listing)));
         }
         let params = Map::from_iter([
             ("name".into(), name.into()),
             ("arguments".into(), args.into()),
         ]);
-        match exchange.run("tools/call", params.into()).await {
+        let (handler, launch) = (&lease.connection.handler, lease.connection.launch());
+        let changes = handler.tool_changes();
+        let mut result: ToolResult = match exchange.run("tools/call", params.into()).await {
             // The server took the call, and it went wrong there: the tool ran and failed.
-            Err(error) if error.kind() == ErrorKind::Other => Ok(error.into()),
-            outcome => outcome,
+            Err(error) if error.kind() == ErrorKind::Other => error.into(),
+            outcome => outcome?,
+        };
+        if result.is_error() && launch.http.credentials.is_some() {
+            for part in result.content_mut() {
+                if let Content::Text { text, .. } = part {
+                    *text = launch.secrets.hide_in_result(std::mem::take(text), true);
+                }
+            }
         }
+        let has_changed_tools = handler.tool_changes() != changes;
+        Ok((result, has_changed_tools.then_some(lease)))
     }
 }
 
@@ -192,10 +98,23 @@ impl Tool for McpTool {
     }
 
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        tokio::select! {
+        let supervisor = self.supervisor.upgrade().ok_or_else(|| {
+            let message = format!("the MCP server of `{}` is closed", self.spec.name());
+            Error::new(ErrorKind::Closed, message)
+        })?;
+        let (result, outdated) = tokio::select! {
             biased;
-            () = cx.cancelled() => Err(Error::cancelled()),
-            outcome = self.send(args, cx) => outcome,
+            () = cx.cancelled() => return Err(Error::cancelled()),
+            outcome = self.send(&supervisor, args, cx) => outcome?,
+        };
+        if let Some(lease) = outdated {
+            // The model's next turn should have the tools that this call has brought.
+            let refresh = Box::pin(lifecycle::refresh(&supervisor, &lease));
+            tokio::select! {
+                _ = cx.untimed(tokio::time::timeout(MAX_REFRESH_WAIT, refresh)) => {}
+                () = cx.cancelled() => {}
+            }
         }
+        Ok(result)
     }
 }

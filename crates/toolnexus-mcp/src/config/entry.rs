@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use rmcp::model::ProtocolVersion;
 use serde_json::Value;
+use toolnexus_io::config::ENDPOINT_FIELDS;
 use toolnexus_io::fields::{Fields, Problem, as_flag, as_list, as_text, is_same};
 
 use super::Presentation;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-
-pub(super) const ENDPOINT_FIELDS: [&str; 4] = ["command", "httpUrl", "url", "serverUrl"];
 
 pub(crate) struct Entry {
     pub(crate) endpoint: Endpoint,

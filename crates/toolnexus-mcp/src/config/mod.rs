@@ -2,29 +2,29 @@
 
 mod entry;
 mod input;
-mod layout;
 mod presentation;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
 use toolnexus_core::{Error, Notice, NoticeKind};
-use toolnexus_io::fields::Fields;
+use toolnexus_io::config::{Config, title};
 pub(crate) use toolnexus_io::fields::Problem;
-use toolnexus_io::section::Section;
 use toolnexus_io::variables::Variables;
 
 pub(crate) use self::entry::{Endpoint, Entry, Local, OAuthClient, Remote};
 pub use self::input::ConfigInput;
-use self::input::{Document, title};
-use self::layout::{Layout, RESERVED};
 pub(crate) use self::presentation::Presentation;
-use crate::{McpOptions, McpSource};
 
-/// The servers of one or more configs, in order. Reading them starts nothing.
+/// The servers of one or more configs, in order.
+///
+/// It reads the configs of Claude, Cursor, VS Code, Codex and the other clients as they are, with
+/// comments and trailing commas. Reading starts nothing: [`sources`](Self::sources) gives the servers
+/// as tool sources. Variables in an entry are expanded each time that its server starts, so pass
+/// text that must stay as it is through [`literal`](toolnexus_core::literal).
 ///
 /// ```
 /// use toolnexus_mcp::McpConfig;
@@ -39,8 +39,7 @@ use crate::{McpOptions, McpSource};
 /// ```
 #[derive(Clone, Default)]
 pub struct McpConfig {
-    servers: Vec<Arc<ServerConfig>>,
-    sections: Vec<Section>,
+    pub(crate) servers: Vec<Arc<ServerConfig>>,
     notices: Vec<Notice>,
 }
 
@@ -63,68 +62,30 @@ impl McpConfig {
     /// [`InvalidConfig`](toolnexus_core::ErrorKind::InvalidConfig) if it cannot be read, does not parse or is not
     /// a config. A bad entry is no error here: it fails its own server.
     pub async fn load(input: impl Into<ConfigInput>) -> Result<Self, Error> {
-        let input = input.into();
-        let read = tokio::task::spawn_blocking(|| input.read());
-        read.await.map_err(anyhow::Error::from)?
+        let config = Config::load(input.into().into_inner()).await?;
+        Ok(Self::from_parsed(config))
     }
 
-    fn new(
-        Document {
-            root,
-            file,
-            mut notices,
-        }: Document,
-    ) -> Result<Self, Error> {
-        let invalid = |problem: &str| {
-            let message = format!("{} is not an MCP config: {problem}", title(file.as_deref()));
-            Error::invalid_config(message)
-        };
-        let root = match &root {
-            Value::Object(root) => root,
-            Value::Null => return Err(invalid("it is empty")),
-            _ => return Err(invalid("it must be an object")),
-        };
-        let layout = Layout::of(root).map_err(|problem| invalid(&problem))?;
-        if layout.servers.is_empty() && Fields(root).find(&["mcpServer"]).is_some() {
-            let notice = Notice::new(
-                NoticeKind::Warning,
-                "`mcpServer` is ignored. Did you mean `mcpServers`?",
-            );
-            notices.push(notice.at(title(file.as_deref()), None));
-        }
-        let folder = file.as_deref().and_then(Path::parent);
-        let current = std::env::current_dir().unwrap_or_default();
-        let variables = Arc::new(Variables {
-            folder: folder.unwrap_or(&current).to_owned(),
-            workspace: folder.and_then(project).unwrap_or(&current).to_owned(),
-            inputs: layout.inputs.clone(),
-            ..Variables::default()
-        });
-        let servers = layout.servers.iter().map(|&(name, value)| {
+    /// The servers of a config that a toolkit has read.
+    #[doc(hidden)]
+    pub fn from_parsed(config: Config) -> Self {
+        let servers = config.servers.into_iter().map(|server| {
             Arc::new(ServerConfig {
-                name: name.clone(),
-                entry: if layout.excludes(name) {
-                    Ok(None)
-                } else {
-                    Entry::read(name, value)
+                entry: match server.is_excluded {
+                    true => Ok(None),
+                    false => Entry::read(&server.name, &server.entry),
                 },
-                written: value.clone(),
-                file: file.clone(),
-                variables: Arc::clone(&variables),
+                name: server.name,
+                written: server.entry,
+                file: config.file.clone(),
+                variables: Arc::clone(&config.variables),
             })
         });
-        let section = |&key: &&'static str| {
-            Some(Section {
-                key,
-                value: Fields(root).find(&[key])?.1.clone(),
-                variables: Arc::clone(&variables),
-            })
-        };
-        Ok(Self::default().merge(Self {
+        // Merging finds a name that two of the config's wrapper keys both have.
+        Self::default().merge(Self {
             servers: servers.collect(),
-            sections: RESERVED.iter().filter_map(section).collect(),
-            notices,
-        }))
+            notices: config.notices,
+        })
     }
 
     /// Adds a later config. The first server of a name wins.
@@ -141,7 +102,6 @@ impl McpConfig {
                     .push(notice.at(title(server.file.as_deref()), None));
             }
         }
-        self.sections.extend(later.sections);
         self
     }
 
@@ -150,45 +110,10 @@ impl McpConfig {
         self.servers.iter().map(|server| server.name.as_str())
     }
 
-    /// The reserved keys of every config, for the crates that read them.
-    #[doc(hidden)]
-    pub fn sections(&self, options: &McpOptions) -> Vec<Section> {
-        let mut sections = self.sections.clone();
-        for section in &mut sections {
-            Arc::make_mut(&mut section.variables)
-                .given
-                .clone_from(&options.variables);
-        }
-        sections
-    }
-
     /// The servers that lost their name, and the keys that were given twice.
     pub fn notices(&self) -> &[Notice] {
         &self.notices
     }
-
-    /// One source for each server. Each connects when it is first used.
-    pub fn sources(&self, options: &McpOptions) -> Vec<McpSource> {
-        let source = |server: &Arc<_>| McpSource::new(Arc::clone(server), options.clone());
-        self.servers.iter().map(source).collect()
-    }
-}
-
-/// The project of a config in this folder: `p` for `p/.vscode`. A user's global config has none.
-fn project(folder: &Path) -> Option<&Path> {
-    let editors = [
-        ".vscode",
-        ".cursor",
-        ".zed",
-        ".gemini",
-        ".codex",
-        ".windsurf",
-    ];
-    let project = match editors.iter().any(|editor| folder.ends_with(editor)) {
-        true => folder.parent()?,
-        false => folder,
-    };
-    (Some(project) != std::env::home_dir().as_deref()).then_some(project)
 }
 
 /// Entries may hold secrets.

@@ -1,3 +1,6 @@
+//! Tells clients that their lists have changed.
+
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -5,38 +8,72 @@ use rmcp::model::{
     ToolListChangedNotification,
 };
 use tokio::sync::watch;
-
-use super::gateway::Gateway;
+use tokio_util::task::AbortOnDropHandle;
+use toolnexus_core::ToolSource;
 
 /// The changes of lists that one client is yet to be told.
 pub(super) struct Announcements {
-    gateway: Arc<Gateway>,
+    source: Arc<dyn ToolSource>,
     changes: watch::Receiver<u64>,
+    /// How many changes of the tool list it has been told.
     told: u64,
+    _counter: Option<AbortOnDropHandle<Infallible>>,
 }
 
 impl Announcements {
-    pub(super) fn new(gateway: &Arc<Gateway>) -> Self {
-        let mut changes = gateway.changes.subscribe();
-        let (told, gateway) = (*changes.borrow_and_update(), Arc::clone(gateway));
+    /// For a source whose changes [`count_changes`] counts already, for all of its clients.
+    pub(super) fn of_shared(source: Arc<dyn ToolSource>, counter: &watch::Sender<u64>) -> Self {
+        let mut changes = counter.subscribe();
+        let told = *changes.borrow_and_update();
         Self {
-            gateway,
+            source,
             changes,
             told,
+            _counter: None,
         }
     }
 
+    /// For a source that only this client's caller sees.
+    pub(super) fn of_own(source: Arc<dyn ToolSource>) -> Self {
+        let counter = watch::Sender::new(0);
+        let mut announcements = Self::of_shared(Arc::clone(&source), &counter);
+        let count = tokio::spawn(async move { count_changes(&*source, &counter).await });
+        announcements._counter = Some(AbortOnDropHandle::new(count));
+        announcements
+    }
+
     pub(super) async fn next(&mut self) -> Vec<ServerNotification> {
-        // The gateway holds the sender, so this never fails.
-        let _ = self.changes.changed().await;
+        if self.changes.changed().await.is_err() {
+            return std::future::pending().await;
+        }
         let (count, mut notifications) = (*self.changes.borrow_and_update(), Vec::new());
         if std::mem::replace(&mut self.told, count) != count {
             notifications.push(ToolListChangedNotification::default().into());
         }
-        if self.gateway.source.library().is_some() {
+        if self.source.library().is_some() {
             notifications.push(PromptListChangedNotification::default().into());
             notifications.push(ResourceListChangedNotification::default().into());
         }
         notifications
     }
+}
+
+/// Wakes the receivers of `counter` on each change of `source`, and adds one to it if the tool
+/// list is among what has changed.
+pub(super) async fn count_changes(
+    source: &dyn ToolSource,
+    counter: &watch::Sender<u64>,
+) -> Infallible {
+    if let Some(mut changes) = source.changes() {
+        let list = || async { source.tools().await.unwrap_or_default() };
+        let mut last = list().await;
+        while changes.changed().await {
+            let tools = list().await;
+            let specs = tools.iter().map(|tool| tool.spec());
+            let is_same = specs.eq(last.iter().map(|tool| tool.spec()));
+            counter.send_modify(|count| *count += u64::from(!is_same));
+            last = tools;
+        }
+    }
+    std::future::pending().await
 }

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use toolnexus_core::{Arguments, Error, Tool, ToolResult};
+use toolnexus_core::{Error, InnerCall, ToolResult, ToolSpec};
+
+use super::caller::Client;
 
 /// A client chooses these texts, and must not be able to fill the disk with them.
 const MAX_NAME: usize = 200;
@@ -19,10 +21,79 @@ pub(super) struct Audit {
     with_arguments: bool,
 }
 
-/// A call that has begun.
-pub(super) struct Record {
-    line: Value,
-    began: Instant,
+/// Makes the lines for one call of a client's, and for the calls that its tool makes.
+#[derive(Clone)]
+pub(super) struct Lines {
+    client: String,
+    caller: Option<String>,
+    /// The source of a tool that names none.
+    source: String,
+    with_arguments: bool,
+}
+
+/// A call that has ended.
+pub(super) struct Ended<'a> {
+    pub(super) name: &'a str,
+    pub(super) spec: Option<&'a ToolSpec>,
+    pub(super) arguments: &'a Value,
+    pub(super) duration: Duration,
+    pub(super) outcome: &'a Result<ToolResult, Error>,
+    /// The tool that made the call, if the client did not.
+    pub(super) outer: Option<&'a str>,
+    /// The tool that it called first, if it does nothing but call others.
+    pub(super) target: Option<&'a str>,
+}
+
+impl Lines {
+    pub(super) fn of(&self, call: &Ended<'_>) -> Value {
+        let cut = |name: &str| name.chars().take(MAX_NAME).collect::<String>();
+        let began = SystemTime::now() - call.duration;
+        let source = call.spec.map(|spec| match spec.origin() {
+            Some(origin) => origin.source().as_str(),
+            None => &self.source,
+        });
+        let mut line = json!({
+            "time": humantime::format_rfc3339_millis(began).to_string(),
+            "client": cut(&self.client),
+            "source": source,
+            "tool": cut(call.spec.map_or(call.name, ToolSpec::name)),
+            "outcome": match call.outcome {
+                Ok(result) => json!(if result.is_error() { "error" } else { "ok" }),
+                Err(error) => json!(error.kind()),
+            },
+            "durationMs": call.duration.as_micros() as f64 / 1000.0,
+        });
+        let caller = self.caller.as_deref();
+        for (key, name) in [
+            ("caller", caller),
+            ("outer", call.outer),
+            ("target", call.target),
+        ] {
+            if let Some(name) = name {
+                line[key] = cut(name).into();
+            }
+        }
+        if self.with_arguments {
+            line["arguments"] = call.arguments.clone();
+        }
+        line
+    }
+
+    pub(super) fn of_inner(&self, call: &InnerCall<'_>) -> Value {
+        self.of(&Ended {
+            name: call.name(),
+            spec: call.spec(),
+            arguments: call.arguments(),
+            duration: call.duration(),
+            outcome: call.outcome(),
+            outer: Some(call.outer_tool()),
+            target: None,
+        })
+    }
+
+    pub(super) fn has_arguments(&self) -> bool {
+        self.with_arguments
+    }
 }
 
 impl Audit {
@@ -38,40 +109,16 @@ impl Audit {
         self.append(String::new()).await
     }
 
-    pub(super) fn begin(&self, client: &str, tool: &str, args: &Arguments) -> Record {
-        let cut = |name: &str| name.chars().take(MAX_NAME).collect::<String>();
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let mut line = json!({"time": time, "client": cut(client), "source": null, "tool": cut(tool), "outcome": null, "durationMs": null});
-        // Under discovery, this one tool stands for most of the others.
-        if let ("call_tool", Some(Value::String(target))) = (tool, args.get("name")) {
-            line["target"] = cut(target).into();
+    pub(super) fn lines(&self, client: &Client, source: &str) -> Lines {
+        Lines {
+            client: client.name.clone(),
+            caller: client.verified.clone(),
+            source: source.to_owned(),
+            with_arguments: self.with_arguments,
         }
-        if self.with_arguments {
-            line["arguments"] = args.clone().into();
-        }
-        let began = Instant::now();
-        Record { line, began }
     }
 
-    pub(super) async fn end(
-        &self,
-        Record { mut line, began }: Record,
-        tool: Option<&dyn Tool>,
-        source: &str,
-        outcome: &Result<ToolResult, Error>,
-    ) {
-        if let Some(spec) = tool.map(Tool::spec) {
-            line["source"] = spec
-                .origin()
-                .map_or(source, |origin| origin.source().as_str())
-                .into();
-            line["tool"] = spec.name().into();
-        }
-        line["outcome"] = match outcome {
-            Ok(result) => json!(if result.is_error() { "error" } else { "ok" }),
-            Err(error) => json!(error.kind()),
-        };
-        line["durationMs"] = (began.elapsed().as_micros() as f64 / 1000.0).into();
+    pub(super) async fn write(&self, line: &Value) {
         if let Err(problem) = self.append(format!("{line}\n")).await {
             tracing::error!("{problem}");
         }

@@ -1,6 +1,7 @@
 //! One call of a client's: its progress, its questions and its end.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse};
@@ -10,11 +11,16 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolnexus_core::{Arguments, Context, Error, Handler, Progress, ToolResult};
+use toolnexus_core::{
+    Arguments, Context, Error, Handler, InnerCalls, Progress, ToolResult, ToolSpec,
+};
 
-use super::gateway::{Gateway, LAST_WORDS};
+use super::audit::{Audit, Ended, Lines};
+use super::caller::Client;
+use super::gateway::{CANCEL_WAIT, Gateway};
 use super::question::Question;
 use super::wire;
 
@@ -22,26 +28,15 @@ use super::wire;
 const MAX_UNSENT_PROGRESS: usize = 256;
 
 /// A call in flight. Dropping it cancels the call.
-pub(super) struct Call {
+pub(super) struct ClientCall {
     pub(super) name: String,
+    /// The verified name of its caller, if the host identifies callers.
+    pub(super) caller: Option<String>,
     result: BoxFuture<'static, ToolResult>,
     progress: mpsc::Receiver<Progress>,
     questions: mpsc::UnboundedReceiver<Question>,
     cancellation: CancellationToken,
     _cancel_if_dropped: DropGuard,
-}
-
-/// Who makes a call.
-pub(super) struct Client {
-    pub(super) name: String,
-    /// Tells it from any other client of that name.
-    pub(super) number: u64,
-}
-
-impl Client {
-    pub(super) fn context(&self) -> Context {
-        Context::new().with_caller(format!("{}#{}", self.name, self.number))
-    }
 }
 
 /// From revision 2026-07-28, a server cannot send requests.
@@ -51,7 +46,7 @@ fn asks_by_result(request: &RequestContext<RoleServer>) -> bool {
         .is_some_and(|version| !version.has_initialize())
 }
 
-impl Call {
+impl ClientCall {
     pub(super) fn start(
         gateway: &Arc<Gateway>,
         client: Client,
@@ -64,7 +59,8 @@ impl Call {
             mpsc::unbounded_channel(),
         );
         let mut cx = client
-            .context()
+            .context
+            .clone()
             .with_cancellation(cancellation.clone())
             .with_progress(move |progress| drop(report.try_send(progress)));
         let can_ask = request
@@ -77,10 +73,10 @@ impl Call {
                 answer
             });
         }
-        let name = params.name.into_owned();
+        let (name, caller) = (params.name.into_owned(), client.verified.clone());
         let run = run(
             Arc::clone(gateway),
-            client.name,
+            client,
             name.clone(),
             params.arguments.unwrap_or_default(),
             cx,
@@ -94,6 +90,7 @@ impl Call {
         };
         Self {
             name,
+            caller,
             result,
             progress,
             questions,
@@ -132,7 +129,7 @@ impl Call {
         }
         if is_asking {
             // The question is withdrawn by now, and this tells the client.
-            let _ = tokio::time::timeout(LAST_WORDS, asking).await;
+            let _ = tokio::time::timeout(CANCEL_WAIT, asking).await;
         }
         wire::result(result).into()
     }
@@ -140,37 +137,76 @@ impl Call {
 
 async fn run(
     gateway: Arc<Gateway>,
-    client: String,
+    client: Client,
     name: String,
     args: Arguments,
     cx: Context,
 ) -> ToolResult {
-    let audit = gateway
-        .audit
-        .as_ref()
-        .map(|audit| (audit, audit.begin(&client, &name, &args)));
-    let (admission, mut resolved) = (gateway.admit(), None);
-    let outcome = async {
+    // It is held until the audit line is written, so that a shutdown waits for that too.
+    let admission = gateway.admit();
+    let prepare = async |cx| {
         admission.as_ref().map_err(Error::clone)?;
-        let tool = tokio::select! {
-            biased;
-            tool = gateway.resolve(&name) => resolved.insert(tool?),
-            () = cx.cancelled() => return Err(Error::cancelled()),
-        };
-        Handler::new(Arc::clone(tool), cx).run(args).await
+        gateway.handler(&name, cx).await
     };
-    let outcome = outcome.await;
-    if let Some((audit, record)) = audit {
-        audit
-            .end(
-                record,
-                resolved.as_deref(),
-                gateway.source.id().as_str(),
-                &outcome,
-            )
-            .await;
-    }
+    let outcome = match &gateway.audit {
+        Some(audit) => {
+            let lines = audit.lines(&client, gateway.source.id().as_str());
+            let (sender, inner_lines) = mpsc::unbounded_channel();
+            let inner = lines.clone();
+            let cx =
+                cx.with_inner_call_observer(move |call| drop(sender.send(inner.of_inner(call))));
+            Box::pin(audited(audit, lines, inner_lines, &name, args, prepare(cx))).await
+        }
+        None => async { prepare(cx).await?.run(args).await }.await,
+    };
     outcome.unwrap_or_else(Into::into)
+}
+
+/// Runs a call, and writes the lines of its inner calls as they end, and then its own.
+async fn audited(
+    audit: &Audit,
+    lines: Lines,
+    mut inner_lines: mpsc::UnboundedReceiver<Value>,
+    name: &str,
+    args: Arguments,
+    handler: impl Future<Output = Result<Handler, Error>>,
+) -> Result<ToolResult, Error> {
+    let (began, ended) = (Instant::now(), CancellationToken::new());
+    let arguments = lines.has_arguments().then(|| args.clone()).into();
+    let (mut spec, mut first_inner) = (None, None);
+    let call = async {
+        let _ended = ended.drop_guard_ref();
+        let handler = handler.await?;
+        spec = handler.spec().cloned();
+        handler.run(args).await
+    };
+    let write_inner_lines = async {
+        loop {
+            let line = tokio::select! {
+                biased;
+                Some(line) = inner_lines.recv() => line,
+                () = ended.cancelled() => return,
+            };
+            audit.write(&line).await;
+            if line["outer"] == name {
+                first_inner.get_or_insert(line);
+            }
+        }
+    };
+    let (outcome, ()) = tokio::join!(call, write_inner_lines);
+    let only_calls = spec.as_ref().map(ToolSpec::inner_calls) == Some(InnerCalls::Only);
+    let target = first_inner.as_ref().filter(|_| only_calls);
+    let line = lines.of(&Ended {
+        name,
+        spec: spec.as_ref(),
+        arguments: &arguments,
+        duration: began.elapsed(),
+        outcome: &outcome,
+        outer: None,
+        target: target.and_then(|line| line["tool"].as_str()),
+    });
+    audit.write(&line).await;
+    outcome
 }
 
 async fn report(progress: Progress, request: &RequestContext<RoleServer>) {

@@ -1,14 +1,29 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::request::Parts;
 use tokio::io::{AsyncRead, AsyncWrite};
+use toolnexus_core::Context;
 
 use super::audit::Audit;
+use super::caller::Identify;
 use super::stdio::Streams;
 
 /// How and where an [`McpServer`](crate::McpServer) serves.
+///
+/// Start with a transport: [`stdio`](Self::stdio), [`streams`](Self::streams), [`http`](Self::http)
+/// or [`mounted`](Self::mounted). A setting that is wrong is reported when the server starts.
+///
+/// ```
+/// use toolnexus_mcp::McpServerConfig;
+///
+/// let config = McpServerConfig::http(([0, 0, 0, 0], 8080))
+///     .bearer_token("a-long-random-token")
+///     .audit_file("calls.jsonl");
+/// ```
 pub struct McpServerConfig {
     pub(super) transport: Transport,
     pub(super) settings: Settings,
@@ -24,6 +39,7 @@ pub(super) enum Transport {
 pub(super) struct Settings {
     pub(super) name: String,
     pub(super) token: Option<String>,
+    pub(super) identify: Option<Identify>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
     pub(super) is_stateless: bool,
@@ -59,7 +75,8 @@ impl McpServerConfig {
     }
 
     /// Serves streamable HTTP at `/mcp`, with `/healthz` beside it. Port 0 is any free one.
-    /// An address that is not loopback needs a [`bearer_token`](Self::bearer_token).
+    /// An address that is not loopback needs a [`bearer_token`](Self::bearer_token), or
+    /// [`identify`](Self::identify).
     pub fn http(address: impl Into<SocketAddr>) -> Self {
         Self::new(Transport::Http(address.into()))
     }
@@ -74,6 +91,7 @@ impl McpServerConfig {
         let settings = Settings {
             name: "toolnexus".to_owned(),
             token: None,
+            identify: None,
             hosts: Vec::new(),
             origins: Vec::new(),
             is_stateless: false,
@@ -102,6 +120,36 @@ impl McpServerConfig {
     /// Makes every HTTP request show `Authorization: Bearer <token>`.
     pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
         self.settings.token = Some(token.into());
+        self
+    }
+
+    /// Tells who sends each HTTP request. By default each session is an anonymous caller of its own.
+    ///
+    /// `identify` gets the request's method, URI, headers and extensions, so it can read what your
+    /// middleware has found. The [`Context`] that it returns decides
+    /// [what the caller sees](toolnexus_core::ToolSource::for_caller), and reaches each hook, tool
+    /// and `Credentials`. Name the caller in it: a session or an open question then belongs to
+    /// that name alone, and each audit line has it.
+    ///
+    /// An error refuses the request with status 401, or with 403 for an
+    /// [`Error`](toolnexus_core::Error) of the kind `Denied`. Its text is logged, and not sent.
+    ///
+    /// ```
+    /// use anyhow::Context as _;
+    /// use toolnexus_core::Context;
+    /// use toolnexus_mcp::McpServerConfig;
+    ///
+    /// # async fn user_of_key(_: &str) -> anyhow::Result<String> { Ok("ada".into()) }
+    /// let config = McpServerConfig::mounted().identify(|request| async move {
+    ///     let key = request.headers.get("x-api-key").context("no key")?;
+    ///     Ok(Context::new().with_caller(user_of_key(key.to_str()?).await?))
+    /// });
+    /// ```
+    pub fn identify<F>(mut self, identify: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = anyhow::Result<Context>> + Send + 'static,
+    {
+        self.settings.identify = Some(Arc::new(move |request| Box::pin(identify(request))));
         self
     }
 
@@ -185,6 +233,7 @@ impl McpServerConfig {
     pub(super) fn check(&self) -> Result<(), String> {
         let Settings {
             token,
+            identify,
             origins,
             max_name_length,
             ..
@@ -208,8 +257,13 @@ impl McpServerConfig {
             return Err("the longest name must be from 16 to 64 characters".to_owned());
         }
         match self.transport {
+            Transport::Stdio | Transport::Streams(_) if identify.is_some() => {
+                Err("`identify` reads HTTP requests, and this server gets none".to_owned())
+            }
             Transport::Http(address)
-                if token.is_none() && !address.ip().to_canonical().is_loopback() =>
+                if token.is_none()
+                    && identify.is_none()
+                    && !address.ip().to_canonical().is_loopback() =>
             {
                 Err(format!(
                     "other machines could reach {address}, so it needs a bearer token"

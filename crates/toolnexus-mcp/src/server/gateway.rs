@@ -1,6 +1,5 @@
 //! What all clients of one server share: the source, the limits, and the stages of a shutdown.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +8,16 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use toolnexus_core::{Error, ErrorKind, Status, Tool, ToolSource, name};
+use toolnexus_core::{Context, Error, ErrorKind, Handler, Status, ToolSource, ToolSourceExt, name};
 
+use super::announcements::Announcements;
 use super::audit::Audit;
 use super::config::Settings;
 use super::parked::Parked;
 
-/// A cancelled call has a second to end, and then its reply is sent.
-pub(super) const LAST_WORDS: Duration = Duration::from_secs(2);
-/// A source need not announce that it has failed to load.
+/// How long to wait after cancelling calls. Each has a second to end, and then sends its reply.
+pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(2);
+/// How often to look at the sources during the start, since one need not announce that it has failed.
 const STARTUP_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Gateway {
@@ -28,7 +28,7 @@ pub(super) struct Gateway {
     /// Counts the changes of the tool list. It also fires for a change of anything else.
     pub(super) changes: watch::Sender<u64>,
     pub(super) sessions: Arc<Semaphore>,
-    places: Arc<Semaphore>,
+    call_permits: Arc<Semaphore>,
     /// The calls in flight, and the HTTP replies that are on their way.
     pub(super) work: TaskTracker,
     /// The stages of a shutdown, in order.
@@ -39,9 +39,9 @@ pub(super) struct Gateway {
     loaded: OnceCell<()>,
 }
 
-/// A call's place among those in flight.
+/// Counts a call as in flight for as long as it is held.
 pub(super) struct Admission {
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
     _work: TaskTrackerToken,
 }
 
@@ -54,7 +54,7 @@ impl Gateway {
             parked: Parked::default(),
             changes: watch::Sender::new(0),
             sessions: limit(settings.max_sessions),
-            places: limit(settings.max_calls),
+            call_permits: limit(settings.max_calls),
             settings,
             work: TaskTracker::new(),
             draining: CancellationToken::new(),
@@ -73,15 +73,17 @@ impl Gateway {
                 "the server is shutting down, and did not run the call",
             ));
         }
-        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
-            let message = format!(
-                "{} calls are in flight, which is the limit. Try again later.",
-                self.settings.max_calls
-            );
-            Error::new(ErrorKind::LimitExceeded, message)
-        })?;
+        let permit = Arc::clone(&self.call_permits)
+            .try_acquire_owned()
+            .map_err(|_| {
+                let message = format!(
+                    "{} calls are in flight, which is the limit. Try again later.",
+                    self.settings.max_calls
+                );
+                Error::new(ErrorKind::LimitExceeded, message)
+            })?;
         Ok(Admission {
-            _place: place,
+            _permit: permit,
             _work: work,
         })
     }
@@ -92,7 +94,7 @@ impl Gateway {
         self.work.close();
         let _ = timeout(self.settings.drain_timeout, self.work.wait()).await;
         self.cancelled.cancel();
-        let _ = timeout(LAST_WORDS, self.work.wait()).await;
+        let _ = timeout(CANCEL_WAIT, self.work.wait()).await;
     }
 
     /// Waits for the sources that are still loading, but only just after the start.
@@ -120,22 +122,18 @@ impl Gateway {
         self.loaded.get_or_init(wait).await;
     }
 
-    pub(super) async fn follow_changes(&self) -> Infallible {
-        if let Some(mut changes) = self.source.changes() {
-            let list = || async { self.source.tools().await.unwrap_or_default() };
-            let mut last = list().await;
-            while changes.changed().await {
-                let tools = list().await;
-                let is_same = tools
-                    .iter()
-                    .map(|tool| tool.spec())
-                    .eq(last.iter().map(|tool| tool.spec()));
-                self.changes
-                    .send_modify(|count| *count += u64::from(!is_same));
-                last = tools;
-            }
+    /// The source as this caller sees it.
+    pub(super) fn source_for(&self, caller: &Context) -> Arc<dyn ToolSource> {
+        let own = self.source.for_caller(caller);
+        own.unwrap_or_else(|| Arc::clone(&self.source))
+    }
+
+    /// The changes from now on, of the source as this caller sees it.
+    pub(super) fn announcements(&self, caller: &Context) -> Announcements {
+        match self.source.for_caller(caller) {
+            Some(own) => Announcements::of_own(own),
+            None => Announcements::of_shared(Arc::clone(&self.source), &self.changes),
         }
-        std::future::pending().await
     }
 
     /// The name that clients see.
@@ -143,14 +141,15 @@ impl Gateway {
         name::shorten(name, self.settings.max_name_length)
     }
 
-    /// The tool that a client means by a name.
-    pub(super) async fn resolve(&self, exposed: &str) -> Result<Arc<dyn Tool>, Error> {
+    /// Prepares a call to the tool that a client means by a name, which may be a shortened one.
+    pub(super) async fn handler(&self, exposed: &str, cx: Context) -> Result<Handler, Error> {
         if exposed.len() == self.settings.max_name_length {
-            let mut tools = self.source.tools().await?.into_iter();
-            if let Some(tool) = tools.find(|tool| self.exposed(tool.spec().name()) == exposed) {
-                return Ok(tool);
+            let tools = self.source_for(&cx).tools().await?;
+            let mut names = tools.iter().map(|tool| tool.spec().name());
+            if let Some(name) = names.find(|name| self.exposed(name) == exposed) {
+                return self.source.handler_with(name, cx).await;
             }
         }
-        self.source.resolve(exposed).await
+        self.source.handler_with(exposed, cx).await
     }
 }

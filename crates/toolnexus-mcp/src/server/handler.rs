@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, DiscoverResult,
-    ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
+    ErrorCode, ErrorData, Extensions, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
     Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
     ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
     ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
@@ -16,11 +17,11 @@ use rmcp::{RoleServer, ServerHandler};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
-use toolnexus_core::{Context, ErrorKind, Library};
+use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 
-use super::announcements::Announcements;
-use super::call::{Call, Client};
-use super::gateway::{Admission, Gateway};
+use super::call::ClientCall;
+use super::caller::{Client, Identity};
+use super::gateway::Gateway;
 use super::{stdio, wire};
 
 type Request = RequestContext<RoleServer>;
@@ -30,14 +31,27 @@ type Reply<T> = Result<T, ErrorData>;
 pub(super) struct Handler {
     gateway: Arc<Gateway>,
     number: u64,
-    session: OnceLock<OwnedSemaphorePermit>,
+    session: OnceLock<Session>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// The library of a source that has none.
-struct Nothing;
+/// What a session holds for as long as it lasts.
+struct Session {
+    _permit: OwnedSemaphorePermit,
+    /// Holding it keeps the session among the `SessionOwners`.
+    _identity: Option<Identity>,
+    caller: Context,
+}
 
-impl Library for Nothing {}
+/// The library of a source that has none.
+struct EmptyLibrary;
+
+impl Library for EmptyLibrary {}
+
+/// What the host said of the HTTP request that brought a message.
+fn identity(extensions: &Extensions) -> Option<&Identity> {
+    extensions.get::<Parts>()?.extensions.get()
+}
 
 impl Handler {
     pub(super) fn new(gateway: &Arc<Gateway>) -> Self {
@@ -69,26 +83,36 @@ impl Handler {
         let of_session = || self.session.get().and_then(|_| request.client_info());
         let info = request.meta.client_info().or_else(of_session);
         let name = info.map_or("unknown".to_owned(), |info| info.name);
-        Client {
-            name,
-            number: self.number,
-        }
+        Client::new(name, self.number, identity(&request.extensions))
+    }
+
+    /// The source as the sender of a request sees it, once it has had its time to load.
+    async fn source(&self, request: &Request) -> Arc<dyn ToolSource> {
+        self.gateway.loaded().await;
+        let Some(own) = self
+            .gateway
+            .source
+            .for_caller(&self.client(request).context)
+        else {
+            return Arc::clone(&self.gateway.source);
+        };
+        // A source knows its instructions and its library only once it has listed its tools.
+        drop(own.tools().await);
+        own
     }
 
     /// A request to the library counts as a call.
-    async fn library(&self) -> Reply<(Arc<dyn Library>, Admission)> {
+    async fn library(&self, request: &Request) -> Reply<(Arc<dyn Library>, impl Send + use<>)> {
         let admission = self.gateway.admit().map_err(wire::error)?;
-        self.gateway.loaded().await;
-        Ok((
-            self.gateway.source.library().unwrap_or(Arc::new(Nothing)),
-            admission,
-        ))
+        let source = self.source(request).await;
+        let library = source.library().unwrap_or(Arc::new(EmptyLibrary));
+        // A source that was made for this caller may stop working when it is dropped.
+        Ok((library, (admission, source)))
     }
 
     fn context(&self, request: &Request) -> Context {
-        self.client(request)
-            .context()
-            .with_cancellation(request.ct.clone())
+        let context = self.client(request).context;
+        context.with_cancellation(request.ct.clone())
     }
 }
 
@@ -100,9 +124,7 @@ impl ServerHandler for Handler {
         let offers = offers.enable_prompts().enable_prompts_list_changed();
         let offers = offers.enable_resources().enable_resources_list_changed();
         let us = Implementation::new(&self.gateway.settings.name, env!("CARGO_PKG_VERSION"));
-        let mut info = ServerConfig::new(offers.build()).with_server_info(us);
-        info.instructions = self.gateway.source.instructions();
-        info
+        ServerConfig::new(offers.build()).with_server_info(us)
     }
 
     async fn initialize(
@@ -110,10 +132,16 @@ impl ServerHandler for Handler {
         params: InitializeRequestParams,
         request: Request,
     ) -> Reply<InitializeResult> {
-        drop(self.session.set(self.take_session()?));
+        let identity = identity(&request.extensions);
+        let name = params.client_info.name.clone();
+        drop(self.session.set(Session {
+            _permit: self.take_session()?,
+            _identity: identity.cloned(),
+            caller: Client::new(name, self.number, identity).context,
+        }));
         request.peer.set_peer_info(params.clone());
-        self.gateway.loaded().await;
         let mut info = self.negotiate_initialize(&params)?;
+        info.instructions = self.source(&request).await.instructions();
         if self.gateway.settings.is_stateless {
             info.capabilities = ServerCapabilities::builder()
                 .enable_tools()
@@ -124,18 +152,18 @@ impl ServerHandler for Handler {
         Ok(info)
     }
 
-    async fn discover(&self, _: Request) -> Reply<DiscoverResult> {
-        self.gateway.loaded().await;
-        Ok(DiscoverResult::from_server_info(
-            self.supported_protocol_versions().into_owned(),
-            self.get_info(),
-        ))
+    async fn discover(&self, request: Request) -> Reply<DiscoverResult> {
+        let mut info = self.get_info();
+        info.instructions = self.source(&request).await.instructions();
+        let versions = self.supported_protocol_versions().into_owned();
+        Ok(DiscoverResult::from_server_info(versions, info))
     }
 
     /// All on one page, since some clients read only the first.
-    async fn list_tools(&self, _: Page, _: Request) -> Reply<ListToolsResult> {
+    async fn list_tools(&self, _: Page, request: Request) -> Reply<ListToolsResult> {
         self.gateway.loaded().await;
-        let tools = self.gateway.source.tools().await.map_err(wire::error)?;
+        let source = self.gateway.source_for(&self.client(&request).context);
+        let tools = source.tools().await.map_err(wire::error)?;
         let specs = tools.iter().map(|tool| tool.spec());
         let tools = specs.filter_map(|spec| wire::tool(spec, self.gateway.exposed(spec.name())));
         Ok(ListToolsResult::with_all_items(tools.collect()))
@@ -146,14 +174,10 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: Request,
     ) -> Reply<CallToolResponse> {
+        let client = self.client(&request);
         let call = match &params.request_state {
-            Some(state) => self.gateway.parked.resume(state, &params),
-            None => Ok(Call::start(
-                &self.gateway,
-                self.client(&request),
-                params,
-                &request,
-            )),
+            Some(state) => self.gateway.parked.resume(state, &client, &params),
+            None => Ok(ClientCall::start(&self.gateway, client, params, &request)),
         };
         Ok(match call {
             Ok(call) => call.drive(&self.gateway, &request).await,
@@ -161,8 +185,8 @@ impl ServerHandler for Handler {
         })
     }
 
-    async fn list_prompts(&self, _: Page, _: Request) -> Reply<ListPromptsResult> {
-        let (library, _admission) = self.library().await?;
+    async fn list_prompts(&self, _: Page, request: Request) -> Reply<ListPromptsResult> {
+        let (library, _held) = self.library(&request).await?;
         wire::items(library.prompts().await).map(ListPromptsResult::with_all_items)
     }
 
@@ -171,24 +195,24 @@ impl ServerHandler for Handler {
         params: GetPromptRequestParams,
         request: Request,
     ) -> Reply<GetPromptResponse> {
-        let ((library, _admission), cx) = (self.library().await?, self.context(&request));
+        let ((library, _held), cx) = (self.library(&request).await?, self.context(&request));
         let prompt = library
             .get_prompt(&params.name, params.arguments.unwrap_or_default(), &cx)
             .await;
         wire::convert::<GetPromptResult>(prompt.map_err(wire::error)?).map(Into::into)
     }
 
-    async fn list_resources(&self, _: Page, _: Request) -> Reply<ListResourcesResult> {
-        let (library, _admission) = self.library().await?;
+    async fn list_resources(&self, _: Page, request: Request) -> Reply<ListResourcesResult> {
+        let (library, _held) = self.library(&request).await?;
         wire::items(library.resources().await).map(ListResourcesResult::with_all_items)
     }
 
     async fn list_resource_templates(
         &self,
         _: Page,
-        _: Request,
+        request: Request,
     ) -> Reply<ListResourceTemplatesResult> {
-        let (library, _admission) = self.library().await?;
+        let (library, _held) = self.library(&request).await?;
         wire::items(library.resource_templates().await)
             .map(ListResourceTemplatesResult::with_all_items)
     }
@@ -198,7 +222,7 @@ impl ServerHandler for Handler {
         params: ReadResourceRequestParams,
         request: Request,
     ) -> Reply<ReadResourceResponse> {
-        let (library, _admission) = self.library().await?;
+        let (library, _held) = self.library(&request).await?;
         match library
             .read_resource(&params.uri, &self.context(&request))
             .await
@@ -230,7 +254,10 @@ impl ServerHandler for Handler {
     }
 
     async fn on_initialized(&self, session: NotificationContext<RoleServer>) {
-        let mut announcements = Announcements::new(&self.gateway);
+        let Some(Session { caller, .. }) = self.session.get() else {
+            return;
+        };
+        let mut announcements = self.gateway.announcements(caller);
         let announce = async move {
             loop {
                 for notification in announcements.next().await {
@@ -252,8 +279,9 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Reply<()> {
-        let (_session, mut announcements) =
-            (self.take_session()?, Announcements::new(&self.gateway));
+        let _session = self.take_session()?;
+        let caller = self.client(subscription.request_context()).context;
+        let mut announcements = self.gateway.announcements(&caller);
         loop {
             let notifications = tokio::select! {
                 notifications = announcements.next() => notifications,

@@ -4,6 +4,7 @@
 mod announcements;
 mod audit;
 mod call;
+mod caller;
 mod config;
 mod gateway;
 mod handler;
@@ -60,7 +61,7 @@ impl McpServer {
     /// # Errors
     ///
     /// [`InvalidConfig`](ErrorKind::InvalidConfig) if the address is taken, or is not loopback and
-    /// has no bearer token, or if the audit file cannot be written.
+    /// would let anybody in, or if the audit file cannot be written.
     pub async fn start(
         source: impl ToolSource + 'static,
         config: McpServerConfig,
@@ -101,7 +102,7 @@ impl McpServer {
             let _ended = shared.stopped.clone().drop_guard();
             tokio::select! {
                 outcome = serve => outcome,
-                never = shared.follow_changes() => match never {},
+                never = announcements::count_changes(&*shared.source, &shared.changes) => match never {},
             }
         });
         Ok(Self {

@@ -14,7 +14,8 @@ use rmcp::model::{
 use tokio_util::task::AbortOnDropHandle;
 use toolnexus_core::{Error, ErrorKind};
 
-use super::call::Call;
+use super::call::ClientCall;
+use super::caller::Client;
 use super::gateway::Gateway;
 use super::question::Question;
 
@@ -24,7 +25,7 @@ const KEY: &str = "question";
 pub(super) struct Parked(Mutex<HashMap<String, Waiting>>);
 
 struct Waiting {
-    call: Call,
+    call: ClientCall,
     question: Question,
     _expiry: AbortOnDropHandle<()>,
 }
@@ -33,7 +34,7 @@ impl Parked {
     pub(super) fn park(
         &self,
         gateway: &Arc<Gateway>,
-        call: Call,
+        call: ClientCall,
         question: Question,
         params: ElicitRequestParams,
     ) -> CallToolResponse {
@@ -62,12 +63,13 @@ impl Parked {
     pub(super) fn resume(
         &self,
         state: &str,
+        client: &Client,
         params: &CallToolRequestParams,
-    ) -> Result<Call, Error> {
+    ) -> Result<ClientCall, Error> {
         let mut all = self.0.lock();
-        let is_its_call = all
-            .get(state)
-            .is_some_and(|waiting| waiting.call.name == params.name);
+        let is_its_call = all.get(state).is_some_and(|waiting| {
+            waiting.call.name == params.name && waiting.call.caller == client.verified
+        });
         let Some(Waiting { call, question, .. }) = is_its_call.then(|| all.remove(state)).flatten()
         else {
             let message =

@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 
 use super::gateway::Gateway;
 use super::handler::Handler;
-use crate::mend::{self, Unreadable};
+use crate::json_repair::{self, Unreadable};
 
 /// The method that stands in for a request which cannot be read. rmcp would skip it in silence.
 pub(super) const UNREADABLE: &str = "toolnexus/unreadable";
@@ -66,8 +66,12 @@ async fn relay(input: Input, mut to: impl AsyncWrite + Unpin, limit: usize) -> i
         let ends_line = piece.ends_with(b"\n");
         // A line past the limit comes in pieces, and rmcp refuses it.
         if starts_line && ends_line && !piece.trim_ascii().is_empty() {
-            to.write_all(mend::message(&piece).unwrap_or_else(stand_in).as_bytes())
-                .await?;
+            to.write_all(
+                json_repair::message(&piece)
+                    .unwrap_or_else(stand_in)
+                    .as_bytes(),
+            )
+            .await?;
         } else {
             to.write_all(&piece).await?;
         }

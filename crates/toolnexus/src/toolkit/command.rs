@@ -2,7 +2,7 @@
 
 use toolnexus_core::{Error, ErrorKind, Status};
 
-use super::{Availability, Toolkit};
+use super::{Availability, Toolkit, discover};
 use crate::availability::{Scope, State};
 
 const USAGE: &str = "use `/tools`, `/tools enable|disable|reset ID [global|project|session]`, `/tools preset NAME` or `/tools reload`";
@@ -87,7 +87,8 @@ impl Toolkit {
                 .then(|| "Its config disables it, and no switch changes that.".to_owned()),
         );
         lines.extend(
-            (id == "discover_tools").then(|| "Only the preset decides on this tool.".to_owned()),
+            (id == discover::DISCOVER_TOOLS)
+                .then(|| "Only the preset decides on this tool.".to_owned()),
         );
         Ok(lines.join("\n"))
     }

@@ -1,23 +1,23 @@
 //! The tools with which a model finds and reaches the others.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolnexus_core::{
-    Arguments, Context, Error, ErrorKind, FnTool, Guards, Handler, Hints, Origin, SourceId, Tool,
+    Arguments, Context, Error, ErrorKind, FnTool, Hints, InnerCalls, Origin, SourceId, Tool,
     ToolResult, ToolSpec, async_trait,
 };
 
-use super::view::View;
-use crate::availability::State;
-use crate::search::Hit;
+use super::resolve::Purpose;
+use super::weak::WeakToolkit;
+use super::{Hit, Toolkit};
+use crate::availability::{Preset, Rules, State};
 
-pub(super) const SKILLS_POINTER: &str = "Skills are instructions for particular tasks, and there are too many to list. \
-    Before you begin a task, search for a skill with `discover_tools`, and load it with the `skill` tool.";
-
+pub(super) const DISCOVER_TOOLS: &str = "discover_tools";
+const CALL_TOOL: &str = "call_tool";
 const SOURCE: SourceId = SourceId::from_static("discover");
 const DEFAULT_HITS: usize = 5;
 /// How many names of each source the overview gives.
@@ -36,51 +36,123 @@ struct Args {
     limit: Option<usize>,
 }
 
-pub(super) fn tools(view: &Weak<View>, guards: &Guards, is_fixed: bool) -> Vec<Arc<dyn Tool>> {
-    let then = if is_fixed {
-        "run it with `call_tool`"
-    } else {
-        "`load` it"
+/// The discovery tools that a view has under these rules.
+pub(super) fn tools(toolkit: &Toolkit, rules: &Rules) -> Vec<Arc<dyn Tool>> {
+    let names = [DISCOVER_TOOLS, CALL_TOOL].into_iter();
+    names
+        .filter_map(|name| tool(toolkit, rules, name))
+        .collect()
+}
+
+/// The discovery tool of this name, if the view has one. Only a view that many clients share needs
+/// `call_tool`, since in any other a model can load what it has found.
+pub(super) fn tool(toolkit: &Toolkit, rules: &Rules, name: &str) -> Option<Arc<dyn Tool>> {
+    static SPECS: LazyLock<[ToolSpec; 2]> = LazyLock::new(|| [false, true].map(discover_spec));
+    static CALL: LazyLock<Arc<dyn Tool>> = LazyLock::new(|| Arc::new(call_tool()));
+    let is_fixed = toolkit.view.is_fixed;
+    let tool = match name {
+        _ if rules.preset != Preset::Discover => return None,
+        DISCOVER_TOOLS => Arc::new(DiscoverTool {
+            spec: &SPECS[usize::from(is_fixed)],
+            toolkit: toolkit.downgrade(),
+        }),
+        CALL_TOOL if is_fixed => Arc::clone(&CALL),
+        _ => return None,
+    };
+    Some(toolkit.shared.guards.wrap(tool))
+}
+
+pub(super) fn is_discovery_tool(spec: &ToolSpec) -> bool {
+    spec.origin().is_some_and(|it| *it.source() == SOURCE)
+}
+
+/// What the system prompt says in place of a long list of skills, which `tool` loads.
+pub(super) fn advice_to_search(tool: &str) -> String {
+    format!(
+        "Skills are instructions for particular tasks, and there are too many to list. Before you \
+         begin a task, search for a skill with `discover_tools`, and load it with the `{tool}` tool."
+    )
+}
+
+/// What a model is told when it calls a tool that is only discoverable.
+pub(super) fn advice_to_load(name: &str, is_fixed: bool) -> String {
+    let advice = match is_fixed {
+        true => "`discover_tools` gives its schema, and `call_tool` runs it.".to_owned(),
+        false => format!(r#"Load it with `discover_tools`: {{"load": ["{name}"]}}"#),
+    };
+    format!("the tool `{name}` is not loaded. {advice}")
+}
+
+fn with_origin(spec: ToolSpec) -> ToolSpec {
+    let origin = Origin::new(SOURCE, spec.name());
+    spec.with_origin(origin)
+}
+
+fn call_tool() -> FnTool {
+    let call = |mut args: Arguments, cx: Context| async move {
+        let (name, arguments) = (args.remove("name"), args.remove("arguments"));
+        // If an argument stands beside `arguments`, the tool must not run without it.
+        let name = name
+            .as_ref()
+            .and_then(Value::as_str)
+            .filter(|_| args.is_empty());
+        let name = name.filter(|name| *name != CALL_TOOL).ok_or_else(|| {
+            let message =
+                "`call_tool` takes only the `name` of another tool, and that tool's `arguments`";
+            Error::new(ErrorKind::InvalidArguments, message)
+        })?;
+        Ok(cx.call_tool(name, arguments).await?)
+    };
+    FnTool::new(CALL_TOOL, "Runs a tool that `discover_tools` has found.", call)
+        .with_input_schema(json!({
+            "type": "object",
+            "properties": {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": true}},
+            "required": ["name"],
+        }))
+        .with_inner_calls(InnerCalls::Only)
+        .map_spec(with_origin)
+}
+
+fn discover_spec(is_fixed: bool) -> ToolSpec {
+    let then = match is_fixed {
+        true => "run it with `call_tool`",
+        false => "`load` it",
     };
     let description = format!(
         "Finds tools and skills that are not in your list. Before you decide that something cannot be done, \
          search with `query`. When you have found a tool, {then}. With no arguments, it gives an overview."
     );
-    let origin = |spec: ToolSpec| {
-        let origin = Origin::new(SOURCE, spec.name());
-        spec.with_origin(origin)
-    };
-    let weak = view.clone();
-    let discover = FnTool::new("discover_tools", description, move |args: Args| {
-        discover(weak.clone(), args)
-    });
-    let discover = discover
-        .with_hints(Hints::new().read_only(true).open_world(false))
-        .map_spec(origin);
-    let call = is_fixed.then(|| {
-        let spec = ToolSpec::new("call_tool", "Runs a tool that `discover_tools` has found.").with_input_schema(json!({
-            "type": "object",
-            "properties": {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": true}},
-            "required": ["name"],
-        }));
-        Arc::new(CallTool { spec: origin(spec), view: view.clone(), guards: guards.clone() }) as _
-    });
-    [guards.wrap(Arc::new(discover))]
-        .into_iter()
-        .chain(call)
-        .collect()
+    // A function tool is the way to derive the schema as for any other.
+    let template = FnTool::new(DISCOVER_TOOLS, description, |_: Args| ());
+    let hints = Hints::new().read_only(true).open_world(false);
+    with_origin(template.spec().clone().with_hints(hints))
 }
 
-fn upgrade(view: &Weak<View>) -> Result<Arc<View>, Error> {
-    view.upgrade()
-        .ok_or_else(|| Error::new(ErrorKind::Closed, "the toolkit is closed"))
+/// A view makes one each time that it lists, so the spec is shared and not derived again.
+struct DiscoverTool {
+    spec: &'static ToolSpec,
+    toolkit: WeakToolkit,
 }
 
-async fn discover(view: Weak<View>, args: Args) -> anyhow::Result<ToolResult> {
-    let (view, names) = (upgrade(&view)?, args.load.unwrap_or_default());
+#[async_trait]
+impl Tool for DiscoverTool {
+    fn spec(&self) -> &ToolSpec {
+        self.spec
+    }
+
+    async fn call(&self, args: Arguments, _: &Context) -> Result<ToolResult, Error> {
+        let args = serde_json::from_value(args.into());
+        let args = args.map_err(|problem| Error::invalid_arguments(DISCOVER_TOOLS, problem))?;
+        Ok(discover(&self.toolkit.upgrade()?, args).await)
+    }
+}
+
+async fn discover(toolkit: &Toolkit, args: Args) -> ToolResult {
+    toolkit.caught_up().await;
+    let names = args.load.unwrap_or_default();
     let (mut parts, mut failures) = (Vec::new(), 0);
     for name in &names {
-        let loaded = load(&view, name, &mut parts).await;
+        let loaded = load(toolkit, name, &mut parts).await;
         failures += usize::from(
             loaded
                 .inspect_err(|error| parts.push(format!("{error:#}")))
@@ -88,41 +160,41 @@ async fn discover(view: Weak<View>, args: Args) -> anyhow::Result<ToolResult> {
         );
     }
     match args.query.filter(|query| !query.trim().is_empty()) {
-        Some(query) => parts.push(search(&view, &query, args.limit.unwrap_or(DEFAULT_HITS)).await),
-        None if names.is_empty() => parts.push(overview(&view)),
+        Some(query) => {
+            parts.push(search(toolkit, &query, args.limit.unwrap_or(DEFAULT_HITS)).await)
+        }
+        None if names.is_empty() => parts.push(overview(toolkit)),
         None => {}
     }
-    Ok(ToolResult::text(parts.join("\n")).with_error(failures > 0 && failures == names.len()))
+    ToolResult::text(parts.join("\n")).with_error(failures > 0 && failures == names.len())
 }
 
 /// The prompt has no instructions of a source that is only discoverable, so they come with its
 /// first tool.
-async fn load(view: &View, name: &str, parts: &mut Vec<String>) -> Result<(), Error> {
-    let tool = view.resolve(name, State::Discoverable).await?;
-    let (rules, snapshot) = (view.shared.board.rules(), view.shared.roster.snapshot());
+async fn load(toolkit: &Toolkit, name: &str, parts: &mut Vec<String>) -> Result<(), Error> {
+    let tool = toolkit.resolve_for(Purpose::Load, name).await?;
+    let (rules, snapshot) = (toolkit.shared.rules.get(), toolkit.snapshot());
     let source = snapshot.get(name).map(|entry| &*entry.source);
-    let is_known = view
+    let is_known = toolkit
         .verdicts(&rules, &snapshot)
         .any(|(entry, verdict)| Some(&*entry.source) == source && verdict.state == State::Loaded);
-    if view.is_fixed {
+    if toolkit.view.is_fixed {
         parts.push(schema(tool.spec()));
     } else {
-        view.mount(name);
+        toolkit.mount(name);
         parts.push(format!("`{name}` is loaded. Call it like any other tool."));
     }
-    let member = view
-        .shared
-        .roster
-        .members()
-        .into_iter()
-        .find(|member| Some(member.id()) == source && !is_known);
-    let instructions = member.and_then(|member| member.source.instructions());
+    let sources = toolkit.sources();
+    let owner = sources
+        .iter()
+        .find(|it| Some(it.id()) == source && !is_known);
+    let instructions = owner.and_then(|owner| owner.serving().instructions());
     parts.extend(instructions.filter(|text| !parts.contains(text)));
     Ok(())
 }
 
-async fn search(view: &View, query: &str, limit: usize) -> String {
-    let matches = view.search(query, limit).await;
+async fn search(toolkit: &Toolkit, query: &str, limit: usize) -> String {
+    let matches = toolkit.search(query, limit).await;
     let line = |hit: &Hit| {
         let words: Vec<&str> = hit.description().split_whitespace().collect();
         let (name, description) = (
@@ -134,22 +206,26 @@ async fn search(view: &View, query: &str, limit: usize) -> String {
                 .collect::<String>(),
         );
         match hit {
-            Hit::Tool(tool) if view.is_fixed => schema(tool.spec()),
+            Hit::Tool(tool) if toolkit.view.is_fixed => schema(tool.spec()),
             Hit::Tool(_)
-                if view
-                    .look_up(name, State::Loaded)
+                if toolkit
+                    .look_up(Purpose::Call, name)
                     .is_some_and(|tool| tool.is_ok()) =>
             {
                 format!("- {name} (loaded): {description}")
             }
             Hit::Tool(_) => format!("- {name}: {description}"),
-            Hit::Skill { .. } => format!("- {name} (a skill, for the `skill` tool): {description}"),
+            Hit::Skill { tool, .. } => {
+                format!("- {name} (a skill, for the `{tool}` tool): {description}")
+            }
         }
     };
     let advice = match matches.hits() {
         [] => "Nothing matches. Try other words, or no arguments for an overview.",
-        _ if matches.tools().next().is_none() => "Load a skill with the `skill` tool.",
-        _ if view.is_fixed => "Run a tool with `call_tool`.",
+        [Hit::Skill { tool, .. }, ..] if matches.tools().next().is_none() => {
+            &format!("Load a skill with the `{tool}` tool.")
+        }
+        _ if toolkit.view.is_fixed => "Run a tool with `call_tool`.",
         _ => "To use a tool, call `discover_tools` with its name in `load`.",
     };
     let warning = matches.warning().map(|warning| format!("Note: {warning}"));
@@ -166,10 +242,10 @@ fn schema(spec: &ToolSpec) -> String {
     json!({"name": spec.name(), "description": spec.description(), "inputSchema": spec.input_schema()}).to_string()
 }
 
-fn overview(view: &View) -> String {
-    let (rules, snapshot) = (view.shared.board.rules(), view.shared.roster.snapshot());
+fn overview(toolkit: &Toolkit) -> String {
+    let (rules, snapshot) = (toolkit.shared.rules.get(), toolkit.snapshot());
     let mut by_source: BTreeMap<&SourceId, Vec<&str>> = BTreeMap::new();
-    for (entry, _) in view
+    for (entry, _) in toolkit
         .verdicts(&rules, &snapshot)
         .filter(|(_, verdict)| verdict.state == State::Discoverable)
     {
@@ -203,41 +279,4 @@ fn overview(view: &View) -> String {
         "These tools are not loaded:\n{}Search them with `query`.",
         by_source.iter().map(line).collect::<String>()
     )
-}
-
-/// It has no guards of its own, so that hooks and approval see the real call, once.
-struct CallTool {
-    spec: ToolSpec,
-    view: Weak<View>,
-    guards: Guards,
-}
-
-#[async_trait]
-impl Tool for CallTool {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
-
-    async fn call(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        let (name, arguments) = (args.remove("name"), args.remove("arguments"));
-        // An argument in the wrong place must not leave the tool to run without it.
-        let name = name
-            .as_ref()
-            .and_then(Value::as_str)
-            .filter(|_| args.is_empty());
-        let Some(name) = name.filter(|name| *name != self.spec.name()) else {
-            return Err(Error::new(
-                ErrorKind::InvalidArguments,
-                "`call_tool` takes only the `name` of another tool, and that tool's `arguments`",
-            ));
-        };
-        let tool = upgrade(&self.view)?
-            .resolve(name, State::Discoverable)
-            .await?;
-        Handler::new(tool, cx.clone()).run(arguments).await
-    }
-
-    fn guards(&self) -> Option<&Guards> {
-        Some(&self.guards)
-    }
 }

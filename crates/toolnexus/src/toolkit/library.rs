@@ -9,16 +9,20 @@ use toolnexus_core::{
     ResourceContents, ResourceTemplate, async_trait,
 };
 
-pub(super) struct Libraries(pub(super) Vec<Arc<dyn Library>>);
+pub(super) struct Libraries {
+    pub(super) all: Vec<Arc<dyn Library>>,
+    /// The caller of the view that it belongs to. Each request is made as that caller.
+    pub(super) caller: Context,
+}
 
 type List<T> = for<'a> fn(&'a dyn Library) -> BoxFuture<'a, Result<Vec<T>, Error>>;
 
 impl Libraries {
     /// Each item with its library. The first wins a key, and a library that fails is left out.
     async fn gather<T>(&self, list: List<T>, key: fn(&T) -> &str) -> Vec<(&dyn Library, T)> {
-        let lists = join_all(self.0.iter().map(|library| list(&**library))).await;
+        let lists = join_all(self.all.iter().map(|library| list(&**library))).await;
         let (mut all, mut keys) = (Vec::new(), HashSet::new());
-        for (library, items) in self.0.iter().zip(lists) {
+        for (library, items) in self.all.iter().zip(lists) {
             let items = items.inspect_err(|error| tracing::warn!("a list is left out: {error:#}"));
             let new = items
                 .into_iter()
@@ -46,9 +50,9 @@ impl Libraries {
         .await
     }
 
-    /// Who lists the URI, or else has the template that fits it best.
+    /// The library that lists the URI, or else the one with the template that fits it best.
     async fn owner(&self, uri: &str) -> Option<&dyn Library> {
-        if let [only] = &self.0[..] {
+        if let [only] = &self.all[..] {
             return Some(&**only);
         }
         let (resources, templates) = tokio::join!(self.all_resources(), self.all_templates());
@@ -84,6 +88,7 @@ impl Library for Libraries {
         args: Arguments,
         cx: &Context,
     ) -> Result<PromptMessages, Error> {
+        let cx = &cx.clone().with_identity(&self.caller);
         match self
             .all_prompts()
             .await
@@ -107,11 +112,12 @@ impl Library for Libraries {
     }
 
     async fn read_resource(&self, uri: &str, cx: &Context) -> Result<Vec<ResourceContents>, Error> {
+        let cx = &cx.clone().with_identity(&self.caller);
         if let Some(library) = self.owner(uri).await {
             return library.read_resource(uri, cx).await;
         }
         // A result may link to a resource that is in no list.
-        for library in &self.0 {
+        for library in &self.all {
             match library.read_resource(uri, cx).await {
                 Err(error) if error.kind() != ErrorKind::Cancelled => {}
                 outcome => return outcome,

@@ -6,32 +6,36 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 use toolnexus_core::{SourceId, Tool};
 
-use crate::search::Index;
+use super::search::SearchIndex;
 
 /// The tools of one source.
 pub(super) struct List {
     pub(super) source: SourceId,
-    pub(super) tools: Vec<Arc<dyn Tool>>,
+    pub(super) tools: Arc<[Arc<dyn Tool>]>,
+    /// It is `false` for the list of a server that has closed, and whose successor has not loaded.
+    pub(super) is_callable: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Snapshot {
     pub(super) entries: Vec<Entry>,
     by_name: HashMap<String, usize>,
-    pub(super) losers: Vec<Loser>,
+    pub(super) shadowed: Vec<Shadowed>,
     /// Built on the first search.
-    pub(super) index: OnceCell<Index>,
+    pub(super) index: OnceCell<SearchIndex>,
 }
 
 pub(super) struct Entry {
     pub(super) tool: Arc<dyn Tool>,
+    pub(super) is_callable: bool,
     pub(super) source: Arc<SourceId>,
 }
 
-pub(super) struct Loser {
+/// A tool that is left out, because another source has its name.
+pub(super) struct Shadowed {
     pub(super) name: String,
     pub(super) source: Arc<SourceId>,
-    pub(super) lost_to: SourceId,
+    pub(super) by: SourceId,
 }
 
 impl Entry {
@@ -41,14 +45,15 @@ impl Entry {
 }
 
 impl Snapshot {
-    /// The first list wins a name, unless another holds it in `self`: a model may be using it.
+    /// The snapshot after this one. The first list wins a name, unless another source has that name
+    /// in this snapshot: a model may be using it, and its meaning must not change.
     pub(super) fn next(
         &self,
         lists: &[List],
         replacements: &HashMap<String, Arc<dyn Tool>>,
     ) -> Self {
         let mut winners = HashMap::new();
-        for List { source, tools } in lists {
+        for List { source, tools, .. } in lists {
             for name in tools.iter().map(|tool| tool.spec().name()) {
                 let winner = winners.entry(name).or_insert(source);
                 if self.get(name).is_some_and(|held| *held.source == *source) {
@@ -58,21 +63,32 @@ impl Snapshot {
         }
 
         let mut next = Self::default();
-        for List { source, tools } in lists {
+        for List {
+            source,
+            tools,
+            is_callable,
+        } in lists
+        {
             let source = Arc::new(source.clone());
-            for tool in tools {
+            for tool in &**tools {
                 let (name, source) = (tool.spec().name().to_owned(), Arc::clone(&source));
                 let winner = winners[name.as_str()];
                 if *winner != *source || next.by_name.contains_key(&name) {
-                    next.losers.push(Loser {
+                    next.shadowed.push(Shadowed {
                         name,
                         source,
-                        lost_to: winner.clone(),
+                        by: winner.clone(),
                     });
                 } else {
-                    let tool = Arc::clone(replacements.get(&name).unwrap_or(tool));
+                    let replacement = replacements.get(&name);
+                    let is_callable = *is_callable || replacement.is_some();
+                    let tool = Arc::clone(replacement.unwrap_or(tool));
                     next.by_name.insert(name, next.entries.len());
-                    next.entries.push(Entry { tool, source });
+                    next.entries.push(Entry {
+                        tool,
+                        is_callable,
+                        source,
+                    });
                 }
             }
         }

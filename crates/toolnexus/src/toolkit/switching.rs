@@ -5,20 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use toolnexus_core::{Error, Notice, NoticeKind, SourceId, Status, name};
 
-use super::Toolkit;
+use super::source_set::SourceSet;
+use super::{Toolkit, discover};
 use crate::availability::{Preset, Scope, State, Switches, check_id};
-
-/// Kinds that are no mistake in a file, though this toolkit may have no source of them.
-const KINDS: [&str; 8] = [
-    "mcp",
-    "skills",
-    "a2a",
-    "http",
-    "scripts",
-    "extra",
-    "builtin",
-    "discover_tools",
-];
+use crate::wiring::KINDS;
 
 /// One tool's state, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -79,14 +69,14 @@ impl Toolkit {
         scope: Scope,
     ) -> Result<(), Error> {
         check_id(id)?;
-        self.shared().board.switch(id, on.into(), scope).await
+        self.shared.rules.switch(id, on.into(), scope).await
     }
 
     /// A scope as a value.
     pub fn scope(&self, scope: Scope) -> Switches {
-        self.shared()
-            .board
-            .rules()
+        self.shared
+            .rules
+            .get()
             .scopes
             .get(&scope)
             .cloned()
@@ -96,48 +86,45 @@ impl Toolkit {
     /// Replaces a scope, and writes no file. A scope that has a file gets the file's again at the
     /// next reload.
     pub fn set_scope(&self, scope: Scope, switches: Switches) {
-        self.shared().board.edit(scope, |old| *old = switches);
+        self.shared.rules.edit(scope, |old| *old = switches);
     }
 
     /// The preset.
     pub fn preset(&self) -> Preset {
-        self.shared().board.rules().preset
+        self.shared.rules.get().preset
     }
 
     /// Changes the preset.
     pub fn set_preset(&self, preset: Preset) {
-        self.shared()
-            .board
+        self.shared
+            .rules
             .change(|rules| std::mem::replace(&mut rules.preset, preset) != preset);
     }
 
     /// Every tool of every source, with its state in this view.
     pub fn availability(&self) -> Vec<Availability> {
-        let (rules, snapshot) = (self.shared().board.rules(), self.shared().roster.snapshot());
-        let rows = self
-            .view
-            .verdicts(&rules, &snapshot)
-            .map(|(entry, verdict)| {
-                let spec = entry.tool.spec();
-                Availability {
-                    name: spec.name().to_owned(),
-                    source: SourceId::clone(&entry.source),
-                    state: verdict.state,
-                    scope: verdict.scope(),
-                    reason: verdict.reason(),
-                    tokens: (spec.name().len()
-                        + spec.description().len()
-                        + spec.input_schema().to_string().len())
-                    .div_ceil(4),
-                }
-            });
+        let (rules, snapshot) = (self.shared.rules.get(), self.snapshot());
+        let rows = self.verdicts(&rules, &snapshot).map(|(entry, verdict)| {
+            let spec = entry.tool.spec();
+            Availability {
+                name: spec.name().to_owned(),
+                source: SourceId::clone(&entry.source),
+                state: verdict.state,
+                scope: verdict.scope(),
+                reason: verdict.reason(),
+                tokens: (spec.name().len()
+                    + spec.description().len()
+                    + spec.input_schema().to_string().len())
+                .div_ceil(4),
+            }
+        });
         rows.collect()
     }
 
     /// A warning for each id that a scope mentions and that stands for nothing, once all is loaded.
     /// The log gets each only once.
     pub(super) fn unknown_ids(&self) -> Vec<(String, Notice)> {
-        let (rules, members) = (self.shared().board.rules(), self.shared().roster.members());
+        let (rules, sources) = (self.shared.rules.get(), self.sources());
         let mentioned: BTreeSet<&str> = rules
             .scopes
             .values()
@@ -145,26 +132,27 @@ impl Toolkit {
             .map(|(id, _)| id)
             .collect();
         if mentioned.is_empty()
-            || members
+            || sources
                 .iter()
-                .any(|member| *member.report().status() == Status::Connecting)
+                .any(|source| *source.report().status() == Status::Connecting)
         {
             return Vec::new();
         }
-        let snapshot = self.shared().roster.preview();
-        let sources = members
+        let snapshot = self.with_sources(SourceSet::preview);
+        let source_ids = sources
             .iter()
-            .flat_map(|member| [member.id().as_str(), member.id().kind()]);
-        let wide: BTreeSet<&str> = sources
+            .flat_map(|source| [source.id().as_str(), source.id().kind()]);
+        let wide: BTreeSet<&str> = source_ids
             .chain(rules.groups.keys().map(String::as_str))
             .chain(KINDS)
+            .chain([discover::DISCOVER_TOOLS])
             .collect();
         let warn = |id: &str| {
             // A server's bare name is the likeliest slip.
-            let by_name = members
+            let by_name = sources
                 .iter()
-                .find(|member| member.id().name() == id)
-                .map(|member| format!("Did you mean `{}`?", member.id()));
+                .find(|source| source.id().name() == id)
+                .map(|source| format!("Did you mean `{}`?", source.id()));
             let known = snapshot
                 .entries
                 .iter()
@@ -177,7 +165,7 @@ impl Toolkit {
                 .unwrap_or_default();
             let message =
                 format!("`{id}` is switched, and is no tool, group, source or kind here. {advice}");
-            if self.shared().board.warned.lock().insert(id.to_owned()) {
+            if self.shared.rules.warned.lock().insert(id.to_owned()) {
                 tracing::warn!("{message}");
             }
             (

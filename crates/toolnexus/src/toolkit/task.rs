@@ -4,9 +4,10 @@ use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-/// A task whose future is dropped with this value, there and then.
+/// A task whose future is dropped at the moment that this value is.
 ///
 /// An aborted task keeps its future until the runtime next runs. That may be never, and the future
 /// holds a source, which holds child processes.
@@ -16,10 +17,13 @@ pub(super) struct OwnedTask {
 }
 
 impl OwnedTask {
-    pub(super) fn spawn(future: impl Future<Output = ()> + Send + 'static) -> Self {
+    pub(super) fn spawn(
+        runtime: &Handle,
+        future: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
         let future: Arc<Mutex<BoxFuture<'static, ()>>> = Arc::new(Mutex::new(Box::pin(future)));
         let borrowed = Arc::downgrade(&future);
-        let task = tokio::spawn(poll_fn(move |cx| match borrowed.upgrade() {
+        let task = runtime.spawn(poll_fn(move |cx| match borrowed.upgrade() {
             Some(future) => future.lock().as_mut().poll(cx),
             None => Poll::Ready(()),
         }));

@@ -1,82 +1,71 @@
-//! Follows the files that a toolkit was built from.
+//! Follows the scope files and the configs. Each source follows the files that it reads itself.
 //!
-//! It looks at them twice a second. Events from the system would miss a file that an editor
-//! replaces, a folder that is yet to be made, and whatever is behind a link.
+//! Files are polled. Events from the system would miss a file that an editor replaces, a folder
+//! that is yet to be made, and whatever is behind a link.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Weak;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use toolnexus_io::{home, stamp};
 
-use super::Owner;
-use crate::wiring::Wiring;
+use super::Shared;
+use super::progress::watch_pause;
 
-const INTERVAL: Duration = Duration::from_millis(500);
-/// With many skills, looking takes a while. It gets at most this share of the time: a fiftieth.
-const REST_PER_LOOK: u32 = 50;
-
-/// Numbers that change when the files do.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Stamps {
-    scopes: u64,
-    sources: (u64, u64),
+/// The watched files, and the state in which they were last seen.
+pub(crate) struct Watched {
+    scopes: Files,
+    configs: Files,
 }
 
-impl Stamps {
-    pub(crate) async fn take(wiring: &Wiring, scope_files: impl Iterator<Item = &PathBuf>) -> Self {
-        Self {
-            scopes: stamp(scope_files.cloned().collect()).await,
-            sources: (stamp(wiring.files()).await, wiring.skills_stamp().await),
-        }
+struct Files {
+    paths: Vec<PathBuf>,
+    stamp: u64,
+}
+
+impl Files {
+    async fn new(paths: Vec<PathBuf>) -> Self {
+        let mut files = Self { paths, stamp: 0 };
+        files.have_changed().await;
+        files
+    }
+
+    async fn have_changed(&mut self) -> bool {
+        let paths = self.paths.clone().into_iter().map(home::expand);
+        let now = tokio::task::spawn_blocking(|| stamp::of(paths)).await;
+        now.is_ok_and(|now| std::mem::replace(&mut self.stamp, now) != now)
     }
 }
 
-async fn stamp(files: Vec<PathBuf>) -> u64 {
-    let look = move || {
-        let mut hasher = DefaultHasher::new();
-        for file in files {
-            // A pipe is touched when it is written, and cannot be read again.
-            let found = toolnexus_io::home::expand(file)
-                .metadata()
-                .ok()
-                .filter(|found| found.is_file());
-            found
-                .map(|found| (found.len(), found.modified().ok(), found.created().ok()))
-                .hash(&mut hasher);
+impl Watched {
+    /// Call it before the files are read, so that no change can fall in between.
+    pub(crate) async fn new(scopes: Vec<PathBuf>, configs: Vec<PathBuf>) -> Self {
+        Self {
+            scopes: Files::new(scopes).await,
+            configs: Files::new(configs).await,
         }
-        hasher.finish()
-    };
-    tokio::task::spawn_blocking(look).await.unwrap_or_default()
-}
+    }
 
-pub(super) async fn run(owner: Weak<Owner>, mut last: Stamps) {
-    let mut rest = INTERVAL;
-    loop {
-        sleep(rest).await;
-        // It holds no more than it must, or the last clone's drop would not end the children.
-        let parts = owner.upgrade().map(|owner| {
-            (
-                owner.wiring.clone(),
-                owner.shared.board.files.clone(),
-                owner.shared.roster.closed.is_cancelled(),
-            )
-        });
-        let Some((wiring, files, false)) = parts else {
-            return;
-        };
-        let began = Instant::now();
-        let now = Stamps::take(&wiring, files.values()).await;
-        rest = INTERVAL.max(began.elapsed() * REST_PER_LOOK);
-        let Some(owner) = owner.upgrade() else { return };
-        if now.scopes != last.scopes {
-            owner.shared.board.read_files().await;
+    /// It holds the toolkit only for a moment at a time, so that dropping the last clone ends it.
+    pub(super) async fn follow(mut self, toolkit: Weak<Shared>) {
+        let mut took = Duration::ZERO;
+        loop {
+            sleep(watch_pause(took)).await;
+            let began = Instant::now();
+            let scopes_changed = self.scopes.have_changed().await;
+            let configs_changed = self.configs.have_changed().await;
+            took = began.elapsed();
+            let Some(shared) = toolkit.upgrade().filter(|it| !it.closed.is_cancelled()) else {
+                return;
+            };
+            if scopes_changed {
+                shared.rules.read_files().await;
+            }
+            if configs_changed {
+                // A failure goes into the report.
+                drop(shared.read_configs().await);
+            }
         }
-        if now.sources != last.sources {
-            // A failure is in the report.
-            drop(owner.rewire().await);
-        }
-        last = now;
     }
 }

@@ -1,11 +1,16 @@
+use std::sync::Arc;
+
 use toolnexus_a2a::{AgentConfig, AgentSource};
 
-use super::{Kind, Wired};
+use super::{Wired, Wiring};
 use crate::ToolkitBuilder;
+use crate::toolkit::Rank;
 
 impl ToolkitBuilder {
     /// Adds remote A2A agents, each a URL or an [`AgentConfig`]. They come before those under the
-    /// `agents` key of an MCP config.
+    /// `agents` key of a config.
+    ///
+    /// Variables in a URL are expanded, unless you use [`literal`](crate::literal).
     pub fn agents(mut self, agents: impl IntoIterator<Item: Into<AgentConfig>>) -> Self {
         self.wiring
             .agents
@@ -14,17 +19,10 @@ impl ToolkitBuilder {
     }
 }
 
-pub(super) fn wire(given: &[AgentConfig], mut wired: Wired) -> Wired {
-    // A reload must not cancel the tasks of an agent whose entry is the same.
-    let given = given.iter().map(|config| (config.clone(), String::new()));
-    let written = wired.entries("agents", |name, entry, variables| {
-        (
-            AgentConfig::from_entry(name, entry, variables),
-            entry.to_string(),
-        )
-    });
-    for (config, version) in given.chain(written) {
-        wired.add(AgentSource::new(config), Kind::Agent, Some(version));
+pub(super) fn wire(wiring: &Wiring, mut wired: Wired) -> Wired {
+    for (config, definition) in wired.entries(&wiring.agents, "agents", AgentConfig::from_entry) {
+        let source = AgentSource::new(config.or_http(|id| wiring.http.of(id)));
+        wired.add(Arc::new(source), Rank::Configured, Some(definition));
     }
     wired
 }

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use serde::Deserialize;
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
 use toolnexus_core::{Error, ToolSource};
 
-use super::{Kind, Wired, Wiring};
+use super::{Wired, Wiring};
 use crate::ToolkitBuilder;
+use crate::toolkit::Rank;
 
 impl ToolkitBuilder {
     /// Switches the built-ins on or off, or takes a [`BuiltinsConfig`]. They are on by default.
@@ -38,7 +41,8 @@ pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Err
     } else {
         section.unwrap_or(true.into())
     };
-    // Going on without it would leave on what the user meant to switch off.
+    // A section that cannot be read is an error. Ignoring it would leave on what the user meant to
+    // switch off.
     let invalid = |error| Error::invalid_config(format!("`builtins` in the config: {error}"));
     let config = wiring
         .builtins
@@ -50,8 +54,8 @@ pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Err
             .iter()
             .fold(config, BuiltinsConfig::readable),
     );
-    // A root that is missing is the caller's own mistake.
+    // A missing root is a mistake in the host's own settings, so it fails the build.
     source.tools().await?;
-    wired.add(source, Kind::Builtins, Some(section.to_string()));
+    wired.add(Arc::new(source), Rank::Fallback, Some(section.to_string()));
     Ok(wired)
 }

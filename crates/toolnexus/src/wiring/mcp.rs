@@ -1,30 +1,22 @@
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolnexus_core::Error;
-use toolnexus_mcp::{ConfigInput, McpConfig, McpOptions};
+use toolnexus_mcp::{McpConfig, McpOptions};
 
-use super::{Kind, Wired};
+use super::{Wired, Wiring};
 use crate::ToolkitBuilder;
+use crate::toolkit::Rank;
 
 type Change = Box<dyn FnOnce(McpOptions) -> McpOptions + Send>;
 
 #[derive(Default)]
 pub(super) struct Settings {
-    configs: Vec<ConfigInput>,
     /// They apply at the build, when it is known whether anybody can be asked.
     changes: Mutex<Vec<Change>>,
     options: McpOptions,
 }
 
 impl ToolkitBuilder {
-    /// Adds the MCP servers of a config: a path, JSON text or a JSON value, as any client writes
-    /// it. The first server of a name wins.
-    pub fn mcp_config(mut self, config: impl Into<ConfigInput>) -> Self {
-        self.wiring.mcp.configs.push(config.into());
-        self
-    }
-
     /// Changes what holds for all MCP servers: `mcp_options(|options| options.lazy("~/.cache/app"))`.
     pub fn mcp_options(
         mut self,
@@ -36,33 +28,33 @@ impl ToolkitBuilder {
 }
 
 impl Settings {
-    pub(super) fn settle(&mut self, can_ask: bool) {
-        let options = McpOptions::new().elicitation(can_ask);
-        self.options = self
-            .changes
-            .get_mut()
-            .drain(..)
-            .fold(options, |options, change| change(options));
-    }
-
-    pub(super) fn files(&self) -> Vec<PathBuf> {
-        self.configs
-            .iter()
-            .filter_map(|config| Some(config.file()?.to_owned()))
-            .collect()
+    pub(super) fn settle(&mut self, can_ask: bool, http: &super::http::Settings) {
+        let mut options = McpOptions::new().elicitation(can_ask);
+        if let Some(client) = &http.client {
+            options = options.http_client(client.clone());
+        }
+        let changes = self.changes.get_mut().drain(..);
+        self.options = changes.fold(options, |options, change| change(options));
     }
 }
 
-pub(super) async fn wire(settings: &Settings, mut wired: Wired) -> Result<Wired, Error> {
-    let mut config = McpConfig::default();
-    for input in &settings.configs {
-        config = config.merge(McpConfig::load(input.clone()).await?);
+pub(super) fn wire(wiring: &Wiring, mut wired: Wired) -> Wired {
+    let configs = wired.configs.drain(..).map(McpConfig::from_parsed);
+    let config = configs.fold(McpConfig::default(), McpConfig::merge);
+    let mut options = wiring.mcp.options.clone();
+    for name in config.names() {
+        if let Some(credentials) = wiring.http.of(&format!("mcp:{name}").into()).credentials {
+            options = options.credentials(name, credentials);
+        }
     }
-    for server in config.sources(&settings.options) {
-        let version = Some(server.fingerprint());
-        wired.add(server, Kind::Server, version);
+    for server in config.sources(&options) {
+        let definition = Some(server.fingerprint());
+        wired.add(Arc::new(server), Rank::Configured, definition);
     }
     wired.notices.extend_from_slice(config.notices());
-    wired.sections = config.sections(&settings.options);
-    Ok(wired)
+    for section in &mut wired.sections {
+        let variables = Arc::make_mut(&mut section.variables);
+        variables.given.clone_from(options.variables());
+    }
+    wired
 }

@@ -6,6 +6,15 @@ mod agents;
 mod annotated;
 #[cfg(feature = "builtins")]
 mod builtins;
+#[cfg(any(
+    feature = "a2a",
+    feature = "builtins",
+    feature = "http",
+    feature = "mcp"
+))]
+mod config;
+#[cfg(any(feature = "a2a", feature = "http", feature = "mcp"))]
+mod http;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[cfg(feature = "http")]
@@ -16,11 +25,20 @@ mod scripts;
 mod skills;
 mod wired;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use toolnexus_core::Error;
+use toolnexus_core::{Error, Status, Tool, ToolList};
 
 pub(crate) use self::wired::Wired;
+use crate::Toolkit;
+use crate::toolkit::Rank;
+
+/// The kinds of our sources. A switch for one is no mistake, even in a toolkit that has none of it.
+pub(crate) const KINDS: [&str; 7] = [
+    "mcp", "skills", "a2a", "http", "scripts", "extra", "builtin",
+];
 
 pub(crate) mod crates {
     #[cfg(feature = "a2a")]
@@ -38,40 +56,18 @@ pub(crate) mod crates {
     pub use toolnexus_skills as skills;
 }
 
-/// The kinds of source, in order of precedence.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
-    /// It knows its names by their prefix, and can say why one of them is missing.
-    Server,
-    #[cfg(feature = "skills")]
-    Skills,
-    #[cfg(feature = "a2a")]
-    Agent,
-    #[cfg(feature = "http")]
-    Http,
-    #[cfg(feature = "scripts")]
-    Scripts,
-    /// The only kind that has no limit of its own on loading.
-    Custom,
-    Extra,
-    #[cfg(feature = "builtins")]
-    Builtins,
-}
-
-impl Kind {
-    /// Whether it can say why a name is missing. Any other would only repeat its list.
-    pub(crate) fn explains_absence(self) -> bool {
-        #[cfg(feature = "builtins")]
-        if self == Self::Builtins {
-            return true;
-        }
-        self == Self::Server
-    }
-}
-
 /// What the builder has been told about each kind of source.
 #[derive(Default)]
 pub(crate) struct Wiring {
+    #[cfg(any(
+        feature = "a2a",
+        feature = "builtins",
+        feature = "http",
+        feature = "mcp"
+    ))]
+    configs: config::Configs,
+    #[cfg(any(feature = "a2a", feature = "http", feature = "mcp"))]
+    http: http::Settings,
     #[cfg(feature = "mcp")]
     mcp: mcp::Settings,
     #[cfg(feature = "skills")]
@@ -98,50 +94,77 @@ impl Wiring {
     )]
     pub(crate) fn settled(mut self, can_ask: bool) -> Self {
         #[cfg(feature = "mcp")]
-        self.mcp.settle(can_ask);
+        self.mcp.settle(can_ask, &self.http);
         self
     }
 
-    /// Reads the configs. It runs again at each reload.
+    /// Reads the configs, and makes the sources in order of precedence. It runs again on a reload.
     pub(crate) async fn wire(&self) -> Result<Wired, Error> {
         let wired = Wired::default();
+        #[cfg(any(
+            feature = "a2a",
+            feature = "builtins",
+            feature = "http",
+            feature = "mcp"
+        ))]
+        let wired = self.configs.read(wired).await?;
         #[cfg(feature = "mcp")]
-        let wired = mcp::wire(&self.mcp, wired).await?;
+        let wired = mcp::wire(self, wired);
         #[cfg(feature = "skills")]
         let wired = skills::wire(&self.skills, wired);
         #[cfg(feature = "a2a")]
-        let wired = agents::wire(&self.agents, wired);
+        let wired = agents::wire(self, wired);
         #[cfg(feature = "http")]
-        let wired = openapi::wire(&self.documents, wired);
+        let wired = openapi::wire(self, wired);
         #[cfg(feature = "scripts")]
         let wired = scripts::wire(&self.scripts, wired);
         #[cfg(feature = "builtins")]
         let wired = builtins::wire(self, wired).await?;
+        #[cfg(any(feature = "a2a", feature = "http", feature = "mcp"))]
+        let wired = self.http.check(wired);
         Ok(wired)
     }
 
     /// The files that [`wire`](Self::wire) reads.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        #[cfg(feature = "mcp")]
-        return self.mcp.files();
-        #[cfg(not(feature = "mcp"))]
-        Vec::new()
-    }
-
-    pub(crate) async fn skills_stamp(&self) -> u64 {
-        #[cfg(feature = "skills")]
-        return self.skills.fingerprint().await;
-        #[cfg(not(feature = "skills"))]
-        0
+        let files = std::iter::empty();
+        #[cfg(any(
+            feature = "a2a",
+            feature = "builtins",
+            feature = "http",
+            feature = "mcp"
+        ))]
+        let files = files.chain(self.configs.files());
+        files.collect()
     }
 }
 
-#[cfg(feature = "skills")]
-pub(crate) use self::skills::searchable as skills;
+impl Wired {
+    /// Adds the user's single tools, as one source.
+    pub(crate) fn add_extra_tools(&mut self, tools: Vec<Arc<dyn Tool>>) {
+        if !tools.is_empty() {
+            self.add(Arc::new(ToolList::new("extra", tools)), Rank::Extra, None);
+        }
+    }
+}
 
-#[cfg(not(feature = "skills"))]
-pub(crate) async fn skills(_: &[std::sync::Arc<crate::toolkit::Member>]) -> Vec<crate::Hit> {
-    Vec::new()
+/// Shortcuts to one kind of source. They are there in every build, whatever its features.
+impl Toolkit {
+    /// The part of the [instructions](Self::instructions) that tells a model which skills there
+    /// are. It is empty if there are none, or if the `skill` tool is not loaded.
+    pub fn skills_prompt(&self) -> String {
+        let mut all = self.instructions_by_source().into_iter();
+        let skills = all.find(|(source, _)| source.as_str() == "skills");
+        skills.map(|(_, text)| text).unwrap_or_default()
+    }
+
+    /// The status of each MCP server, by its name. The [report](Self::report) has the details.
+    pub fn mcp_status(&self) -> BTreeMap<String, Status> {
+        let servers = self.statuses().filter(|(id, _)| id.kind() == "mcp");
+        servers
+            .map(|(id, status)| (id.name().to_owned(), status))
+            .collect()
+    }
 }
 
 #[cfg(not(feature = "builtins"))]

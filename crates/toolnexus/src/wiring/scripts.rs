@@ -3,14 +3,14 @@ use std::sync::Arc;
 
 use toolnexus_scripts::{ScriptRegistry, ScriptsConfig};
 
-use super::{Kind, Wired};
+use super::Wired;
 use crate::ToolkitBuilder;
-use crate::toolkit::Member;
+use crate::toolkit::Rank;
 
 #[derive(Default)]
 pub(super) struct Settings {
     config: Option<ScriptsConfig>,
-    /// A reload keeps it, and so its filters.
+    /// It is made once, so that its filters stay when it is removed and a reload brings it back.
     registry: Arc<ScriptRegistry>,
 }
 
@@ -32,11 +32,8 @@ impl ToolkitBuilder {
 
 pub(super) fn wire(settings: &Settings, mut wired: Wired) -> Wired {
     if settings.config.is_some() {
-        settings.registry.refresh();
-        wired.members.push(Member::shared(
-            Arc::clone(&settings.registry),
-            Kind::Scripts,
-        ));
+        let registry = Arc::clone(&settings.registry);
+        wired.add(registry, Rank::Configured, Some(String::new()));
     }
     wired
 }

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use toolnexus_skills::{Skill, SkillsConfig, SkillsSource};
 
-use super::{Kind, Wired};
-use crate::toolkit::Member;
-use crate::{Hit, ToolkitBuilder};
+use super::Wired;
+use crate::ToolkitBuilder;
+use crate::toolkit::Rank;
 
 /// The first skill of a name wins: folders, then data, then providers.
 impl ToolkitBuilder {
@@ -54,22 +54,8 @@ impl ToolkitBuilder {
 
 pub(super) fn wire(config: &SkillsConfig, mut wired: Wired) -> Wired {
     if !config.is_empty() {
-        wired.add(SkillsSource::new(config.clone()), Kind::Skills, None);
+        let source = Arc::new(SkillsSource::new(config.clone()));
+        wired.add(source, Rank::Configured, Some(String::new()));
     }
     wired
-}
-
-/// The skills, for the search index.
-pub(crate) async fn searchable(members: &[Arc<Member>]) -> Vec<Hit> {
-    let Some(source) = members
-        .iter()
-        .find_map(|member| member.concrete.downcast_ref::<SkillsSource>())
-    else {
-        return Vec::new();
-    };
-    let hit = |skill: &Skill| Hit::Skill {
-        name: skill.name().to_owned(),
-        description: skill.description().to_owned(),
-    };
-    source.inventory().await.skills().iter().map(hit).collect()
 }

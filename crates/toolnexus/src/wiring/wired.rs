@@ -1,14 +1,18 @@
-use toolnexus_core::{Notice, NoticeKind, ToolSource};
+use std::sync::Arc;
 
-use super::Kind;
-use crate::toolkit::Member;
+use toolnexus_core::{Notice, NoticeKind, SourceId, ToolSource};
+
+use crate::toolkit::{NewSource, Rank};
 
 /// The sources that the wiring makes, none of which has started.
 #[derive(Default)]
 pub(crate) struct Wired {
-    pub(crate) members: Vec<Member>,
+    pub(crate) sources: Vec<NewSource>,
     pub(crate) notices: Vec<Notice>,
-    /// The keys of the MCP configs that are about other sources.
+    /// The configs, until their MCP servers have been taken from them.
+    #[cfg(feature = "mcp")]
+    pub(super) configs: Vec<toolnexus_io::config::Config>,
+    /// The keys of the configs that are about other sources than MCP servers.
     #[cfg(any(
         feature = "a2a",
         feature = "builtins",
@@ -19,45 +23,55 @@ pub(crate) struct Wired {
 }
 
 impl Wired {
-    /// The first source of an id wins. See [`Member::version`].
-    pub(crate) fn add(
+    /// Adds a source, unless an earlier one has its id. See [`NewSource::definition`].
+    pub(super) fn add(
         &mut self,
-        source: impl ToolSource + 'static,
-        kind: Kind,
-        version: Option<String>,
+        source: Arc<impl ToolSource + 'static>,
+        rank: Rank,
+        definition: Option<String>,
     ) {
-        if self
-            .members
-            .iter()
-            .any(|member| member.source.id() == source.id())
-        {
-            let message = format!("an earlier source is called `{}` too", source.id());
-            return self
-                .notices
-                .push(Notice::new(NoticeKind::Shadowed, message));
+        if self.sources.iter().any(|it| it.source.id() == source.id()) {
+            return self.note_shadowed(source.id());
         }
-        let mut member = Member::new(source, kind);
-        member.version = version;
-        self.members.push(member);
+        let mut new = NewSource::new(source, rank);
+        new.definition = definition;
+        self.sources.push(new);
     }
 
-    /// Reads each named entry under `key`, in every config.
+    /// Takes out the source with this id, if there is one, since a running source has that id.
+    pub(crate) fn leave_out(&mut self, id: &SourceId) {
+        if let Some(at) = self.sources.iter().position(|it| it.source.id() == id) {
+            self.sources.remove(at);
+            self.note_shadowed(id);
+        }
+    }
+
+    fn note_shadowed(&mut self, id: &SourceId) {
+        let message = format!("an earlier source is called `{id}` too");
+        self.notices
+            .push(Notice::new(NoticeKind::Shadowed, message));
+    }
+
+    /// The configs that were `given` in code, and then each entry under `key` in the config files.
+    /// Each comes with its definition. What was given in code never changes, so that is empty.
     #[cfg(any(feature = "a2a", feature = "http"))]
-    pub(super) fn entries<T>(
+    pub(super) fn entries<T: Clone>(
         &mut self,
+        given: &[T],
         key: &str,
-        read: impl Fn(
-            &str,
-            &serde_json::Value,
-            &std::sync::Arc<toolnexus_io::variables::Variables>,
-        ) -> T,
-    ) -> Vec<T> {
-        let mut all = Vec::new();
+        read: impl Fn(&str, &serde_json::Value, &Arc<toolnexus_io::variables::Variables>) -> T,
+    ) -> Vec<(T, String)> {
+        let mut all = Vec::from_iter(given.iter().map(|config| (config.clone(), String::new())));
         for section in self.sections.iter().filter(|section| section.key == key) {
+            let variables = &section.variables;
             match section.entries() {
-                Ok(entries) => {
-                    all.extend(entries.map(|(name, entry)| read(name, entry, &section.variables)))
-                }
+                Ok(entries) => all.extend(entries.map(|(name, entry)| {
+                    let mut sorted = entry.clone();
+                    sorted.sort_all_objects();
+                    let definition =
+                        format!("{sorted} {:?} {:?}", variables.inputs, variables.folder);
+                    (read(name, entry, variables), definition)
+                })),
                 Err(problem) => self.notices.push(Notice::new(NoticeKind::Skipped, problem)),
             }
         }

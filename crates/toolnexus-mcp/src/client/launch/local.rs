@@ -8,8 +8,8 @@ use toolnexus_io::home;
 use toolnexus_io::secrets::Secrets;
 
 use super::Expander;
-use crate::McpOptions;
 use crate::client::digest::digest;
+use crate::client::options::McpOptions;
 use crate::config::{Local, Problem, ServerConfig};
 
 /// What programs need in order to run at all, and what holds no credential.

@@ -5,17 +5,22 @@ mod local;
 mod remote;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
+use toolnexus_core::Context;
 use toolnexus_io::expander::Expander;
+use toolnexus_io::http::HttpOptions;
 use toolnexus_io::secrets::Secrets;
 use url::Url;
 
 pub(super) use self::local::Program;
 pub(super) use self::remote::Address;
-use super::{McpOptions, digest::digest};
+use super::digest::digest;
+use super::options::McpOptions;
 use crate::config::{Endpoint, Entry, Presentation, Problem, ServerConfig};
 
 pub(super) struct Launch {
@@ -28,6 +33,27 @@ pub(super) struct Launch {
     pub(super) call_timeout: Duration,
     pub(super) presentation: Presentation,
     pub(super) options: McpOptions,
+    pub(super) http: HttpOptions,
+    pub(super) owner: Option<Owner>,
+}
+
+/// The caller whom a connection belongs to, with the extensions of that caller's latest request.
+#[derive(Clone)]
+pub(super) struct Owner(Arc<Mutex<Context>>);
+
+impl Owner {
+    pub(super) fn new(caller: &Context) -> Self {
+        Self(Arc::new(Mutex::new(Context::new().with_identity(caller))))
+    }
+
+    /// Takes the extensions of a newer request, which may hold a renewed token.
+    pub(super) fn update(&self, caller: &Context) {
+        *self.0.lock() = Context::new().with_identity(caller);
+    }
+
+    pub(super) fn context(&self) -> Context {
+        self.0.lock().clone()
+    }
 }
 
 pub(super) enum Target {
@@ -55,11 +81,22 @@ impl Launch {
         options: &McpOptions,
     ) -> Result<Self, Problem> {
         let env = environment::read(entry, expander)?;
+        let http = options.http(&config.name);
+        let has_credentials = http.credentials.is_some();
         let target = match &entry.endpoint {
+            Endpoint::Local(_) if has_credentials => {
+                return Err(
+                    "it has `Credentials`, which only a server with a `url` can use".into(),
+                );
+            }
             Endpoint::Local(local) => {
                 Target::Local(Program::new(local, env, options, expander)?.started_by(config)?)
             }
-            Endpoint::Remote(remote) => Target::Remote(Box::new(Address::new(remote, expander)?)),
+            Endpoint::Remote(remote) => {
+                let mut address = Address::new(remote, expander)?;
+                address.oauth.take_if(|_| has_credentials);
+                Target::Remote(Box::new(address))
+            }
         };
         let roots = match &entry.roots {
             Some(roots) => roots
@@ -93,7 +130,14 @@ impl Launch {
             call_timeout: entry.call_timeout,
             presentation,
             options: options.clone(),
+            http,
+            owner: None,
         })
+    }
+
+    /// Whether a person can sign in to this server.
+    pub(super) fn has_oauth(&self) -> bool {
+        matches!(&self.target, Target::Remote(address) if address.oauth.is_some())
     }
 
     /// What a person needs to see why it does not connect, without secrets.

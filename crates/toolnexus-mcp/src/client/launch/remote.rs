@@ -16,7 +16,7 @@ pub(in crate::client) struct Address {
     pub(in crate::client) url: Url,
     pub(in crate::client) is_sse: bool,
     pub(in crate::client) headers: HashMap<HeaderName, HeaderValue>,
-    /// `None` if the entry switches OAuth off, or brings its own `Authorization`.
+    /// `None` if the entry switches OAuth off, or the server has other credentials.
     pub(in crate::client) oauth: Option<OAuthClient>,
 }
 

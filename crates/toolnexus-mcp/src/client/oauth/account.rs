@@ -1,26 +1,30 @@
-//! A user's standing with one remote server. The protocol is rmcp's.
+//! A user's registration and tokens at one remote server. rmcp speaks the protocol.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, ensure};
+use reqwest::header::HeaderMap;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest,
     AuthorizationSession, OAuthClientConfig, WWWAuthenticateParams,
 };
 use serde_json::json;
+use toolnexus_io::http::{self, Http, HttpOptions, Limits};
 use url::{Position, Url};
 
-use super::slot::Slot;
+use super::store_adapter::StoreAdapter;
 use crate::client::digest::digest;
 use crate::client::launch::{Launch, Target};
-use crate::client::transport::HttpClient;
 use crate::config::OAuthClient;
+
+const MAX_METADATA: usize = 1 << 20;
 
 pub(in crate::client) struct Account<'a> {
     /// Without the query, which rmcp would log and send to the authorization server.
     url: Url,
     pub(super) client: &'a OAuthClient,
-    pub(super) slot: Slot,
+    tokens: StoreAdapter,
+    http: &'a HttpOptions,
 }
 
 impl<'a> Account<'a> {
@@ -32,7 +36,8 @@ impl<'a> Account<'a> {
         let url = &address.url[..Position::AfterPath];
         Some(Self {
             client: address.oauth.as_ref()?,
-            slot: Slot {
+            http: &launch.http,
+            tokens: StoreAdapter {
                 store: Arc::clone(&launch.options.token_store),
                 key: digest(&json!([launch.server, url])),
                 client_secret: None,
@@ -46,20 +51,29 @@ impl<'a> Account<'a> {
     pub(in crate::client) async fn resume(
         mut self,
     ) -> anyhow::Result<Option<AuthorizationManager>> {
-        let Some(saved) = self.slot.store.load(&self.slot.key).await? else {
+        let Some(saved) = self.tokens.store.load(&self.tokens.key).await? else {
             return Ok(None);
         };
-        (self.slot.client_secret, self.slot.challenge) = (saved.client_secret, saved.challenge);
+        (self.tokens.client_secret, self.tokens.challenge) = (saved.client_secret, saved.challenge);
         let (mut manager, _) = self.discover().await?;
-        manager.set_credential_store(self.slot.clone());
+        manager.set_credential_store(self.tokens.clone());
         if !manager.initialize_from_store().await? {
             return Ok(None);
         }
         // A refresh is sent to no redirect URI, so any will do.
         let mut config = OAuthClientConfig::new(saved.client_id, self.url);
-        config.client_secret = self.client.secret.clone().or(self.slot.client_secret);
+        config.client_secret = self.client.secret.clone().or(self.tokens.client_secret);
         manager.configure_client(config)?;
         Ok(Some(manager))
+    }
+
+    /// Removes the stored tokens, and tells whether there were any.
+    pub(in crate::client) async fn forget(self) -> anyhow::Result<bool> {
+        let StoreAdapter { store, key, .. } = self.tokens;
+        // Tokens that cannot be read are still tokens to remove.
+        let had_tokens = !matches!(store.load(&key).await, Ok(None));
+        store.remove(&key).await?;
+        Ok(had_tokens)
     }
 
     /// Finds the authorization server and registers with it, as far as the link to visit.
@@ -68,7 +82,7 @@ impl<'a> Account<'a> {
         challenge: Option<&str>,
         redirect: &str,
     ) -> anyhow::Result<AuthorizationSession> {
-        self.slot.challenge = challenge
+        self.tokens.challenge = challenge
             .filter(|challenge| !challenge.is_empty())
             .map(Into::into);
         let (mut manager, metadata) = self.discover().await?;
@@ -78,7 +92,13 @@ impl<'a> Account<'a> {
             == Some(&json!(true));
 
         // A sign-in for a wider scope must not lose the scopes that were granted before.
-        let saved = self.slot.store.load(&self.slot.key).await.ok().flatten();
+        let saved = self
+            .tokens
+            .store
+            .load(&self.tokens.key)
+            .await
+            .ok()
+            .flatten();
         let mut scopes = match self.client.scopes.as_slice() {
             [] => manager.select_initial_scopes(&[]).await,
             chosen => chosen.to_vec(),
@@ -111,14 +131,14 @@ impl<'a> Account<'a> {
                     .await;
                 let registered =
                     registered.context("cannot register; give the entry an `oauth.clientId`")?;
-                self.slot
+                self.tokens
                     .client_secret
                     .clone_from(&registered.client_secret);
                 (request.client_id, request.client_secret) =
                     (Some(registered.client_id), registered.client_secret);
             }
         }
-        manager.set_credential_store(self.slot.clone());
+        manager.set_credential_store(self.tokens.clone());
         AuthorizationSession::new(manager, request)
             .await
             .map_err(|(_, error)| error.into())
@@ -128,10 +148,18 @@ impl<'a> Account<'a> {
         // A company's authorization server is often on its own network.
         let mut manager =
             AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+        // rmcp's own client stays unless the user has one, since it checks the address of each
+        // host that a server names.
+        let http = Http::new(self.http).for_sessions();
+        if let Some(client) = &self.http.client {
+            // A token request has its secrets in the body, which a redirect would take along.
+            http.check_redirects(&HeaderMap::new(), true)?;
+            manager.with_client(client.clone())?;
+        }
         let is_ours =
             |issuer: &str| Url::parse(issuer).is_ok_and(|url| url.origin() == self.url.origin());
         let metadata = match manager
-            .resolve_metadata_from_challenge(self.slot.challenge.as_deref())
+            .resolve_metadata_from_challenge(self.tokens.challenge.as_deref())
             .await
         {
             // A server of revision 2025-03-26 has its metadata at its root, whatever path its
@@ -142,8 +170,10 @@ impl<'a> Account<'a> {
                 ..
             }) if is_ours(&expected_issuer) && is_ours(&received_issuer) => {
                 let url = self.url.join("/.well-known/oauth-authorization-server")?;
-                let metadata: AuthorizationMetadata =
-                    HttpClient::new(&url).await?.get_json(url).await?;
+                let response = http.client(&url).await?.get(url).send().await?;
+                let limits = Limits::of_size(MAX_METADATA);
+                let body = http::read(response.error_for_status()?, limits).await?;
+                let metadata: AuthorizationMetadata = serde_json::from_slice(&body)?;
                 ensure!(
                     metadata.issuer == Some(received_issuer),
                     "the server names two issuers"

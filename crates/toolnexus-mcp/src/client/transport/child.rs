@@ -28,7 +28,7 @@ const CHUNK: usize = 16 << 10;
 /// How long a server gets to end after its stdin has, and again after the signal.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long to wait for what is due at once, such as the end of a killed process.
-const MOMENT: Duration = Duration::from_millis(250);
+const KILL_WAIT: Duration = Duration::from_millis(250);
 
 type Stdout = Box<dyn AsyncRead + Send + Unpin>;
 type Wire = AsyncRwTransport<RoleClient, Stdout, ChildStdin>;
@@ -96,21 +96,21 @@ impl Child {
     }
 
     /// Ends a server that has failed, and adds its last words to the failure.
-    pub(in crate::client) async fn autopsy(&self, mut failure: Failure) -> Failure {
-        if let Ok(Ok(exit)) = timeout(MOMENT, self.group.exited()).await {
+    pub(in crate::client) async fn kill_and_explain(&self, mut failure: Failure) -> Failure {
+        if let Ok(Ok(exit)) = timeout(KILL_WAIT, self.group.exited()).await {
             failure.exit = Some(exit);
         }
         self.group.kill();
         let gone = async { tokio::join!(self.exited(), self.stderr_ended.cancelled()) };
-        let _ = timeout(MOMENT, gone).await;
+        let _ = timeout(KILL_WAIT, gone).await;
         failure.stderr = self.stderr();
         failure
     }
 
     /// The failure of a server that has hung up or exited.
-    pub(in crate::client) async fn death(&self, phase: Phase) -> Failure {
+    pub(in crate::client) async fn exit_failure(&self, phase: Phase) -> Failure {
         let mut failure = self
-            .autopsy(Failure::new(phase, "it closed its stdout"))
+            .kill_and_explain(Failure::new(phase, "it closed its stdout"))
             .await;
         failure.cause = failure.exit.map_or(failure.cause, exit_text);
         failure
@@ -127,7 +127,7 @@ impl Child {
         self.group.terminate();
         if timeout(GRACE, gone()).await.is_err() {
             self.group.kill();
-            let _ = timeout(MOMENT, gone()).await;
+            let _ = timeout(KILL_WAIT, gone()).await;
         }
     }
 }

@@ -5,11 +5,12 @@ use std::error::Error;
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::AuthError;
+use toolnexus_core::ErrorKind;
+use toolnexus_io::http;
 
-use super::http::HttpError;
+use super::http::{HttpError, is_unauthorized};
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::Launch;
-use crate::client::oauth::Account;
 
 /// The start of an error page is enough to tell what it is.
 const MAX_CAUSE: usize = 500;
@@ -34,6 +35,8 @@ pub(in crate::client) enum FaultKind {
     TooLarge,
     /// The server is there, and did not take the message.
     Refused,
+    /// We did not send the message, since its credentials failed with an error of this kind.
+    NotSent(ErrorKind),
 }
 
 impl Fault {
@@ -81,6 +84,11 @@ impl Fault {
         };
         let unauthorized =
             |challenge: &str| Self::new(Unauthorized(challenge.into()), "HTTP 401 Unauthorized");
+        if let HttpError::Io(error) = error
+            && let Some(refusal) = http::refusal(error)
+        {
+            return Self::new(FaultKind::NotSent(refusal.kind()), refusal.to_string());
+        }
         match error {
             HttpError::AuthRequired(demand) => unauthorized(&demand.www_authenticate_header),
             HttpError::InsufficientScope(demand) => Self::new(
@@ -88,14 +96,11 @@ impl Fault {
                 "HTTP 403 Forbidden",
             ),
             HttpError::Auth(AuthError::AuthorizationRequired) => unauthorized(""),
-            HttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => {
-                unauthorized("")
-            }
+            error if is_unauthorized(error) => unauthorized(""),
             HttpError::UnexpectedServerResponse(text) => Self::new(Refused, text.as_ref()),
             HttpError::SessionExpired => Self::new(Undelivered, "it has forgotten the session"),
             HttpError::ResponseBodyTooLarge { .. } => Self::new(TooLarge, ""),
             HttpError::Client(error) => match error.status() {
-                Some(reqwest::StatusCode::UNAUTHORIZED) => unauthorized(""),
                 Some(status) => Self::new(Refused, format!("HTTP {status}")),
                 None if error.is_connect() => {
                     Self::new(Undelivered, format!("cannot connect: {}", root(error)))
@@ -120,12 +125,20 @@ impl Fault {
         let line: String = line.trim_end_matches(':').chars().take(MAX_CAUSE).collect();
         let challenge = match &self.kind {
             FaultKind::Unauthorized(challenge) | FaultKind::Forbidden(challenge) => {
-                Account::of(launch).map(|_| challenge.clone())
+                launch.has_oauth().then(|| challenge.clone())
+            }
+            _ => None,
+        };
+        let kind = match self.kind {
+            FaultKind::NotSent(kind) => Some(kind),
+            FaultKind::Unauthorized(_) if launch.http.credentials.is_some() => {
+                Some(ErrorKind::Unauthorized)
             }
             _ => None,
         };
         Failure {
             challenge,
+            kind,
             ..Failure::new(phase, line)
         }
     }

@@ -4,28 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
-use reqwest::header::{HeaderName, HeaderValue};
-use reqwest::{StatusCode, redirect};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
     StreamableHttpPostResponse, StreamableHttpResponseLimits,
 };
-use serde::de::DeserializeOwned;
-use toolnexus_io::http::{self, Limits};
-use url::Url;
+use toolnexus_core::{Context, HttpRequest};
+use toolnexus_io::http::Http;
 
-use crate::client::launch::Address;
-use crate::mend;
+use crate::client::in_flight::InFlightCall;
+use crate::client::launch::{Address, Launch};
+use crate::json_repair;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
-const MAX_REDIRECTS: usize = 10;
-const MAX_DOCUMENT: usize = 1 << 20;
 
 /// What servers on the TypeScript SDK say, with status 400, to a session that they have forgotten.
 const UNKNOWN_SESSION: [&str; 2] = [
@@ -47,7 +44,7 @@ pub(in crate::client) fn streamable<C: StreamableHttpClient>(
         .max_concurrent_requests(MAX_REQUESTS_IN_FLIGHT)
         .max_sse_event_size(max_message_size)
         .max_json_response_size(max_message_size)
-        // The supervisor does it, and lists the tools again too.
+        // We open a new session ourselves, so that the tools are listed again too.
         .reinit_on_expired_session(false);
     // By default a broken stream is resumed for ever, and its call would hang on a dead server.
     let mut resume = ExponentialBackoff::default();
@@ -56,54 +53,125 @@ pub(in crate::client) fn streamable<C: StreamableHttpClient>(
     StreamableHttpClientTransport::with_client(client, config)
 }
 
-/// reqwest, with errors that do not hold the URL: rmcp logs them, and a URL may hold a key.
+/// rmcp's client on reqwest, with the user's credentials on each request.
+///
+/// Its errors do not hold the URL, since rmcp logs them and a URL may hold a key.
 #[derive(Clone)]
-pub(in crate::client) struct HttpClient(reqwest::Client);
+pub(in crate::client) struct HttpClient {
+    client: reqwest::Client,
+    http: Arc<Http>,
+    launch: Arc<Launch>,
+}
+
+/// What the credentials are shown of a request.
+struct Outgoing<'a> {
+    method: &'a str,
+    uri: &'a str,
+    body: &'a [u8],
+    /// The context of the call that the request serves, if it serves one.
+    call: Option<&'a Context>,
+}
+
+impl<'a> Outgoing<'a> {
+    fn without_body(method: &'a str, uri: &'a str) -> Self {
+        Self {
+            method,
+            uri,
+            body: &[],
+            call: None,
+        }
+    }
+}
 
 impl HttpClient {
-    pub(in crate::client) async fn new(url: &Url) -> anyhow::Result<Self> {
-        let builder = http::builder(url)
-            .redirect(redirect::Policy::custom(within_origin))
-            // A write to a pooled connection that the server has closed cannot be told from a
-            // request that it got, and such a call could not be sent again.
-            .pool_max_idle_per_host(0);
-        // It reads the system's certificates.
-        let client = tokio::task::spawn_blocking(|| builder.build()).await?;
-        Ok(Self(client.context("cannot set up HTTP")?))
+    pub(in crate::client) async fn new(
+        launch: &Arc<Launch>,
+        address: &Address,
+    ) -> Result<Self, HttpError> {
+        let http = Http::new(&launch.http).for_sessions();
+        let configured = HeaderMap::from_iter(address.headers.clone());
+        http.check_redirects(&configured, address.url.query().is_some())?;
+        Ok(Self {
+            client: http.client(&address.url).await?.clone(),
+            http: Arc::new(http),
+            launch: Arc::clone(launch),
+        })
     }
 
-    pub(in crate::client) async fn get_json<T: DeserializeOwned>(
+    /// Runs `attempt` with the configured `headers`, and those of the credentials on top.
+    async fn send<T, F: Future<Output = Result<T, HttpError>>>(
         &self,
-        url: Url,
-    ) -> anyhow::Result<T> {
-        let response = self.0.get(url).send().await?.error_for_status()?;
-        let body = http::read(response, Limits::of_size(MAX_DOCUMENT)).await?;
-        Ok(serde_json::from_slice(&body)?)
+        outgoing: Outgoing<'_>,
+        headers: Headers,
+        attempt: impl Fn(Headers) -> F,
+    ) -> Result<T, HttpError> {
+        let mut cx = outgoing.call.cloned().unwrap_or_default();
+        if let Some(owner) = &self.launch.owner {
+            cx = cx.with_identity(&owner.context());
+        }
+        let request = HttpRequest::new(&cx, outgoing.method, outgoing.uri, outgoing.body);
+        let attempt = |given: HeaderMap| {
+            let given = given.iter().map(|it| (it.0.clone(), it.1.clone()));
+            attempt(headers.clone().into_iter().chain(given).collect())
+        };
+        let is_rejected = |outcome: &Result<T, _>| outcome.as_ref().is_err_and(is_unauthorized);
+        let secrets = &self.launch.secrets;
+        let outcome = self
+            .http
+            .authorized(&request, secrets, attempt, is_rejected);
+        outcome.await?.map_err(without_url)
+    }
+
+    async fn post(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        (session, token): (Option<Arc<str>>, Option<String>),
+        headers: Headers,
+        limits: StreamableHttpResponseLimits,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let post = |message, headers| {
+            let (uri, session, token) = (uri.clone(), session.clone(), token.clone());
+            self.client
+                .post_message_with_response_limits(uri, message, session, token, headers, limits)
+        };
+        if self.launch.http.credentials.is_none() {
+            return post(message, headers).await.map_err(without_url);
+        }
+        let call = match &message {
+            JsonRpcMessage::Request(sent) => sent.request.extensions().get::<Arc<InFlightCall>>(),
+            _ => None,
+        };
+        let outgoing = Outgoing {
+            method: "POST",
+            uri: &uri,
+            // rmcp serializes the message in the same way, so a signature over this holds.
+            body: &serde_json::to_vec(&message)?,
+            call: call.map(|call| &call.cx),
+        };
+        let attempt = |headers| post(message.clone(), headers);
+        self.send(outgoing, headers, attempt).await
     }
 }
 
-/// Another origin must not see the headers, and any other status would drop the body.
-fn within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
-    let keeps_body = [
-        StatusCode::TEMPORARY_REDIRECT,
-        StatusCode::PERMANENT_REDIRECT,
-    ];
-    let (origin, previous) = (attempt.url().origin(), attempt.previous());
-    let is_within = previous.iter().all(|url| url.origin() == origin);
-    match is_within && keeps_body.contains(&attempt.status()) && previous.len() <= MAX_REDIRECTS {
-        true => attempt.follow(),
-        false => attempt.stop(),
+/// Whether the server answered with status 401. rmcp has three ways to say so.
+pub(super) fn is_unauthorized(error: &HttpError) -> bool {
+    match error {
+        HttpError::AuthRequired(_) => true,
+        HttpError::UnexpectedServerResponse(text) => text.starts_with("HTTP 401"),
+        HttpError::Client(error) => error.status() == Some(StatusCode::UNAUTHORIZED),
+        _ => false,
     }
 }
 
-fn mended(events: Events) -> Events {
-    let mend = |mut event: sse_stream::Sse| {
+fn repaired(events: Events) -> Events {
+    let repair = |mut event: sse_stream::Sse| {
         event.data = event
             .data
-            .map(|data| mend::surrogates(data.into()).into_owned());
+            .map(|data| json_repair::surrogates(data.into()).into_owned());
         event
     };
-    Box::pin(events.map_ok(mend))
+    Box::pin(events.map_ok(repair))
 }
 
 fn without_url(error: HttpError) -> HttpError {
@@ -143,21 +211,19 @@ impl StreamableHttpClient for HttpClient {
             _ => None,
         };
         let has_session = session.is_some();
-        let post = self
-            .0
-            .post_message_with_response_limits(uri, message, session, token, headers, limits);
-        let mut response = post.await.map_err(without_url)?;
+        let post = self.post(uri, message, (session, token), headers, limits);
+        let mut response = post.await?;
         if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(refusal), _) = &mut response {
             let says = |text: &&str| refusal.error.message.starts_with(text);
             if has_session && UNKNOWN_SESSION.iter().any(says) {
                 return Err(HttpError::SessionExpired);
             }
-            // Middleware does not know the id of what it refuses, and the call would wait on.
+            // Middleware refuses a request without knowing its id. With none, the call would hang.
             refusal.id = id;
         }
         Ok(match response {
             StreamableHttpPostResponse::Sse(events, session) => {
-                StreamableHttpPostResponse::Sse(mended(events), session)
+                StreamableHttpPostResponse::Sse(repaired(events), session)
             }
             other => other,
         })
@@ -171,10 +237,13 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<Events, HttpError> {
-        self.0
-            .get_stream(uri, session, last_event, token, headers)
+        let get = |headers| {
+            let (session, last_event) = (session.clone(), last_event.clone());
+            self.client
+                .get_stream(uri.clone(), session, last_event, token.clone(), headers)
+        };
+        self.send(Outgoing::without_body("GET", &uri), headers, get)
             .await
-            .map_err(without_url)
     }
 
     async fn get_stream_with_max_sse_event_size(
@@ -186,10 +255,15 @@ impl StreamableHttpClient for HttpClient {
         headers: Headers,
         max_size: usize,
     ) -> Result<Events, HttpError> {
-        let get = self
-            .0
-            .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, max_size);
-        get.await.map(mended).map_err(without_url)
+        let get = |headers| {
+            let (uri, session, last_event) = (uri.clone(), session.clone(), last_event.clone());
+            let token = token.clone();
+            self.client.get_stream_with_max_sse_event_size(
+                uri, session, last_event, token, headers, max_size,
+            )
+        };
+        let events = self.send(Outgoing::without_body("GET", &uri), headers, get);
+        events.await.map(repaired)
     }
 
     async fn delete_session(
@@ -199,9 +273,11 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.0
-            .delete_session(uri, session, token, headers)
+        let delete = |headers| {
+            self.client
+                .delete_session(uri.clone(), session.clone(), token.clone(), headers)
+        };
+        self.send(Outgoing::without_body("DELETE", &uri), headers, delete)
             .await
-            .map_err(without_url)
     }
 }

@@ -6,7 +6,7 @@ use rmcp::model::ErrorCode;
 use serde_json::json;
 
 use crate::client::launch::Launch;
-use crate::mend::{self, Unreadable};
+use crate::json_repair::{self, Unreadable};
 
 /// How much is held of a line that is no message.
 const MAX_TEXT: usize = 16 << 10;
@@ -111,7 +111,7 @@ fn pass(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
     {
         return false;
     }
-    match mend::message(line) {
+    match json_repair::message(line) {
         Ok(message) => {
             messages.extend_from_slice(message.as_bytes());
             return true;

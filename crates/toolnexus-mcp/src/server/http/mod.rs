@@ -13,10 +13,10 @@ use url::Url;
 
 use self::listener::Listener;
 pub use self::service::McpService;
-use super::gateway::LAST_WORDS;
+use super::gateway::CANCEL_WAIT;
 
 /// Time for a connection that was accepted just before a shutdown to send its request.
-const LULL: Duration = Duration::from_millis(250);
+const ACCEPT_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) async fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let listener = TcpListener::bind(address).await?;
@@ -36,9 +36,9 @@ pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Res
     let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
     let shutdown = async {
         gateway.draining.cancelled().await;
-        tokio::time::sleep(LULL).await;
+        tokio::time::sleep(ACCEPT_GRACE).await;
         service.drained().await?;
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(CANCEL_WAIT).await;
         Ok(())
     };
     tokio::select! {

@@ -14,10 +14,13 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use toolnexus_core::{Error, ErrorKind};
 
+use crate::server::caller::{Identify, Identity, SessionOwners};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
 
+const SESSION_ID: &str = "mcp-session-id";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 /// How long a reply is kept for a client whose stream broke, which comes back after three seconds.
 /// rmcp's minute would hold every result of that minute in memory.
@@ -34,6 +37,7 @@ pub struct McpService(Arc<Inner>);
 struct Inner {
     gateway: Arc<Gateway>,
     protocol: StreamableHttpService<Handler, LocalSessionManager>,
+    owners: SessionOwners,
 }
 
 impl McpService {
@@ -81,6 +85,7 @@ impl McpService {
         Self(Arc::new(Inner {
             gateway: Arc::clone(gateway),
             protocol,
+            owners: SessionOwners::default(),
         }))
     }
 
@@ -110,7 +115,7 @@ impl McpService {
             .settings
             .token
             .as_ref()
-            .is_none_or(|token| shows(request.headers(), token))
+            .is_none_or(|token| has_token(request.headers(), token))
         {
             return (
                 StatusCode::UNAUTHORIZED,
@@ -120,19 +125,63 @@ impl McpService {
                 .into_response();
         }
         // Within a session, it may bring the answer that a call in flight waits for.
-        let is_in_session = request.headers().contains_key("mcp-session-id");
+        let is_in_session = request.headers().contains_key(SESSION_ID);
         if gateway.stopped.is_cancelled() || gateway.work.is_closed() && !is_in_session {
             return leaving();
         }
         let work = (request.method() == Method::POST).then(|| gateway.work.token());
-        let response = self.0.protocol.handle(request).await;
+        let response = match &gateway.settings.identify {
+            Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
+            None => self.0.protocol.handle(request).await.map(Body::new),
+        };
         // The body holds the token, so that a shutdown waits until the reply has been sent.
         response.map(|body| Body::new(body.map_frame(move |frame| (frame, &work).0)))
     }
+
+    /// Finds out who sends a request, and keeps that caller out of other callers' sessions.
+    async fn handle_identified(&self, identify: &Identify, request: Request<Body>) -> Response {
+        let (mut parts, body) = request.into_parts();
+        let identity = match identify(parts.clone()).await {
+            Ok(context) => Identity(Arc::new(context)),
+            Err(error) => return refusal(&error),
+        };
+        let session = parts.headers.get(SESSION_ID).cloned();
+        let is_stateless = self.gateway().settings.is_stateless;
+        let is_foreign = |id: &HeaderValue| !self.0.owners.is_owner(id.as_bytes(), &identity);
+        if !is_stateless && session.as_ref().is_some_and(is_foreign) {
+            // The same answer as for a session that has ended, so it tells nothing of the other.
+            return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
+        }
+        parts.extensions.insert(identity.clone());
+        let response = self
+            .0
+            .protocol
+            .handle(Request::from_parts(parts, body))
+            .await;
+        if let (None, Some(opened)) = (session, response.headers().get(SESSION_ID)) {
+            self.0.owners.insert(opened.as_bytes(), &identity);
+        }
+        response.map(Body::new)
+    }
 }
 
-/// Digests are of one length, so the time tells nothing of the token, not even how long it is.
-fn shows(headers: &HeaderMap, token: &str) -> bool {
+fn refusal(error: &anyhow::Error) -> Response {
+    tracing::info!("a request was refused: {error:#}");
+    if error.downcast_ref().map(Error::kind) == Some(ErrorKind::Denied) {
+        return (StatusCode::FORBIDDEN, "this caller is not allowed\n").into_response();
+    }
+    let challenge = [(WWW_AUTHENTICATE, "Bearer")];
+    (
+        StatusCode::UNAUTHORIZED,
+        challenge,
+        "the caller is not known\n",
+    )
+        .into_response()
+}
+
+/// It compares digests, which all have one length, so that the time it takes tells nothing of the
+/// token, not even how long it is.
+fn has_token(headers: &HeaderMap, token: &str) -> bool {
     let shown = headers
         .get(AUTHORIZATION)
         .and_then(|value| value.to_str().ok()?.split_once(' '));

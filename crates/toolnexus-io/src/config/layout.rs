@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use toolnexus_io::fields::{Fields, Problem, as_list, as_text, is_same};
-use toolnexus_io::section::is_comment;
 
-use super::entry::ENDPOINT_FIELDS;
+use crate::fields::{Fields, Problem, as_list, as_text, is_same};
+use crate::section::is_comment;
+
+/// The keys that say where a server is. The first is a command, and the others are URLs.
+pub const ENDPOINT_FIELDS: [&str; 4] = ["command", "httpUrl", "url", "serverUrl"];
 
 const WRAPPERS: [&str; 5] = [
     "mcpServers",

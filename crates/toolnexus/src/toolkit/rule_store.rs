@@ -9,19 +9,19 @@ use toolnexus_core::{ChangeNotifier, Error, Notice};
 
 use crate::availability::{Rules, Scope, Switches, file};
 
-pub(super) struct Board {
+pub(super) struct RuleStore {
     rules: Mutex<Arc<Rules>>,
     pub(super) files: BTreeMap<Scope, PathBuf>,
     /// Why each broken file was not taken.
     pub(super) broken: Mutex<BTreeMap<Scope, Notice>>,
-    /// The unknown ids that the log has had.
+    /// The unknown ids that have been logged, so that each is logged once.
     pub(super) warned: Mutex<HashSet<String>>,
-    /// Keeps an older reading of a file from overtaking a newer one.
-    turn: tokio::sync::Mutex<()>,
+    /// Held while a file is read or written, so that an older state cannot replace a newer one.
+    file_access: tokio::sync::Mutex<()>,
     changes: ChangeNotifier,
 }
 
-impl Board {
+impl RuleStore {
     pub(super) fn new(
         rules: Rules,
         files: BTreeMap<Scope, PathBuf>,
@@ -32,16 +32,16 @@ impl Board {
             files,
             broken: Mutex::default(),
             warned: Mutex::default(),
-            turn: tokio::sync::Mutex::default(),
+            file_access: tokio::sync::Mutex::default(),
             changes,
         }
     }
 
-    pub(super) fn rules(&self) -> Arc<Rules> {
+    pub(super) fn get(&self) -> Arc<Rules> {
         Arc::clone(&self.rules.lock())
     }
 
-    /// `change` tells whether it changed anything. If not, nobody hears of it.
+    /// `change` tells whether it changed anything. Subscribers are notified only if it did.
     pub(super) fn change(&self, change: impl FnOnce(&mut Rules) -> bool) {
         let is_changed = change(Arc::make_mut(&mut self.rules.lock()));
         if is_changed {
@@ -69,26 +69,26 @@ impl Board {
             self.edit(scope, |switches| switches.set(id, on));
             return Ok(());
         };
-        let (_turn, id) = (self.turn.lock().await, id.to_owned());
+        let (_file_access, id) = (self.file_access.lock().await, id.to_owned());
         let written = tokio::task::spawn_blocking(move || file::write(&path, &id, on)).await;
         let written = written
             .map_err(anyhow::Error::from)?
             .map_err(|problem| Error::invalid_config(format!("nothing was changed: {problem}")))?;
-        self.take(scope, Ok(written));
+        self.apply(scope, Ok(written));
         Ok(())
     }
 
     /// A broken file keeps its last good state.
     pub(super) async fn read_files(&self) {
-        let _turn = self.turn.lock().await;
+        let _file_access = self.file_access.lock().await;
         for (scope, path) in self.files.clone() {
             if let Ok(read) = tokio::task::spawn_blocking(move || file::read(&path)).await {
-                self.take(scope, read);
+                self.apply(scope, read);
             }
         }
     }
 
-    fn take(&self, scope: Scope, read: Result<Switches, Notice>) {
+    fn apply(&self, scope: Scope, read: Result<Switches, Notice>) {
         match read {
             Ok(read) => {
                 self.broken.lock().remove(&scope);

@@ -6,11 +6,11 @@ use rmcp::transport::auth::{
 use serde_json::json;
 use toolnexus_core::async_trait;
 
-use super::store::{Credentials, TokenStore, Version};
+use crate::client::token_store::{Credentials, TokenStore, Version};
 
 /// One server's place in the user's store, in the form that rmcp wants.
 #[derive(Clone)]
-pub(super) struct Slot {
+pub(super) struct StoreAdapter {
     pub(super) store: Arc<dyn TokenStore>,
     pub(super) key: String,
     /// The secret from a dynamic registration. rmcp does not keep it, and a refresh needs it.
@@ -23,7 +23,7 @@ fn failed(error: impl Into<anyhow::Error>) -> AuthError {
 }
 
 #[async_trait]
-impl CredentialStore for Slot {
+impl CredentialStore for StoreAdapter {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         let Some(saved) = self.store.load(&self.key).await.map_err(failed)? else {
             return Ok(None);

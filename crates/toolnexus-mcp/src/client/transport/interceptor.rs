@@ -6,19 +6,19 @@ use rmcp::model::{
 };
 use rmcp::transport::Transport;
 
-use crate::client::calls::Call;
-use crate::client::host::Host;
+use crate::client::handler::ConnectionHandler;
+use crate::client::in_flight::InFlightCall;
 
-/// Shows the host each message as it passes.
+/// Shows the handler each message as it passes.
 ///
 /// rmcp hands notifications to tasks of their own, so progress would arrive out of order, or after
 /// the result.
-pub(in crate::client) struct Tap<T> {
+pub(in crate::client) struct Interceptor<T> {
     pub(in crate::client) wire: T,
-    pub(in crate::client) host: Arc<Host>,
+    pub(in crate::client) handler: Arc<ConnectionHandler>,
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
     type Error = T::Error;
 
     fn send(
@@ -26,7 +26,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         if let JsonRpcMessage::Request(sent) = &mut message
-            && let Some(call) = sent.request.extensions_mut().remove::<Arc<Call>>()
+            && let Some(call) = sent
+                .request
+                .extensions()
+                .get::<Arc<InFlightCall>>()
+                .cloned()
         {
             sent.request
                 .get_meta_mut()
@@ -39,7 +43,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let message = self.wire.receive().await;
         if let Some(JsonRpcMessage::Notification(received)) = &message {
-            self.host.notice(&received.notification);
+            self.handler.on_notification(&received.notification);
         }
         message
     }
@@ -50,8 +54,8 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
 }
 
 /// rmcp drops the transport once it has failed every request that was waiting.
-impl<T> Drop for Tap<T> {
+impl<T> Drop for Interceptor<T> {
     fn drop(&mut self) {
-        self.host.hung_up.cancel();
+        self.handler.hung_up.cancel();
     }
 }

@@ -147,7 +147,7 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 #[derive(Default)]
-pub(in crate::client) struct MemoryTokenStore(Mutex<HashMap<String, Credentials>>);
+pub(super) struct MemoryTokenStore(Mutex<HashMap<String, Credentials>>);
 
 #[async_trait]
 impl TokenStore for MemoryTokenStore {

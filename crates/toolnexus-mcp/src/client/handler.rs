@@ -5,6 +5,7 @@
 )]
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::join_all;
 use rmcp::model::{
@@ -19,23 +20,25 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use toolnexus_core::{Context, Progress};
 
-use super::calls::Calls;
 use super::elicitation;
+use super::in_flight::InFlight;
 use super::launch::Launch;
 
-pub(super) struct Host {
+pub(super) struct ConnectionHandler {
     pub(super) launch: Arc<Launch>,
-    pub(super) calls: Arc<Calls>,
+    pub(super) in_flight: Arc<InFlight>,
+    tool_changes: AtomicU64,
     pub(super) tools_changed: Notify,
     pub(super) library_changed: Notify,
     pub(super) hung_up: CancellationToken,
 }
 
-impl Host {
+impl ConnectionHandler {
     pub(super) fn new(launch: &Arc<Launch>) -> Arc<Self> {
         Arc::new(Self {
             launch: Arc::clone(launch),
-            calls: Arc::default(),
+            in_flight: Arc::default(),
+            tool_changes: AtomicU64::new(0),
             tools_changed: Notify::new(),
             library_changed: Notify::new(),
             hung_up: CancellationToken::new(),
@@ -68,9 +71,19 @@ impl Host {
         )
     }
 
-    pub(super) fn notice(&self, notification: &ServerNotification) {
+    /// How often the tool list has been said to be out of date.
+    pub(super) fn tool_changes(&self) -> u64 {
+        self.tool_changes.load(Ordering::Acquire)
+    }
+
+    pub(super) fn note_tool_change(&self) {
+        self.tool_changes.fetch_add(1, Ordering::Release);
+        self.tools_changed.notify_one();
+    }
+
+    pub(super) fn on_notification(&self, notification: &ServerNotification) {
         match notification {
-            ServerNotification::ToolListChangedNotification(_) => self.tools_changed.notify_one(),
+            ServerNotification::ToolListChangedNotification(_) => self.note_tool_change(),
             ServerNotification::PromptListChangedNotification(_)
             | ServerNotification::ResourceListChangedNotification(_) => {
                 self.library_changed.notify_one();
@@ -85,7 +98,7 @@ impl Host {
                 if let Some(message) = &report.message {
                     progress = progress.with_message(message);
                 }
-                if let Some(call) = self.calls.by_progress_token(&report.progress_token) {
+                if let Some(call) = self.in_flight.by_progress_token(&report.progress_token) {
                     call.cx.progress(progress);
                 }
             }
@@ -112,7 +125,7 @@ impl Host {
     }
 }
 
-impl ClientHandler for Host {
+impl ClientHandler for ConnectionHandler {
     fn get_info(&self) -> ClientConfig {
         let us = Implementation::new("toolnexus", env!("CARGO_PKG_VERSION"));
         let pinned = self.launch.protocol.clone();
@@ -137,7 +150,7 @@ impl ClientHandler for Host {
             Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
             _ => None,
         };
-        let calls = self.calls.askers(id);
+        let calls = self.in_flight.askers(id);
         let Some(asker) = calls.iter().find(|call| call.cx.can_ask()) else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };

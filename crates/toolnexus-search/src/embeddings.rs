@@ -1,6 +1,7 @@
 //! Likeness of meaning, from an embedder.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +13,19 @@ use toolnexus_core::Embedder;
 const BATCH: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct Dense {
+/// The vectors of documents, which an [`Embedder`] makes when a search first needs them.
+///
+/// They are kept by text, so share one value between the indexes of a list that changes, and only
+/// new texts are embedded. Texts go to the embedder 64 at a time, and each batch has 30 seconds.
+pub struct Embeddings {
     embedder: Arc<dyn Embedder>,
-    /// By text, so that a changed list embeds only what is new. Each has the length one.
+    /// The vector of each text, scaled to the length one.
     vectors: Mutex<HashMap<String, Vec<f32>>>,
 }
 
-impl Dense {
-    pub(crate) fn new(embedder: Arc<dyn Embedder>) -> Self {
+impl Embeddings {
+    /// Starts with no vectors.
+    pub fn new(embedder: Arc<dyn Embedder>) -> Self {
         Self {
             embedder,
             vectors: Mutex::default(),
@@ -73,6 +79,12 @@ impl Dense {
         (vectors.len() == texts.len())
             .then_some(vectors)
             .ok_or_else(|| "it did not give a vector for each text".to_owned())
+    }
+}
+
+impl fmt::Debug for Embeddings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embeddings").finish_non_exhaustive()
     }
 }
 

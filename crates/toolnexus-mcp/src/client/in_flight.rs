@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 use toolnexus_core::Context;
 
 #[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct InFlight {
     next: AtomicI64,
-    by_token: Mutex<BTreeMap<i64, Arc<Call>>>,
+    by_token: Mutex<BTreeMap<i64, Arc<InFlightCall>>>,
 }
 
-pub(super) struct Call {
+pub(super) struct InFlightCall {
     token: i64,
     id: OnceLock<RequestId>,
     pub(super) cx: Context,
@@ -25,24 +25,24 @@ pub(super) struct Call {
 
 /// Keeps a call in the list.
 pub(super) struct Registration {
-    calls: Arc<Calls>,
-    pub(super) call: Arc<Call>,
+    in_flight: Arc<InFlight>,
+    pub(super) call: Arc<InFlightCall>,
 }
 
-impl Calls {
+impl InFlight {
     pub(super) fn register(self: &Arc<Self>, cx: &Context) -> Registration {
-        let call = Arc::new(Call {
+        let call = Arc::new(InFlightCall {
             token: self.next.fetch_add(1, Ordering::Relaxed),
             id: OnceLock::new(),
             cx: cx.clone(),
             over: CancellationToken::new(),
         });
         self.by_token.lock().insert(call.token, Arc::clone(&call));
-        let calls = Arc::clone(self);
-        Registration { calls, call }
+        let in_flight = Arc::clone(self);
+        Registration { in_flight, call }
     }
 
-    pub(super) fn by_progress_token(&self, token: &ProgressToken) -> Option<Arc<Call>> {
+    pub(super) fn by_progress_token(&self, token: &ProgressToken) -> Option<Arc<InFlightCall>> {
         let token = match &token.0 {
             NumberOrString::Number(number) => *number,
             NumberOrString::String(text) => text.parse().ok()?,
@@ -53,8 +53,8 @@ impl Calls {
 
     /// The calls that a question may belong to, oldest first. None if they have different callers,
     /// since the question might then reach the wrong person.
-    pub(super) fn askers(&self, id: Option<&RequestId>) -> Vec<Arc<Call>> {
-        let is_possible = |call: &&Arc<Call>| id.is_none_or(|id| call.id.get() == Some(id));
+    pub(super) fn askers(&self, id: Option<&RequestId>) -> Vec<Arc<InFlightCall>> {
+        let is_possible = |call: &&Arc<InFlightCall>| id.is_none_or(|id| call.id.get() == Some(id));
         let mut calls: Vec<_> = self
             .by_token
             .lock()
@@ -70,7 +70,7 @@ impl Calls {
     }
 }
 
-impl Call {
+impl InFlightCall {
     pub(super) fn progress_token(&self) -> ProgressToken {
         ProgressToken(NumberOrString::Number(self.token))
     }
@@ -86,6 +86,6 @@ impl Call {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.calls.by_token.lock().remove(&self.call.token);
+        self.in_flight.by_token.lock().remove(&self.call.token);
     }
 }

@@ -1,0 +1,170 @@
+//! A config as any MCP client writes it, split into its servers and its other sections.
+//!
+//! What an entry means is left to the crate of that kind of source.
+
+mod input;
+mod layout;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolnexus_core::{Error, Notice, NoticeKind};
+
+pub use self::input::ConfigInput;
+pub use self::layout::ENDPOINT_FIELDS;
+use self::layout::{Layout, RESERVED};
+use crate::fields::Fields;
+use crate::section::Section;
+use crate::variables::Variables;
+use crate::{document, home, text};
+
+/// It is this large because Claude Code keeps its history in the same file as its servers.
+const MAX_SIZE: u64 = 64 << 20;
+
+/// One config that has been read.
+#[non_exhaustive]
+pub struct Config {
+    /// Its file, as an absolute path.
+    pub file: Option<PathBuf>,
+    /// Its MCP servers, in order.
+    pub servers: Vec<Server>,
+    /// Its keys that are about other sources.
+    pub sections: Vec<Section>,
+    /// What the variables inside it stand for.
+    pub variables: Arc<Variables>,
+    /// What is odd about it, such as a key that is given twice.
+    pub notices: Vec<Notice>,
+}
+
+/// The entry of one MCP server.
+#[non_exhaustive]
+#[expect(missing_debug_implementations, reason = "an entry may hold secrets")]
+pub struct Server {
+    /// Its key.
+    pub name: String,
+    /// As it was written.
+    pub entry: Value,
+    /// Whether a list elsewhere in the config switches it off.
+    pub is_excluded: bool,
+}
+
+impl Config {
+    /// Reads and parses a config.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, does not parse, or is not a config.
+    pub async fn load(input: ConfigInput) -> Result<Self, Error> {
+        let read = tokio::task::spawn_blocking(|| Self::read(input));
+        read.await.map_err(anyhow::Error::from)?
+    }
+
+    fn read(input: ConfigInput) -> Result<Self, Error> {
+        match input {
+            ConfigInput::Value(root) => Self::split(&root, None, Vec::new()),
+            ConfigInput::Text(text) => Self::parse(text.trim_start_matches('\u{FEFF}'), None),
+            ConfigInput::File(path) => {
+                let path = home::expand(path);
+                let unreadable = |error| {
+                    let message = format!("cannot read the config {}: {error}", path.display());
+                    Error::invalid_config(message)
+                };
+                let text = text::read_exact(&path, MAX_SIZE).map_err(unreadable)?;
+                Self::parse(&text, Some(std::path::absolute(&path).map_err(unreadable)?))
+            }
+        }
+    }
+
+    fn parse(text: &str, file: Option<PathBuf>) -> Result<Self, Error> {
+        let title = title(file.as_deref());
+        let extension = file.as_deref().and_then(Path::extension);
+        let parsed = match extension.is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+            true => document::parse_toml(text).map(|root| (root, Vec::new())),
+            false => document::parse_json(text).map(|root| (root, document::repeated_keys(text))),
+        };
+        let (root, repeated) =
+            parsed.map_err(|error| Error::invalid_config(format!("{title}:{error}")))?;
+        let notices = repeated.into_iter().map(|(key, line)| {
+            let message = format!("`{key}` is given twice, and the last one counts");
+            Notice::new(NoticeKind::Warning, message).at(&title, Some(line))
+        });
+        Self::split(&root, file, notices.collect())
+    }
+
+    fn split(root: &Value, file: Option<PathBuf>, mut notices: Vec<Notice>) -> Result<Self, Error> {
+        let title = title(file.as_deref());
+        let invalid = |problem: &str| {
+            Error::invalid_config(format!("{title} is not an MCP config: {problem}"))
+        };
+        let root = match root {
+            Value::Object(root) => root,
+            Value::Null => return Err(invalid("it is empty")),
+            _ => return Err(invalid("it must be an object")),
+        };
+        let layout = Layout::of(root).map_err(|problem| invalid(&problem))?;
+        if layout.servers.is_empty() && Fields(root).find(&["mcpServer"]).is_some() {
+            let message = "`mcpServer` is ignored. Did you mean `mcpServers`?";
+            notices.push(Notice::new(NoticeKind::Warning, message).at(&title, None));
+        }
+        let folder = file.as_deref().and_then(Path::parent);
+        let current = std::env::current_dir().unwrap_or_default();
+        let variables = Arc::new(Variables {
+            folder: folder.unwrap_or(&current).to_owned(),
+            workspace: folder.and_then(project).unwrap_or(&current).to_owned(),
+            inputs: layout.inputs.clone(),
+            ..Variables::default()
+        });
+        let server = |&(name, entry): &(&String, &Value)| Server {
+            name: name.clone(),
+            entry: entry.clone(),
+            is_excluded: layout.excludes(name),
+        };
+        let section = |&key: &&'static str| {
+            Some(Section {
+                key,
+                value: Fields(root).find(&[key])?.1.clone(),
+                variables: Arc::clone(&variables),
+            })
+        };
+        Ok(Self {
+            servers: layout.servers.iter().map(server).collect(),
+            sections: RESERVED.iter().filter_map(section).collect(),
+            file,
+            variables,
+            notices,
+        })
+    }
+}
+
+/// What a message calls the config in this file.
+pub fn title(file: Option<&Path>) -> String {
+    file.map_or("<config>".to_owned(), |file| file.display().to_string())
+}
+
+/// The project of a config in this folder: `p` for `p/.vscode`. A user's global config has none.
+fn project(folder: &Path) -> Option<&Path> {
+    let editors = [
+        ".vscode",
+        ".cursor",
+        ".zed",
+        ".gemini",
+        ".codex",
+        ".windsurf",
+    ];
+    let project = match editors.iter().any(|editor| folder.ends_with(editor)) {
+        true => folder.parent()?,
+        false => folder,
+    };
+    (Some(project) != std::env::home_dir().as_deref()).then_some(project)
+}
+
+/// Entries may hold secrets, so only the file is shown.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("file", &self.file)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+//! A server's catalog, read and filtered as its entry says.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolnexus_core::{Notice, NoticeKind, Origin, SourceId, ToolSpec, name};
+
+use super::catalog::Catalog;
+use super::launch::Launch;
+
+pub(super) struct Listing {
+    pub(super) launch: Arc<Launch>,
+    pub(super) catalog: Arc<Catalog>,
+    /// Each tool that the entry lets through, with the name that a model sees.
+    pub(super) tools: Vec<(ToolSpec, String)>,
+    pub(super) notices: Vec<Notice>,
+    /// The server's own names for all of its tools.
+    pub(super) listed: HashSet<String>,
+}
+
+impl Listing {
+    pub(super) fn new(source: &SourceId, launch: &Arc<Launch>, catalog: Arc<Catalog>) -> Self {
+        let presentation = &launch.presentation;
+        let (mut specs, mut listed, mut notices) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut note =
+            |kind, message: String| notices.push(Notice::new(kind, launch.secrets.hide(message)));
+        for (index, tool) in catalog.tools.iter().enumerate() {
+            match read_spec(tool) {
+                Ok(spec) if listed.insert(spec.name().to_owned()) => specs.push(spec),
+                // A cursor that repeats brings the same page twice.
+                Ok(_) => {}
+                Err(problem) => {
+                    let tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();
+                    let which = tool["name"]
+                        .as_str()
+                        .map_or(format!("number {}", index + 1), |name| format!("`{name}`"));
+                    note(
+                        NoticeKind::Skipped,
+                        format!("the tool {which} is malformed: {problem}"),
+                    );
+                }
+            }
+        }
+        let unknown: BTreeSet<&str> = presentation
+            .mentions()
+            .filter(|name| !listed.contains(*name))
+            .collect();
+        for name in unknown {
+            note(
+                NoticeKind::Warning,
+                format!("the entry names `{name}`, and the server has no such tool"),
+            );
+        }
+        specs.retain(|spec| presentation.shows(spec.name()));
+        for pin in presentation
+            .pins
+            .keys()
+            .filter(|pin| !specs.iter().any(|spec| takes(spec, pin)))
+        {
+            note(
+                NoticeKind::Warning,
+                format!("the entry pins `{pin}`, and no tool has such an argument"),
+            );
+        }
+
+        let wanted: Vec<String> = specs
+            .iter()
+            .map(|spec| presentation.name(spec.name()))
+            .collect();
+        let (mut tools, mut taken) = (Vec::new(), HashSet::new());
+        for (spec, name) in specs.into_iter().zip(name::expose(&wanted)) {
+            if !taken.insert(name.clone()) {
+                note(
+                    NoticeKind::Shadowed,
+                    format!(
+                        "`{}` is left out: another tool is called `{name}`",
+                        spec.name()
+                    ),
+                );
+                continue;
+            }
+            let origin = Origin::new(source.clone(), spec.name());
+            let spec = spec.with_origin(origin).with_timeout(launch.call_timeout);
+            tools.push((spec, name));
+        }
+        Self {
+            launch: Arc::clone(launch),
+            catalog,
+            tools,
+            notices,
+            listed,
+        }
+    }
+}
+
+fn read_spec(tool: &RawValue) -> Result<ToolSpec, String> {
+    let spec = serde_json::from_str::<ToolSpec>(tool.get()).map_err(|error| error.to_string())?;
+    match spec.input_schema() {
+        _ if spec.name().is_empty() => Err("its name is empty".to_owned()),
+        Value::Object(_) => Ok(spec),
+        _ => Err("its `inputSchema` is not an object".to_owned()),
+    }
+}
+
+/// Whether a tool has an argument of this name.
+pub(super) fn takes(spec: &ToolSpec, argument: &str) -> bool {
+    spec.input_schema()["properties"].get(argument).is_some()
+}

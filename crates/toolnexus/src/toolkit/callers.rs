@@ -1,0 +1,136 @@
+//! The sources as each caller sees them.
+
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use toolnexus_core::{Context, ToolSource};
+use toolnexus_io::per_caller::PerCaller;
+
+use super::managed::{RunningSource, Start};
+use super::progress::Version;
+use super::source_set::{SourceSet, Sources};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The toolkit's sources, with each that depends on the caller replaced by that caller's own.
+pub(super) struct CallerSources {
+    /// The toolkit's sources when this was made, in the same order.
+    shared: Sources,
+    pub(super) set: Arc<SourceSet>,
+}
+
+impl CallerSources {
+    pub(super) fn is_made_from(&self, shared: &Sources) -> bool {
+        Arc::ptr_eq(&self.shared, shared)
+    }
+
+    /// The sources that belong to this caller alone.
+    pub(super) fn own(&self) -> Vec<Arc<RunningSource>> {
+        let sources = self.set.sources();
+        let pairs = sources.iter().zip(&*self.shared);
+        let own = pairs.filter(|(seen, shared)| !Arc::ptr_eq(seen, shared));
+        own.map(|(seen, _)| Arc::clone(seen)).collect()
+    }
+}
+
+/// Keeps each caller's sources between requests, so that they are not loaded for each one.
+pub(super) struct Callers {
+    latest: Arc<PerCaller<Arc<Latest>>>,
+    sweeper: Once,
+}
+
+#[derive(Default)]
+struct Latest {
+    version: Arc<Version>,
+    sources: Mutex<Option<Arc<CallerSources>>>,
+}
+
+/// What each source answered when it was asked for one caller's own.
+pub(super) struct Answers {
+    shared: Sources,
+    /// The positions of those that gave one.
+    own: Vec<(usize, Arc<dyn ToolSource>)>,
+}
+
+impl Answers {
+    pub(super) fn ask(shared: &SourceSet, caller: &Context) -> Self {
+        let shared = shared.sources();
+        let answers = shared.iter().map(|it| it.new.source.for_caller(caller));
+        let own = answers.enumerate().filter_map(|(at, own)| Some((at, own?)));
+        Self {
+            own: own.collect(),
+            shared,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.own.is_empty()
+    }
+}
+
+impl Callers {
+    pub(super) fn new() -> Self {
+        Self {
+            latest: Arc::default(),
+            sweeper: Once::new(),
+        }
+    }
+
+    /// The caller's sources. Of the last ones, it keeps each that its source has given again, so a
+    /// kept list never reaches a context for which the source would give another.
+    pub(super) fn sources(
+        &self,
+        caller: &Context,
+        answers: Answers,
+        (shared, mut start): (&SourceSet, Start),
+    ) -> Arc<CallerSources> {
+        self.sweeper.call_once(|| self.spawn_sweeper(&start));
+        let latest = self
+            .latest
+            .get_or_insert_with(caller.caller(), Arc::default);
+        start.version = Arc::clone(&latest.version);
+
+        let mut last = latest.sources.lock();
+        let known = last.as_ref().map(|it| it.own()).unwrap_or_default();
+        let mut sources = answers.shared.to_vec();
+        for (at, own) in answers.own {
+            let is_it =
+                |it: &&Arc<RunningSource>| Arc::ptr_eq(&it.new.source, &own) && !it.is_removed();
+            sources[at] = match known.iter().find(is_it) {
+                Some(running) => Arc::clone(running),
+                None => sources[at].start_for_caller(own, start.clone()),
+            };
+        }
+        let is_unchanged = |last: &&Arc<CallerSources>| {
+            let before = last.set.sources();
+            last.is_made_from(&answers.shared)
+                && before
+                    .iter()
+                    .map(Arc::as_ptr)
+                    .eq(sources.iter().map(Arc::as_ptr))
+        };
+        if let Some(last) = last.as_ref().filter(is_unchanged) {
+            return Arc::clone(last);
+        }
+        Arc::clone(last.insert(Arc::new(CallerSources {
+            set: Arc::new(shared.for_caller(sources.into(), start.version)),
+            shared: answers.shared,
+        })))
+    }
+
+    pub(super) fn clear(&self) {
+        self.latest.clear();
+    }
+
+    /// A caller's source that has failed is tried again for as long as it is kept, so callers who
+    /// have left are forgotten even when no new one comes.
+    fn spawn_sweeper(&self, start: &Start) {
+        let latest = Arc::downgrade(&self.latest);
+        start.runtime.spawn(async move {
+            while latest.upgrade().map(|all| all.forget_idle()).is_some() {
+                tokio::time::sleep(SWEEP_INTERVAL).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,461 @@
+//! One source inside a toolkit: its last good list, and the task that keeps that up to date.
+
+use std::any::Any;
+use std::future::pending;
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{OnceCell, watch};
+use tokio::time::{Instant, sleep, timeout};
+use toolnexus_core::{
+    CancellationToken, Changes, Error, ErrorKind, Guards, LoadPolicy, Notice, NoticeKind, Report,
+    SourceId, Status, Tool, ToolSource,
+};
+use toolnexus_io::backoff;
+
+use super::prepare::{prepare, prepare_all};
+use super::progress::{Progress, Version, watch_pause};
+use super::task::OwnedTask;
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+/// How a source came into the toolkit. An earlier rank wins a name that two sources have.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// From a config, or from a builder method for its kind.
+    Configured,
+    /// From `source` or `add_source`.
+    Added,
+    /// The user's single tools.
+    Extra,
+    /// There by default, so that any other tool can replace one of its own.
+    Fallback,
+}
+
+/// A source that has not been started.
+pub(crate) struct NewSource {
+    pub(crate) source: Arc<dyn ToolSource>,
+    /// The same source, for a caller who knows its type.
+    concrete: Arc<dyn Any + Send + Sync>,
+    pub(crate) rank: Rank,
+    /// What the wiring made it from. A reload replaces it only if that has changed. A source that
+    /// the user added has none, and is never replaced.
+    pub(crate) definition: Option<String>,
+}
+
+impl NewSource {
+    pub(crate) fn new(source: Arc<impl ToolSource + 'static>, rank: Rank) -> Self {
+        Self {
+            concrete: source.clone(),
+            source,
+            rank,
+            definition: None,
+        }
+    }
+}
+
+/// What a source's task needs from the toolkit, and from the change that starts it.
+#[derive(Clone)]
+pub(super) struct Start {
+    pub(super) guards: Guards,
+    pub(super) version: Arc<Version>,
+    pub(super) runtime: Handle,
+    pub(super) watches: bool,
+    /// Cancelling it gives up the first load.
+    pub(super) cancel_signal: CancellationToken,
+    /// The sources that must have closed before a server may start.
+    pub(super) closing: Vec<Arc<ManagedSource>>,
+}
+
+pub(crate) struct ManagedSource {
+    pub(super) new: NewSource,
+    pub(super) policy: LoadPolicy,
+    guards: Guards,
+    changes: Option<Changes>,
+    listing: Mutex<Listing>,
+    progress: watch::Sender<Progress>,
+    /// How many reloads have been asked for.
+    reloads: watch::Sender<u64>,
+    /// Cancelled when the source leaves the toolkit, or the toolkit closes.
+    removed: CancellationToken,
+    closed: OnceCell<Result<(), Error>>,
+}
+
+#[derive(Clone, Default)]
+struct Listing {
+    /// The last good list, with valid names and with guards.
+    tools: Option<Arc<[Arc<dyn Tool>]>>,
+    /// Why the last load failed.
+    failure: Option<Error>,
+    /// The source that this one replaces. Its list stands until this one has one of its own.
+    predecessor: Option<Arc<ManagedSource>>,
+}
+
+/// A source together with its task. Dropping it drops both, which kills any child process.
+pub(crate) struct RunningSource {
+    source: Arc<ManagedSource>,
+    _task: OwnedTask,
+}
+
+impl Deref for RunningSource {
+    type Target = Arc<ManagedSource>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.source
+    }
+}
+
+impl RunningSource {
+    pub(super) fn managed(&self) -> &Arc<ManagedSource> {
+        &self.source
+    }
+
+    pub(super) fn start(
+        new: NewSource,
+        predecessor: Option<Arc<ManagedSource>>,
+        start: Start,
+    ) -> Arc<Self> {
+        let source = ManagedSource::new(new, &start.guards);
+        source.listing.lock().predecessor = predecessor;
+        Self::spawn(source, start)
+    }
+
+    /// Starts `own`, which is what one caller sees of this source.
+    pub(super) fn start_for_caller(&self, own: Arc<dyn ToolSource>, start: Start) -> Arc<Self> {
+        let new = NewSource {
+            source: own,
+            concrete: Arc::clone(&self.new.concrete),
+            rank: self.new.rank,
+            definition: None,
+        };
+        let source = ManagedSource {
+            removed: self.removed.child_token(),
+            // It may be shared with other callers, so only its maker may close it.
+            closed: OnceCell::new_with(Some(Ok(()))),
+            ..ManagedSource::new(new, &start.guards)
+        };
+        Self::spawn(source, start)
+    }
+
+    fn spawn(source: ManagedSource, start: Start) -> Arc<Self> {
+        let source = Arc::new(source);
+        let runtime = Handle::try_current().unwrap_or_else(|_| start.runtime.clone());
+        let followed = Arc::clone(&source);
+        let task = OwnedTask::spawn(&runtime, async move {
+            let follow = followed.follow(start);
+            followed.removed.run_until_cancelled(follow).await;
+            // Whoever removed it may have stopped waiting, so the closing is seen through here.
+            drop(followed.close().await);
+        });
+        Arc::new(Self {
+            source,
+            _task: task,
+        })
+    }
+}
+
+impl ManagedSource {
+    fn new(new: NewSource, guards: &Guards) -> Self {
+        Self {
+            policy: new.source.load_policy(),
+            changes: new.source.changes(),
+            new,
+            guards: guards.clone(),
+            listing: Mutex::default(),
+            progress: watch::Sender::default(),
+            reloads: watch::Sender::default(),
+            removed: CancellationToken::new(),
+            closed: OnceCell::new(),
+        }
+    }
+
+    pub(crate) fn id(&self) -> &SourceId {
+        self.new.source.id()
+    }
+
+    pub(super) fn downcast<S: ToolSource + 'static>(&self) -> Option<Arc<S>> {
+        Arc::clone(&self.new.concrete).downcast().ok()
+    }
+
+    /// The source that the listed tools come from. That is the predecessor until this one has loaded.
+    pub(super) fn serving(&self) -> Arc<dyn ToolSource> {
+        let predecessor = self.listing.lock().predecessor.clone();
+        Arc::clone(&predecessor.as_deref().unwrap_or(self).new.source)
+    }
+
+    /// The last good list, and whether its tools can be called. They cannot if they are those of
+    /// a predecessor that had to close first.
+    pub(super) fn tools(&self) -> (Arc<[Arc<dyn Tool>]>, bool) {
+        let listing = self.listing.lock().clone();
+        match listing.predecessor {
+            Some(old) => (old.tools().0, !old.removed.is_cancelled()),
+            None => (listing.tools.unwrap_or_default(), true),
+        }
+    }
+
+    pub(super) fn failure(&self) -> Option<Error> {
+        self.listing.lock().failure.clone()
+    }
+
+    /// The source whose list a successor should keep: this one, or the one that it still stands in
+    /// for. Any other is removed.
+    pub(super) fn hand_over(self: &Arc<Self>) -> Option<Arc<Self>> {
+        let mut listing = self.listing.lock();
+        if listing.tools.is_some() {
+            return Some(Arc::clone(self));
+        }
+        self.removed.cancel();
+        listing.predecessor.take()
+    }
+
+    /// Stops following the source, and lets its task close it.
+    pub(super) fn remove(&self) {
+        self.removed.cancel();
+        self.progress.send_replace(Progress::FINAL);
+        let predecessor = self.listing.lock().predecessor.clone();
+        predecessor.iter().for_each(|old| old.remove());
+    }
+
+    pub(super) fn is_removed(&self) -> bool {
+        self.removed.is_cancelled()
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.initialized()
+    }
+
+    /// Removes the source and closes it. However many wait for this, it is closed once.
+    pub(super) async fn close(&self) -> Result<(), Error> {
+        self.remove();
+        let close = || caught("closed", self.new.source.close());
+        self.closed.get_or_init(close).await.clone()
+    }
+
+    pub(super) fn request_reload(&self) {
+        self.reloads.send_modify(|count| *count += 1);
+    }
+
+    pub(super) fn is_loaded(&self) -> bool {
+        self.progress.borrow().is_loaded
+    }
+
+    /// Waits until the first load has ended, and has taken in each change and reload so far.
+    pub(super) async fn settled(&self) {
+        let mut progress = self.progress.subscribe();
+        drop(progress.wait_for(|it| it.is_loaded).await);
+        let (changes, reloads) = (self.change_count(), *self.reloads.borrow());
+        let has_all = |it: &Progress| it.changes >= changes && it.reloads >= reloads;
+        drop(progress.wait_for(has_all).await);
+    }
+
+    /// When the source began to list again, if it has announced a change that is not in yet.
+    pub(super) fn changing_since(&self) -> Option<Instant> {
+        let progress = *self.progress.borrow();
+        let is_behind = progress.is_loaded && progress.changes < self.change_count();
+        is_behind.then(|| progress.loading_since.unwrap_or_else(Instant::now))
+    }
+
+    fn change_count(&self) -> u64 {
+        self.changes.as_ref().map_or(0, Changes::count)
+    }
+
+    /// Asks the source about a name that is not in the toolkit's list, once it has loaded.
+    ///
+    /// `Ok` may have a tool that the source does not list. An error is its reason why the name
+    /// cannot be called.
+    pub(super) async fn resolve(
+        &self,
+        name: &str,
+        is_inner_call: bool,
+    ) -> Result<Option<Arc<dyn Tool>>, Error> {
+        let (source, was_loaded) = (&self.new.source, self.is_loaded());
+        if !was_loaded || self.changing_since().is_some() {
+            self.settled().await;
+        }
+        let is_named = |tool: &Arc<dyn Tool>| tool.spec().name() == name;
+        match self.failure() {
+            None if !was_loaded && self.tools().0.iter().any(is_named) => return Ok(None),
+            None => {}
+            // A failed source would answer every name with its failure.
+            Some(_) if !source.claims_tool(name) => return Ok(None),
+            Some(failure) if !was_loaded => return Err(failure),
+            Some(_) => {}
+        }
+        let inner = is_inner_call.then(|| source.for_inner_calls()).flatten();
+        let resolve = inner.as_ref().unwrap_or(source).resolve(name);
+        let resolved = self.limited("looked for a tool", resolve).await;
+        if self.changing_since().is_some() {
+            self.settled().await;
+        }
+        match resolved {
+            Ok(tool) => {
+                let name = tool.spec().name().to_owned();
+                Ok(Some(self.guards.wrap(prepare(tool, name, self.id()))))
+            }
+            Err(error) if error.kind() == ErrorKind::UnknownTool => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The source's own report, with what only the toolkit knows. A source need not report at all.
+    pub(super) fn report(&self) -> Report {
+        let (report, (tools, _)) = (self.new.source.report(), self.tools());
+        let unchecked = tools.iter().filter_map(|tool| {
+            let (name, fault) = (tool.spec().name(), tool.spec().schema_fault()?);
+            let message =
+                format!("`{name}` runs unchecked, since its schema does not compile: {fault}");
+            Some(Notice::new(NoticeKind::Warning, message))
+        });
+        let report = report.with_notices(unchecked);
+        let Some(failure) = self.failure() else {
+            let is_early = matches!(report.status(), Status::Ready | Status::Connected);
+            return match is_early && !self.is_loaded() {
+                true => report.with_status(Status::Connecting),
+                false => report,
+            };
+        };
+        let kept = "it could not be loaded again, so it keeps its last good list of tools";
+        let kept = (!tools.is_empty()).then(|| Notice::new(NoticeKind::Warning, kept));
+        let report = report.with_notices(kept);
+        match report.status() {
+            Status::Failed(_) | Status::NeedsSignIn | Status::Disabled => report,
+            _ => report.with_status(Status::Failed(format!("{failure:#}"))),
+        }
+    }
+
+    /// Loads the source, and loads it again whenever there is a reason to.
+    async fn follow(&self, mut start: Start) {
+        let closing = std::mem::take(&mut start.closing);
+        if self.policy.is_server() {
+            join_all(closing.iter().map(|old| old.close())).await;
+        }
+        drop(closing);
+        let (mut changes, mut reloads) = (self.changes.clone(), self.reloads.subscribe());
+        let (mut reloads_done, mut must_reload, mut failures) = (0, false, 0);
+        loop {
+            let progress = Progress {
+                is_loaded: true,
+                changes: self.change_count(),
+                reloads: *reloads.borrow_and_update(),
+                loading_since: None,
+            };
+            must_reload |= std::mem::replace(&mut reloads_done, progress.reloads) < reloads_done;
+            self.progress
+                .send_modify(|it| it.loading_since = Some(Instant::now()));
+            let cancel_signal = std::mem::take(&mut start.cancel_signal);
+            let load = cancel_signal.run_until_cancelled(self.load(must_reload));
+            let Some(listed) = load.await else {
+                let cancelled = Error::new(ErrorKind::Cancelled, "its loading was cancelled");
+                return self.keep(Err(cancelled), progress, &start.version);
+            };
+            let is_final = |error: &Error| {
+                matches!(error.kind(), ErrorKind::InvalidConfig | ErrorKind::Closed)
+            };
+            let retries = listed.as_ref().is_err_and(|error| !is_final(error));
+            failures = if retries { failures + 1 } else { 0 };
+            must_reload &= retries;
+            self.keep(listed, progress, &start.version);
+
+            tokio::select! {
+                () = changed(&mut changes, progress.changes) => {}
+                _ = reloads.changed() => {}
+                () = sleep(backoff::pause(FIRST_RETRY, failures)), if retries => {}
+                () = self.outdated(), if start.watches && !retries => must_reload = true,
+            }
+        }
+    }
+
+    async fn load(&self, must_reload: bool) -> Result<Vec<Arc<dyn Tool>>, Error> {
+        let source = &self.new.source;
+        let load = async {
+            if must_reload {
+                source.reload_tools().await?;
+            }
+            source.tools().await
+        };
+        self.limited("listed its tools", load).await
+    }
+
+    /// Runs the source's own code, so that neither a hang nor a panic in it reaches the toolkit.
+    async fn limited<T>(
+        &self,
+        activity: &str,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let limit = self.policy.timeout().unwrap_or(Duration::MAX);
+        timeout(limit, caught(activity, work))
+            .await
+            .unwrap_or_else(|_| {
+                let message = format!("it did not list its tools within {limit:?}");
+                Err(Error::new(ErrorKind::TimedOut, message))
+            })
+    }
+
+    fn keep(&self, listed: Result<Vec<Arc<dyn Tool>>, Error>, done: Progress, version: &Version) {
+        let follows = self.changes.clone().zip(Some(self.progress.subscribe()));
+        let listed = listed.map(|tools| prepare_all(&tools, self.id(), follows, &self.guards));
+        let mut listing = self.listing.lock();
+        let (had_failed, mut replaced) = (listing.failure.take().is_some(), None);
+        match listed {
+            Ok(tools) => (listing.tools, replaced) = (Some(tools), listing.predecessor.take()),
+            Err(error) => listing.failure = Some(error),
+        }
+        let is_news = !had_failed || listing.failure.is_none();
+        drop(listing);
+        // The version comes first, so that whoever learns of the load also gets its tools.
+        if is_news {
+            version.advance();
+        }
+        self.progress.send_modify(|progress| {
+            *progress = if self.is_removed() {
+                Progress::FINAL
+            } else {
+                done
+            };
+        });
+        replaced.iter().for_each(|old| old.remove());
+    }
+
+    /// Waits until the source says that its files have changed.
+    async fn outdated(&self) {
+        let mut took = Duration::ZERO;
+        loop {
+            sleep(watch_pause(took)).await;
+            let began = Instant::now();
+            let check = async { Ok(self.new.source.tools_outdated().await) };
+            if let Ok(true) = self.limited("looked at its files", check).await {
+                return;
+            }
+            took = began.elapsed();
+        }
+    }
+}
+
+async fn caught<T>(
+    activity: &str,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let panicked = |_| Error::new(ErrorKind::Other, format!("it panicked while it {activity}"));
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .map_err(panicked)?
+}
+
+/// Waits until a source has announced more than `seen` changes.
+async fn changed(changes: &mut Option<Changes>, seen: u64) {
+    let Some(changes) = changes else {
+        return pending().await;
+    };
+    while changes.count() <= seen {
+        if !changes.changed().await {
+            pending::<()>().await;
+        }
+    }
+}

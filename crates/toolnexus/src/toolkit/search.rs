@@ -1,0 +1,160 @@
+//! Finds tools and skills from a few words.
+
+use std::sync::Arc;
+
+use toolnexus_core::{Tool, ToolSpec};
+use toolnexus_search::{Document, Index};
+
+use super::Toolkit;
+use super::merge::Snapshot;
+use crate::availability::State;
+
+/// What a [search](crate::Toolkit::search) found, best first.
+#[derive(Clone, Debug)]
+pub struct Matches {
+    hits: Vec<Hit>,
+    warning: Option<String>,
+}
+
+/// One thing that can be found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Hit {
+    /// A tool, loaded or discoverable.
+    Tool(Arc<dyn Tool>),
+    /// A skill, or another of a source's [search entries](crate::ToolSource::search_entries).
+    #[non_exhaustive]
+    Skill {
+        /// The name that its tool takes.
+        name: String,
+        /// What it is for.
+        description: String,
+        /// The tool that loads it.
+        tool: String,
+    },
+}
+
+impl Matches {
+    /// The tools and skills.
+    pub fn hits(&self) -> &[Hit] {
+        &self.hits
+    }
+
+    /// The tools alone.
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
+        self.hits.iter().filter_map(|hit| match hit {
+            Hit::Tool(tool) => Some(tool),
+            Hit::Skill { .. } => None,
+        })
+    }
+
+    /// Why the search went by words alone, if it had an embedder that failed.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
+    }
+}
+
+impl Hit {
+    /// The name of the tool or skill.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Tool(tool) => tool.spec().name(),
+            Self::Skill { name, .. } => name,
+        }
+    }
+
+    /// What it is for.
+    pub fn description(&self) -> &str {
+        match self {
+            Self::Tool(tool) => tool.spec().description(),
+            Self::Skill { description, .. } => description,
+        }
+    }
+}
+
+/// All that can be found in one snapshot. What is switched off is left out of each search instead,
+/// so that a switch does not need a new index.
+pub(super) struct SearchIndex {
+    hits: Vec<Hit>,
+    index: Index,
+}
+
+impl SearchIndex {
+    /// For a large list this takes long enough to count as blocking.
+    fn new(hits: Vec<Hit>) -> Self {
+        let documents = hits.iter().map(|hit| {
+            let document = Document::new(hit.name(), hit.description());
+            match hit {
+                Hit::Tool(tool) => document.with_details(arguments(tool.spec())),
+                Hit::Skill { .. } => document,
+            }
+        });
+        let index = Index::new(&Vec::from_iter(documents));
+        Self { hits, index }
+    }
+}
+
+impl Toolkit {
+    /// Finds up to `limit` tools and skills that fit a query best, among those that are not off.
+    ///
+    /// It goes by words, and needs no model. With an [embedder](crate::ToolkitBuilder::embedder)
+    /// it goes by meaning too. It does not wait for a source that is still loading.
+    pub async fn search(&self, query: &str, limit: usize) -> Matches {
+        self.caught_up().await;
+        let (rules, snapshot) = (self.shared.rules.get(), self.snapshot());
+        let index = snapshot.index.get_or_init(|| self.index(&snapshot));
+        let SearchIndex { hits, index } = index.await;
+        let is_on = |name: &str| {
+            snapshot.get(name).is_some_and(|entry| {
+                self.view.verdict(&rules, name, &entry.source).state != State::Off
+                    && self.is_visible(entry.tool.spec())
+            })
+        };
+        let ranking = index.search(query, self.shared.embeddings.as_ref()).await;
+        let warning = ranking.warning().map(str::to_owned);
+        let shown = ranking.filter_map(|position| match &hits[position] {
+            Hit::Tool(tool) => is_on(tool.spec().name()).then(|| Hit::Tool(self.bind(tool))),
+            hit @ Hit::Skill { tool, .. } => is_on(tool).then(|| hit.clone()),
+        });
+        Matches {
+            hits: shown.take(limit).collect(),
+            warning,
+        }
+    }
+
+    async fn index(&self, snapshot: &Snapshot) -> SearchIndex {
+        let tools = snapshot
+            .entries
+            .iter()
+            .map(|it| Hit::Tool(Arc::clone(&it.tool)));
+        let sources = self.sources();
+        let entries = sources.iter().flat_map(|it| it.serving().search_entries());
+        let skills = entries.map(|entry| Hit::Skill {
+            name: entry.name().to_owned(),
+            description: entry.description().to_owned(),
+            tool: entry.tool().to_owned(),
+        });
+        let hits = tools.chain(skills).collect();
+        let built = tokio::task::spawn_blocking(|| SearchIndex::new(hits)).await;
+        built.unwrap_or_else(|_| SearchIndex::new(Vec::new()))
+    }
+}
+
+/// The title, and the name and description of each argument.
+fn arguments(spec: &ToolSpec) -> String {
+    let properties = spec.input_schema()["properties"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let described = properties.flat_map(|(name, schema)| {
+        [
+            name.as_str(),
+            schema["description"].as_str().unwrap_or_default(),
+        ]
+    });
+    spec.title()
+        .into_iter()
+        .chain(described)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
