@@ -133,12 +133,6 @@ impl McpOptions {
         self
     }
 
-    /// The values of [`variable`](Self::variable), which also serve a config's other sections.
-    #[doc(hidden)]
-    pub fn variables(&self) -> &BTreeMap<String, String> {
-        &self.variables
-    }
-
     pub(super) fn http(&self, server: &str) -> HttpOptions {
         let mut http = HttpOptions::default();
         http.client.clone_from(&self.client);

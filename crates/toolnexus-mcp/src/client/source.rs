@@ -8,6 +8,7 @@ use toolnexus_core::{
     ToolSource, async_trait,
 };
 use toolnexus_io::per_caller::PerCaller;
+use toolnexus_io::section::Section;
 
 use super::connection::Connection;
 use super::digest::digest;
@@ -66,6 +67,17 @@ impl McpConfig {
             source
         });
         sources.collect()
+    }
+
+    /// The keys of every config that are about other sources, with the variables of `options`.
+    #[doc(hidden)]
+    pub fn sections(&self, options: &McpOptions) -> Vec<Section> {
+        let mut sections = self.sections.clone();
+        for section in &mut sections {
+            let variables = Arc::make_mut(&mut section.variables);
+            variables.given.clone_from(&options.variables);
+        }
+        sections
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::Value;
 use toolnexus_core::{Error, Notice, NoticeKind};
 use toolnexus_io::config::{Config, title};
 pub(crate) use toolnexus_io::fields::Problem;
+use toolnexus_io::section::Section;
 use toolnexus_io::variables::Variables;
 
 pub(crate) use self::entry::{Endpoint, Entry, Local, OAuthClient, Remote};
@@ -40,6 +41,7 @@ pub(crate) use self::presentation::Presentation;
 #[derive(Clone, Default)]
 pub struct McpConfig {
     pub(crate) servers: Vec<Arc<ServerConfig>>,
+    pub(crate) sections: Vec<Section>,
     notices: Vec<Notice>,
 }
 
@@ -84,6 +86,7 @@ impl McpConfig {
         // Merging finds a name that two of the config's wrapper keys both have.
         Self::default().merge(Self {
             servers: servers.collect(),
+            sections: config.sections,
             notices: config.notices,
         })
     }
@@ -102,6 +105,7 @@ impl McpConfig {
                     .push(notice.at(title(server.file.as_deref()), None));
             }
         }
+        self.sections.extend(later.sections);
         self
     }
 

@@ -54,6 +54,7 @@ impl Configs {
             let mut config = Config::load(input.clone()).await?;
             wired.notices.append(&mut config.notices);
             wired.notices.extend(left_out(&config));
+            #[cfg(not(feature = "mcp"))]
             wired.sections.append(&mut config.sections);
             #[cfg(feature = "mcp")]
             wired.configs.push(config);

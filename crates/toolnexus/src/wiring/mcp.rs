@@ -52,9 +52,6 @@ pub(super) fn wire(wiring: &Wiring, mut wired: Wired) -> Wired {
         wired.add(Arc::new(server), Rank::Configured, definition);
     }
     wired.notices.extend_from_slice(config.notices());
-    for section in &mut wired.sections {
-        let variables = Arc::make_mut(&mut section.variables);
-        variables.given.clone_from(options.variables());
-    }
+    wired.sections = config.sections(&options);
     wired
 }
