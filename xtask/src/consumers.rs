@@ -12,12 +12,18 @@ struct Consumer {
     not_compiled: &'static [&'static str],
 }
 
-const CONSUMERS: [Consumer; 6] = [
+const CONSUMERS: [Consumer; 7] = [
     Consumer {
         name: "mcp_and_skills",
         dependency: "toolnexus",
         features: &["mcp", "skills"],
-        not_compiled: &["toolnexus-builtins"],
+        not_compiled: &["toolnexus-builtins", "axum"],
+    },
+    Consumer {
+        name: "config_without_mcp",
+        dependency: "toolnexus",
+        features: &["a2a", "http"],
+        not_compiled: &["rmcp"],
     },
     Consumer {
         name: "skills_only",

@@ -4,6 +4,8 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
+use crate::modules;
+
 const ROOT: [&str; 9] = [
     "Cargo.lock",
     "Cargo.toml",
@@ -27,12 +29,16 @@ const IO_PATHS: [&str; 6] = [
 ];
 
 pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
+    let mut sources = modules::Files::new();
     for file in cmd!(sh, "git ls-files").quiet().read()?.lines() {
         let top = file.split('/').next().unwrap_or(file);
         ensure!(
             top.starts_with('.') || ROOT.contains(&top),
             "`{top}` does not belong in the root"
         );
+        if file.starts_with("crates/") && file.ends_with(".rs") {
+            sources.insert(file.to_owned(), sh.read_file(file)?);
+        }
         if file.starts_with("crates/toolnexus-core/src") {
             let source = sh.read_file(file)?;
             ensure!(
@@ -47,6 +53,7 @@ pub(crate) fn check(sh: &Shell) -> anyhow::Result<()> {
             );
         }
     }
+    modules::check(&sources)?;
     let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1")
         .quiet()
         .read()?;
@@ -91,10 +98,11 @@ fn check_package(sh: &Shell, package: &Value) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The star: the CLI, then the facade, then each crate, then core and io.
+/// The star: the CLI, then the facade, then each crate, then io, then core.
 fn may_depend(name: &str, dependency: &str) -> bool {
     match name {
-        "toolnexus-io" | "toolnexus-macros" => false,
+        "toolnexus-macros" => false,
+        "toolnexus-io" => dependency == "toolnexus-core",
         // So that the attributes come with the crate that their code calls.
         "toolnexus-core" => dependency == "toolnexus-macros",
         "toolnexus-cli" => ["toolnexus", "toolnexus-io"].contains(&dependency),

@@ -3,6 +3,7 @@
 mod compat;
 mod consumers;
 mod graph;
+mod modules;
 mod peers;
 mod public_paths;
 mod release;

@@ -67,6 +67,7 @@ impl ToolkitBuilder {
     /// The toolkit treats it like every other. It waits for it as its
     /// [`load_policy`](ToolSource::load_policy) says, tries it again if it fails, follows its
     /// changes, reloads it and closes it. Its id must be unique, or [`build`](Self::build) fails.
+    /// Your own `BuiltinsSource` takes the place of the default one.
     pub fn source(mut self, source: impl ToolSource + 'static) -> Self {
         self.sources
             .push(NewSource::new(Arc::new(source), Rank::Added));
@@ -256,7 +257,10 @@ impl ToolkitBuilder {
             .await
             .ok_or_else(cancelled)??;
         wired.add_extra_tools(self.extra_tools);
-        wired.sources.extend(self.sources);
+        for added in self.sources {
+            wired.leave_out_fallback(added.source.id());
+            wired.sources.push(added);
+        }
         let mut ids = HashSet::new();
         if let Some(twice) = wired
             .sources

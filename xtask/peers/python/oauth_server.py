@@ -1,4 +1,9 @@
-"""A FastMCP server behind FastMCP's own OAuth provider, which approves every sign-in."""
+"""A FastMCP server behind FastMCP's own OAuth provider, which approves every sign-in.
+
+Its argument, if it has one, is the URL of a proxy in front of it.
+"""
+
+import sys
 
 from fastmcp import FastMCP
 from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
@@ -10,7 +15,8 @@ from starlette.types import ASGIApp
 def make_app(url: str) -> ASGIApp:
     registration = ClientRegistrationOptions(enabled=True)
     provider = InMemoryOAuthProvider(
-        base_url=url, client_registration_options=registration
+        base_url=sys.argv[1] if sys.argv[1:] else url,
+        client_registration_options=registration,
     )
     server = FastMCP("oauth", auth=provider)
 

@@ -9,13 +9,8 @@ use toolnexus::llm::{Event, Events, LlmClient, Message, Outcome, Style, ToolChoi
 
 use crate::connect;
 
-fn llama_server() -> Listening {
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
-        .to_string();
+pub(crate) fn llama_server() -> Listening {
+    let port = crate::free_port().to_string();
     let mut command = Command::new("sh");
     command
         .args([

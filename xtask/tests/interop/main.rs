@@ -15,12 +15,13 @@ mod python;
 mod replicas;
 mod rig;
 mod scripts;
+mod tls;
 mod typescript;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use fixture_servers::Listening;
+use fixture_servers::{Listening, wait_until};
 use serde_json::{Value, json};
 use toolnexus::{Answer, Toolkit};
 
@@ -63,6 +64,29 @@ fn serve_http(folder: &Path, servers: &Value, flags: &[&str]) -> Listening {
             .args(flags)
             .env("TOOLNEXUS_TOKEN", "secret"),
     )
+}
+
+/// A port for a program that cannot pick one itself.
+fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+/// nginx in `folder`, with this in its `http` block, once it listens on `port`.
+async fn nginx(folder: &Path, port: u16, http: &str) -> Listening {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {kind};"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; user root; pid pid; events {{}}
+        http {{ access_log off; {temporary} {http} }}"
+    );
+    std::fs::write(folder.join("nginx.conf"), config).unwrap();
+    let start = format!("echo {port}; exec nginx -p . -c nginx.conf -e errors.log");
+    let nginx = Listening::start(Command::new("sh").args(["-c", &start]).current_dir(folder));
+    let listens = || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
+    wait_until("nginx listens", listens).await;
+    nginx
 }
 
 /// A Node program, held to loopback.

@@ -7,29 +7,15 @@ use fixture_servers::{FaultServer, Listening, wait_until, wait_until_gone};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::{connect, output, serve_http};
+use crate::{connect, free_port, nginx, output, serve_http};
 
-fn nginx(folder: &std::path::Path, replicas: &[Listening; 2]) -> Listening {
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port();
-    let [first, second] = [0, 1].map(|index| replicas[index].port());
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {kind};"))
-        .concat();
-    let config = format!(
-        "daemon off; master_process off; user root; pid pid; events {{}}
-        http {{
-            access_log off; {temporary}
-            upstream replicas {{ server 127.0.0.1:{first}; server 127.0.0.1:{second}; }}
-            server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://replicas; proxy_buffering off; }} }}
-        }}"
+async fn balancer(folder: &std::path::Path, replicas: &[Listening; 2]) -> Listening {
+    let (port, [first, second]) = (free_port(), replicas.each_ref().map(Listening::port));
+    let http = format!(
+        "upstream replicas {{ server 127.0.0.1:{first}; server 127.0.0.1:{second}; }}
+        server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://replicas; proxy_buffering off; }} }}"
     );
-    std::fs::write(folder.join("nginx.conf"), config).unwrap();
-    let start = format!("echo {port}; exec nginx -p . -c nginx.conf -e errors.log");
-    Listening::start(Command::new("sh").args(["-c", &start]).current_dir(folder))
+    nginx(folder, port, &http).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,11 +30,7 @@ async fn no_call_fails_or_runs_twice() {
         )
     });
     let folder = tempfile::tempdir().unwrap();
-    let balancer = nginx(folder.path(), &replicas);
-    wait_until("nginx listens", || {
-        std::net::TcpStream::connect(("127.0.0.1", balancer.port())).is_ok()
-    })
-    .await;
+    let balancer = balancer(folder.path(), &replicas).await;
     let entry = |revision| json!({"url": balancer.url("/mcp"), "headers": {"Authorization": "Bearer secret"}, "protocolVersion": revision});
     let clients = [
         connect(&entry("2025-11-25")).await,

@@ -137,3 +137,39 @@ async fn a_policy_sees_the_caller_and_one_that_panics_lets_nothing_run() {
     let panicked = source.execute("change", json!({})).await.unwrap();
     assert!(panicked.is_error() && panicked.output().contains("panicked"));
 }
+
+#[tokio::test]
+async fn an_async_policy_decides_and_is_dropped_when_the_call_is_cancelled() {
+    let token = CancellationToken::new();
+    let cancel = token.clone();
+    let policy = Approval::new_async(move |_, args, _| {
+        let cancel = cancel.clone();
+        async move {
+            tokio::task::yield_now().await;
+            match args["answer"].as_str() {
+                Some("yes") => Decision::Allow,
+                Some(reason) => Decision::Deny(reason.to_owned()),
+                None => (cancel.cancel(), std::future::pending().await).1,
+            }
+        }
+    });
+    let source = crate::guarded(
+        Guards::new().approval(policy),
+        FnTool::new("t", "", |_: Value| "ran"),
+    );
+    let cx = Context::new().with_cancellation(token);
+    let call = |answer: Value| source.execute_with("t", json!({"answer": answer}), cx.clone());
+
+    assert_eq!(call("yes".into()).await.unwrap().output(), "ran");
+    assert!(
+        call("not today".into())
+            .await
+            .unwrap_err()
+            .to_string()
+            .ends_with("denied: not today")
+    );
+    assert_eq!(
+        call(Value::Null).await.unwrap_err().kind(),
+        ErrorKind::Cancelled
+    );
+}

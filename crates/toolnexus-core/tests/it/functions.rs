@@ -112,3 +112,30 @@ async fn the_context_reaches_the_function() {
     let result = source(tool).execute_with("t", (), cx).await.unwrap();
     assert_eq!(result.output(), r#"Some("ada") Some(2)"#);
 }
+
+#[test]
+fn an_io_error_converts_with_its_meaning_and_its_text() {
+    use std::io;
+
+    for (error, kind) in [
+        (
+            io::Error::new(io::ErrorKind::TimedOut, "why"),
+            ErrorKind::TimedOut,
+        ),
+        (
+            io::Error::new(io::ErrorKind::ConnectionRefused, "why"),
+            ErrorKind::Unreachable,
+        ),
+        (
+            io::Error::new(io::ErrorKind::NotFound, "why"),
+            ErrorKind::Other,
+        ),
+        (
+            io::Error::other(Error::new(ErrorKind::Denied, "why")),
+            ErrorKind::Denied,
+        ),
+    ] {
+        let error = Error::from(error);
+        assert_eq!((error.kind(), &*format!("{error:#}")), (kind, "why"));
+    }
+}

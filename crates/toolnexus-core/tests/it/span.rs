@@ -37,6 +37,18 @@ async fn each_call_has_exactly_one_span_and_no_arguments_in_it() {
     let wrapped = guarded(Guards::new(), tool("traced_wrapped"));
     wrapped.execute("traced_wrapped", args).await.unwrap();
 
+    let outer = FnTool::new("outer", "", async |_: Value, cx: Context| {
+        Ok(cx.call_tool("traced_inner", json!({})).await?)
+    });
+    let tools = [
+        outer.with_inner_calls(InnerCalls::Allowed),
+        tool("traced_inner"),
+    ];
+    ToolList::new("list", tools)
+        .execute("outer", json!({}))
+        .await
+        .unwrap();
+
     let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
     for name in ["traced_bare", "traced_wrapped"] {
         let lines: Vec<_> = log.lines().filter(|line| line.contains(name)).collect();
@@ -48,5 +60,11 @@ async fn each_call_has_exactly_one_span_and_no_arguments_in_it() {
             "{lines:#?}"
         );
     }
+    let inner = Vec::from_iter(log.lines().filter(|line| line.contains("traced_inner")));
+    let is_nested = |line: &str| {
+        line.contains(r#"gen_ai.tool.name="outer"}:execute_tool"#)
+            && line.contains(r#"toolnexus.outer_tool="outer""#)
+    };
+    assert!(matches!(inner[..], [line] if is_nested(line)), "{inner:#?}");
     assert!(!log.contains("hunter2"));
 }

@@ -38,12 +38,19 @@ impl Wired {
         self.sources.push(new);
     }
 
-    /// Takes out the source with this id, if there is one, since a running source has that id.
+    /// Takes out the source with this id, if there is one, since the user has added a source with it.
     pub(crate) fn leave_out(&mut self, id: &SourceId) {
+        self.leave_out_fallback(id);
         if let Some(at) = self.sources.iter().position(|it| it.source.id() == id) {
             self.sources.remove(at);
             self.note_shadowed(id);
         }
+    }
+
+    /// A source that is only there by default gives way to the user's own, which is no mistake.
+    pub(crate) fn leave_out_fallback(&mut self, id: &SourceId) {
+        self.sources
+            .retain(|it| it.rank != Rank::Fallback || it.source.id() != id);
     }
 
     fn note_shadowed(&mut self, id: &SourceId) {

@@ -3,9 +3,13 @@
 
 mod agents;
 mod apis_and_scripts;
+mod callers;
 mod calls;
+mod credentials;
 mod discovery;
+mod equal_sources;
 mod filters;
+mod inner_calls;
 mod live;
 mod loading;
 mod merging;
@@ -14,6 +18,7 @@ mod released;
 mod reloading;
 mod scope_files;
 mod search;
+mod service;
 mod switching;
 
 use serde_json::{Value, json};
