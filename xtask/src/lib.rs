@@ -90,5 +90,5 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
 
-    pages!(agents availability builtins functions http llm mcp scripts serving skills);
+    pages!(agents availability builtins callers functions http llm mcp scripts serving skills sources);
 }

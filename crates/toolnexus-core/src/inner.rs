@@ -79,7 +79,8 @@ impl InnerTools {
     pub(crate) async fn call(&self, name: &str, args: Value) -> Result<ToolResult, Error> {
         // This record is for a call that never gets as far as its tool, which keeps its own.
         let mut record = Record::begin(&self.outer, name, &args);
-        let handler = self.handler_with(name, Context::clone(&self.outer)).await;
+        let prepare = self.handler_with(name, Context::clone(&self.outer));
+        let handler = while_inner(&self.outer, prepare).await;
         match handler.and_then(|handler| Ok((handler, as_object(name, args)?))) {
             Ok((handler, args)) => {
                 record.observer = None;
@@ -142,7 +143,7 @@ struct InnerTool {
 impl InnerTool {
     async fn run(&self, args: Arguments, given: &Context) -> Result<ToolResult, Error> {
         let mut nesting = self.outer.nesting.as_deref().cloned().unwrap_or_default();
-        let (outer, mode) = nesting.running.take().unzip();
+        let outer = nesting.running.take().map(|(name, _)| name);
         (nesting.outer, nesting.depth) = (outer, nesting.depth + 1);
         if nesting.depth > MAX_DEPTH {
             let name = self.spec().name();
@@ -161,10 +162,16 @@ impl InnerTool {
             }
             call.await
         };
-        match mode {
-            Some(InnerCalls::Only) => self.outer.untimed(call).await,
-            _ => call.await,
-        }
+        while_inner(&self.outer, call).await
+    }
+}
+
+/// Awaits a part of an inner call. The timeout of a tool that [only](InnerCalls::Only) makes such
+/// calls is paused meanwhile.
+async fn while_inner<T>(outer: &Context, work: impl Future<Output = T>) -> T {
+    match outer.nesting.as_ref().and_then(|it| it.running.as_ref()) {
+        Some((_, InnerCalls::Only)) => outer.untimed(work).await,
+        _ => work.await,
     }
 }
 

@@ -70,6 +70,7 @@ use proc_macro::TokenStream;
 /// |---|---|
 /// | `name = "…"` | Sets the tool's name. The default is the function's name. |
 /// | `title = "…"` | Sets the name to show to people. By default there is none. |
+/// | `calls_tools` | Lets the function call other tools with `Context::call_tool`. By default it may not. |
 /// | `read_only`, `destructive`, `idempotent`, `open_world` | Sets that hint to `true`, or to `false` with `= false`. By default no hint is set. |
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -3,13 +3,15 @@
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use toolnexus_core::{Context, ToolSource};
 use toolnexus_io::per_caller::PerCaller;
 
-use super::managed::{RunningSource, Start};
+use super::follow::{RunningSource, Start};
 use super::progress::Version;
 use super::source_set::{SourceSet, Sources};
+use super::{Shared, Toolkit};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -132,5 +134,71 @@ impl Callers {
                 tokio::time::sleep(SWEEP_INTERVAL).await;
             }
         });
+    }
+}
+
+impl Toolkit {
+    /// The toolkit as one caller sees it: its tools, instructions, prompts and resources.
+    ///
+    /// Each call through it is made as that caller, with the extensions of `cx`. It cannot switch,
+    /// add, remove or close anything, so it is safe to hand to code that acts for a user. Its first
+    /// list loads the caller's own sources, and waits for them.
+    ///
+    /// You need this only to list. A call, a run of the model loop and a served request each find
+    /// their caller's view by themselves.
+    ///
+    /// ```
+    /// use toolnexus::{Arguments, Context, FnTool, ToolSource, Toolkit};
+    ///
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// let toolkit = Toolkit::builder()
+    ///     .builtins(false)
+    ///     .extra_tools([FnTool::new("deploy", "Deploys.", |_: Arguments| "done")])
+    ///     .caller_filter(|cx, _tool| cx.caller() == Some("ada"))
+    ///     .build()
+    ///     .await?;
+    /// let seen_by = |name| toolkit.caller_view(&Context::new().with_caller(name));
+    /// assert_eq!(seen_by("ada").tools().await?.len(), 1);
+    /// assert_eq!(seen_by("bob").tools().await?.len(), 0);
+    /// # Ok(()) }
+    /// ```
+    pub fn caller_view(&self, cx: &Context) -> Arc<dyn ToolSource> {
+        Arc::new(self.with_caller(cx, Answers::ask(&self.shared.set, cx)))
+    }
+
+    pub(super) fn with_caller(&self, cx: &Context, answers: Answers) -> Self {
+        let sources = self.shared.sources_of(cx, answers);
+        Self {
+            shared: Arc::clone(&self.shared),
+            view: Arc::new(self.view.for_caller(cx)),
+            caller_sources: Some(Arc::new(Mutex::new(Some(sources)))),
+        }
+    }
+
+    /// In a view for one caller, that caller's sources. They are made anew when the toolkit's change.
+    pub(super) fn caller_sources(&self) -> Option<Arc<CallerSources>> {
+        let (known, caller) = (self.caller_sources.as_ref()?, self.view.caller.as_ref()?);
+        let (shared, mut known) = (&self.shared, known.lock());
+        known.take_if(|it| !it.is_made_from(&shared.set.sources()));
+        let make = || shared.sources_of(caller, Answers::ask(&shared.set, caller));
+        Some(Arc::clone(known.get_or_insert_with(make)))
+    }
+
+    /// Waits for the first load of the caller's own sources. For a call to the tool `name`, it
+    /// leaves out the servers that this name does not belong to, since they may be slow.
+    pub(super) async fn own_sources_loaded(&self, name: Option<&str>) {
+        let mut own = self.caller_sources().map(|it| it.own()).unwrap_or_default();
+        own.retain(|it| {
+            let matters = |name| !it.policy.is_server() || it.new.source.claims_tool(name);
+            !it.is_loaded() && name.is_none_or(matters)
+        });
+        join_all(own.iter().map(|source| source.settled())).await;
+    }
+}
+
+impl Shared {
+    fn sources_of(&self, caller: &Context, answers: Answers) -> Arc<CallerSources> {
+        self.callers
+            .sources(caller, answers, (&self.set, self.start()))
     }
 }

@@ -1,29 +1,21 @@
-//! One source inside a toolkit: its last good list, and the task that keeps that up to date.
+//! One source inside a toolkit: its last good list, and how far that is up to date.
 
 use std::any::Any;
-use std::future::pending;
-use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use toolnexus_core::{
     CancellationToken, Changes, Error, ErrorKind, Guards, LoadPolicy, Notice, NoticeKind, Report,
     SourceId, Status, Tool, ToolSource,
 };
-use toolnexus_io::backoff;
 
 use super::prepare::{prepare, prepare_all};
-use super::progress::{Progress, Version, watch_pause};
-use super::task::OwnedTask;
-
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+use super::progress::{Progress, Version};
 
 /// How a source came into the toolkit. An earlier rank wins a name that two sources have.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,31 +52,20 @@ impl NewSource {
     }
 }
 
-/// What a source's task needs from the toolkit, and from the change that starts it.
-#[derive(Clone)]
-pub(super) struct Start {
-    pub(super) guards: Guards,
-    pub(super) version: Arc<Version>,
-    pub(super) runtime: Handle,
-    pub(super) watches: bool,
-    /// Cancelling it gives up the first load.
-    pub(super) cancel_signal: CancellationToken,
-    /// The sources that must have closed before a server may start.
-    pub(super) closing: Vec<Arc<ManagedSource>>,
-}
-
 pub(crate) struct ManagedSource {
     pub(super) new: NewSource,
     pub(super) policy: LoadPolicy,
     guards: Guards,
-    changes: Option<Changes>,
+    pub(super) changes: Option<Changes>,
     listing: Mutex<Listing>,
     progress: watch::Sender<Progress>,
     /// How many reloads have been asked for.
-    reloads: watch::Sender<u64>,
+    pub(super) reloads: watch::Sender<u64>,
     /// Cancelled when the source leaves the toolkit, or the toolkit closes.
     removed: CancellationToken,
     closed: OnceCell<Result<(), Error>>,
+    /// Whether it is what one caller sees of another source.
+    is_for_caller: bool,
 }
 
 #[derive(Clone, Default)]
@@ -97,81 +78,39 @@ struct Listing {
     predecessor: Option<Arc<ManagedSource>>,
 }
 
-/// A source together with its task. Dropping it drops both, which kills any child process.
-pub(crate) struct RunningSource {
-    source: Arc<ManagedSource>,
-    _task: OwnedTask,
-}
-
-impl Deref for RunningSource {
-    type Target = Arc<ManagedSource>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.source
-    }
-}
-
-impl RunningSource {
-    pub(super) fn managed(&self) -> &Arc<ManagedSource> {
-        &self.source
-    }
-
-    pub(super) fn start(
-        new: NewSource,
-        predecessor: Option<Arc<ManagedSource>>,
-        start: Start,
-    ) -> Arc<Self> {
-        let source = ManagedSource::new(new, &start.guards);
-        source.listing.lock().predecessor = predecessor;
-        Self::spawn(source, start)
+impl ManagedSource {
+    pub(super) fn new(new: NewSource, predecessor: Option<Arc<Self>>, guards: &Guards) -> Self {
+        Self {
+            policy: new.source.load_policy(),
+            changes: new.source.changes(),
+            new,
+            guards: guards.clone(),
+            listing: Mutex::new(Listing {
+                predecessor,
+                ..Listing::default()
+            }),
+            progress: watch::Sender::default(),
+            reloads: watch::Sender::default(),
+            removed: CancellationToken::new(),
+            closed: OnceCell::new(),
+            is_for_caller: false,
+        }
     }
 
-    /// Starts `own`, which is what one caller sees of this source.
-    pub(super) fn start_for_caller(&self, own: Arc<dyn ToolSource>, start: Start) -> Arc<Self> {
+    /// Manages `own`, which is what one caller sees of this source, until this one is removed.
+    pub(super) fn for_caller(&self, own: Arc<dyn ToolSource>) -> Self {
         let new = NewSource {
             source: own,
             concrete: Arc::clone(&self.new.concrete),
             rank: self.new.rank,
             definition: None,
         };
-        let source = ManagedSource {
-            removed: self.removed.child_token(),
-            // It may be shared with other callers, so only its maker may close it.
-            closed: OnceCell::new_with(Some(Ok(()))),
-            ..ManagedSource::new(new, &start.guards)
-        };
-        Self::spawn(source, start)
-    }
-
-    fn spawn(source: ManagedSource, start: Start) -> Arc<Self> {
-        let source = Arc::new(source);
-        let runtime = Handle::try_current().unwrap_or_else(|_| start.runtime.clone());
-        let followed = Arc::clone(&source);
-        let task = OwnedTask::spawn(&runtime, async move {
-            let follow = followed.follow(start);
-            followed.removed.run_until_cancelled(follow).await;
-            // Whoever removed it may have stopped waiting, so the closing is seen through here.
-            drop(followed.close().await);
-        });
-        Arc::new(Self {
-            source,
-            _task: task,
-        })
-    }
-}
-
-impl ManagedSource {
-    fn new(new: NewSource, guards: &Guards) -> Self {
         Self {
-            policy: new.source.load_policy(),
-            changes: new.source.changes(),
-            new,
-            guards: guards.clone(),
-            listing: Mutex::default(),
-            progress: watch::Sender::default(),
-            reloads: watch::Sender::default(),
-            removed: CancellationToken::new(),
-            closed: OnceCell::new(),
+            removed: self.removed.child_token(),
+            // Other callers may have been given the same one, so only its maker may close it.
+            closed: OnceCell::new_with(Some(Ok(()))),
+            is_for_caller: true,
+            ..Self::new(new, None, &self.guards)
         }
     }
 
@@ -226,6 +165,10 @@ impl ManagedSource {
         self.removed.is_cancelled()
     }
 
+    pub(super) async fn until_removed(&self, work: impl Future<Output = ()>) {
+        self.removed.run_until_cancelled(work).await;
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.closed.initialized()
     }
@@ -261,7 +204,7 @@ impl ManagedSource {
         is_behind.then(|| progress.loading_since.unwrap_or_else(Instant::now))
     }
 
-    fn change_count(&self) -> u64 {
+    pub(super) fn change_count(&self) -> u64 {
         self.changes.as_ref().map_or(0, Changes::count)
     }
 
@@ -329,49 +272,19 @@ impl ManagedSource {
         }
     }
 
-    /// Loads the source, and loads it again whenever there is a reason to.
-    async fn follow(&self, mut start: Start) {
-        let closing = std::mem::take(&mut start.closing);
-        if self.policy.is_server() {
-            join_all(closing.iter().map(|old| old.close())).await;
-        }
-        drop(closing);
-        let (mut changes, mut reloads) = (self.changes.clone(), self.reloads.subscribe());
-        let (mut reloads_done, mut must_reload, mut failures) = (0, false, 0);
-        loop {
-            let progress = Progress {
-                is_loaded: true,
-                changes: self.change_count(),
-                reloads: *reloads.borrow_and_update(),
-                loading_since: None,
-            };
-            must_reload |= std::mem::replace(&mut reloads_done, progress.reloads) < reloads_done;
-            self.progress
-                .send_modify(|it| it.loading_since = Some(Instant::now()));
-            let cancel_signal = std::mem::take(&mut start.cancel_signal);
-            let load = cancel_signal.run_until_cancelled(self.load(must_reload));
-            let Some(listed) = load.await else {
-                let cancelled = Error::new(ErrorKind::Cancelled, "its loading was cancelled");
-                return self.keep(Err(cancelled), progress, &start.version);
-            };
-            let is_final = |error: &Error| {
-                matches!(error.kind(), ErrorKind::InvalidConfig | ErrorKind::Closed)
-            };
-            let retries = listed.as_ref().is_err_and(|error| !is_final(error));
-            failures = if retries { failures + 1 } else { 0 };
-            must_reload &= retries;
-            self.keep(listed, progress, &start.version);
-
-            tokio::select! {
-                () = changed(&mut changes, progress.changes) => {}
-                _ = reloads.changed() => {}
-                () = sleep(backoff::pause(FIRST_RETRY, failures)), if retries => {}
-                () = self.outdated(), if start.watches && !retries => must_reload = true,
-            }
-        }
+    pub(super) fn note_load_start(&self) {
+        self.progress
+            .send_modify(|it| it.loading_since = Some(Instant::now()));
     }
 
-    async fn load(&self, must_reload: bool) -> Result<Vec<Arc<dyn Tool>>, Error> {
+    pub(super) async fn is_outdated(&self) -> bool {
+        let check = async { Ok(self.new.source.tools_outdated().await) };
+        self.limited("looked at its files", check)
+            .await
+            .unwrap_or(false)
+    }
+
+    pub(super) async fn load(&self, must_reload: bool) -> Result<Vec<Arc<dyn Tool>>, Error> {
         let source = &self.new.source;
         let load = async {
             if must_reload {
@@ -397,7 +310,13 @@ impl ManagedSource {
             })
     }
 
-    fn keep(&self, listed: Result<Vec<Arc<dyn Tool>>, Error>, done: Progress, version: &Version) {
+    /// Takes the outcome of a load. `done` is what had been announced and asked for when it began.
+    pub(super) fn keep(
+        &self,
+        listed: Result<Vec<Arc<dyn Tool>>, Error>,
+        done: Progress,
+        version: &Version,
+    ) {
         let follows = self.changes.clone().zip(Some(self.progress.subscribe()));
         let listed = listed.map(|tools| prepare_all(&tools, self.id(), follows, &self.guards));
         let mut listing = self.listing.lock();
@@ -409,8 +328,12 @@ impl ManagedSource {
         let is_news = !had_failed || listing.failure.is_none();
         drop(listing);
         // The version comes first, so that whoever learns of the load also gets its tools.
-        if is_news {
-            version.advance();
+        match is_news {
+            // A caller's list waits for this load, so nobody needs to be told of it. A source that
+            // is made anew for each request would otherwise announce a change on each.
+            true if self.is_for_caller && !self.is_loaded() => version.advance_quietly(),
+            true => version.advance(),
+            false => {}
         }
         self.progress.send_modify(|progress| {
             *progress = if self.is_removed() {
@@ -420,20 +343,6 @@ impl ManagedSource {
             };
         });
         replaced.iter().for_each(|old| old.remove());
-    }
-
-    /// Waits until the source says that its files have changed.
-    async fn outdated(&self) {
-        let mut took = Duration::ZERO;
-        loop {
-            sleep(watch_pause(took)).await;
-            let began = Instant::now();
-            let check = async { Ok(self.new.source.tools_outdated().await) };
-            if let Ok(true) = self.limited("looked at its files", check).await {
-                return;
-            }
-            took = began.elapsed();
-        }
     }
 }
 
@@ -446,16 +355,4 @@ async fn caught<T>(
         .catch_unwind()
         .await
         .map_err(panicked)?
-}
-
-/// Waits until a source has announced more than `seen` changes.
-async fn changed(changes: &mut Option<Changes>, seen: u64) {
-    let Some(changes) = changes else {
-        return pending().await;
-    };
-    while changes.count() <= seen {
-        if !changes.changed().await {
-            pending::<()>().await;
-        }
-    }
 }

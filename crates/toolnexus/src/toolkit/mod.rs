@@ -1,12 +1,14 @@
 //! Many sources as one.
 //!
-//! Each source is `managed` by a task that keeps its list up to date. The `source_set` merges those
+//! Each source is `managed`, and a task `follow`s it to keep its list up to date. The `source_set` merges those
 //! lists, and the `rule_store` holds the switches. A `view` puts the two together for one agent,
 //! and `callers` holds the sources that differ from one caller to the next.
 
+mod as_source;
 mod callers;
 mod command;
 mod discover;
+mod follow;
 mod library;
 mod managed;
 mod merge;
@@ -35,16 +37,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
 use toolnexus_core::{
-    CancellationToken, Changes, Context, Embedder, Error, ErrorKind, Guards, Handler, Library,
-    LoadPolicy, Notice, Report, SourceId, Tool, ToolResult, ToolSource, ToolSourceExt, ToolSpec,
-    async_trait,
+    CancellationToken, Context, Embedder, Error, ErrorKind, Guards, Handler, Notice, SourceId,
+    Tool, ToolResult, ToolSourceExt, ToolSpec,
 };
 use toolnexus_search::Embeddings;
 
-use self::callers::{Answers, CallerSources, Callers};
-use self::library::Libraries;
+use self::callers::{CallerSources, Callers};
+use self::follow::{RunningSource, Start};
 pub(crate) use self::managed::{NewSource, Rank};
-use self::managed::{RunningSource, Start};
 use self::merge::Snapshot;
 use self::resolve::Purpose;
 use self::rule_store::RuleStore;
@@ -66,7 +66,7 @@ const MAX_CHANGE_WAIT: Duration = Duration::from_secs(2);
 /// same order on every run, whichever server connects first. A source that fails to load is in the
 /// [report](Self::report), is tried again in the background, and harms no other.
 ///
-/// A toolkit is a [`ToolSource`] itself, so you can hand it to a model or serve it over MCP. It is
+/// A toolkit is a [`ToolSource`](crate::ToolSource) itself, so you can hand it to a model or serve it over MCP. It is
 /// cheap to clone, and clones share everything. Dropping the last clone or view kills every child
 /// process. To let them exit by themselves first, call [`close`](Self::close).
 ///
@@ -137,11 +137,6 @@ impl Shared {
             cancel_signal: CancellationToken::new(),
             closing: Vec::new(),
         }
-    }
-
-    fn sources_of(&self, caller: &Context, answers: Answers) -> Arc<CallerSources> {
-        self.callers
-            .sources(caller, answers, (&self.set, self.start()))
     }
 }
 
@@ -283,43 +278,6 @@ impl Toolkit {
         self
     }
 
-    /// The toolkit as one caller sees it: its tools, instructions, prompts and resources.
-    ///
-    /// Each call through it is made as that caller, with the extensions of `cx`. It cannot switch,
-    /// add, remove or close anything, so it is safe to hand to code that acts for a user. Its first
-    /// list loads the caller's own sources, and waits for them.
-    ///
-    /// You need this only to list. A call, a run of the model loop and a served request each find
-    /// their caller's view by themselves.
-    ///
-    /// ```
-    /// use toolnexus::{Arguments, Context, FnTool, ToolSource, Toolkit};
-    ///
-    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
-    /// let toolkit = Toolkit::builder()
-    ///     .builtins(false)
-    ///     .extra_tools([FnTool::new("deploy", "Deploys.", |_: Arguments| "done")])
-    ///     .caller_filter(|cx, _tool| cx.caller() == Some("ada"))
-    ///     .build()
-    ///     .await?;
-    /// let seen_by = |name| toolkit.caller_view(&Context::new().with_caller(name));
-    /// assert_eq!(seen_by("ada").tools().await?.len(), 1);
-    /// assert_eq!(seen_by("bob").tools().await?.len(), 0);
-    /// # Ok(()) }
-    /// ```
-    pub fn caller_view(&self, cx: &Context) -> Arc<dyn ToolSource> {
-        Arc::new(self.with_caller(cx, Answers::ask(&self.shared.set, cx)))
-    }
-
-    fn with_caller(&self, cx: &Context, answers: Answers) -> Self {
-        let sources = self.shared.sources_of(cx, answers);
-        Self {
-            shared: Arc::clone(&self.shared),
-            view: Arc::new(self.view.for_caller(cx)),
-            caller_sources: Some(Arc::new(Mutex::new(Some(sources)))),
-        }
-    }
-
     fn with_view(&self, view: View) -> Self {
         Self {
             view: Arc::new(view),
@@ -365,15 +323,6 @@ impl Toolkit {
         closed.into_iter().collect()
     }
 
-    /// In a view for one caller, that caller's sources. They are made anew when the toolkit's change.
-    fn caller_sources(&self) -> Option<Arc<CallerSources>> {
-        let (known, caller) = (self.caller_sources.as_ref()?, self.view.caller.as_ref()?);
-        let (shared, mut known) = (&self.shared, known.lock());
-        known.take_if(|it| !it.is_made_from(&shared.set.sources()));
-        let make = || shared.sources_of(caller, Answers::ask(&shared.set, caller));
-        Some(Arc::clone(known.get_or_insert_with(make)))
-    }
-
     fn with_sources<T>(&self, read: impl FnOnce(&SourceSet) -> T) -> T {
         match self.caller_sources() {
             Some(caller) => read(&caller.set),
@@ -389,17 +338,6 @@ impl Toolkit {
         self.with_sources(SourceSet::snapshot)
     }
 
-    /// Waits for the first load of the caller's own sources. For a call to the tool `name`, it
-    /// leaves out the servers that this name does not belong to, since they may be slow.
-    async fn own_sources_loaded(&self, name: Option<&str>) {
-        let mut own = self.caller_sources().map(|it| it.own()).unwrap_or_default();
-        own.retain(|it| {
-            let matters = |name| !it.policy.is_server() || it.new.source.claims_tool(name);
-            !it.is_loaded() && name.is_none_or(matters)
-        });
-        join_all(own.iter().map(|source| source.settled())).await;
-    }
-
     /// Waits for the caller's own sources, and briefly for each change that has been announced.
     async fn caught_up(&self) {
         if self.view.caller.is_some() {
@@ -411,91 +349,6 @@ impl Toolkit {
                 let _ = tokio::time::timeout_at(since + MAX_CHANGE_WAIT, settled).await;
             }
         }
-    }
-}
-
-#[async_trait]
-impl ToolSource for Toolkit {
-    fn id(&self) -> &SourceId {
-        &self.view.id
-    }
-
-    async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
-        self.caught_up().await;
-        Ok(self.loaded_tools())
-    }
-
-    async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
-        self.resolve_for(Purpose::Call, name).await
-    }
-
-    fn instructions(&self) -> Option<String> {
-        Self::instructions(self)
-    }
-
-    fn changes(&self) -> Option<Changes> {
-        let shared = self.shared.set.version.changes.subscribe();
-        Some(match self.caller_sources() {
-            Some(caller) => shared.merge(caller.set.version.changes.subscribe()),
-            None => shared,
-        })
-    }
-
-    fn report(&self) -> Report {
-        Self::report(self)
-    }
-
-    /// It leaves out a source that is switched off or ruled out as a whole.
-    fn library(&self) -> Option<Arc<dyn Library>> {
-        let (rules, sources) = (self.shared.rules.get(), self.sources());
-        let is_on = |it: &&Arc<RunningSource>| !rules.decide("", it.id(), false).is_ruled_out();
-        let libraries = sources
-            .iter()
-            .filter(is_on)
-            .filter_map(|it| it.serving().library());
-        let libraries = Libraries {
-            all: libraries.collect(),
-            caller: self.view.caller.clone().unwrap_or_default(),
-        };
-        (!libraries.all.is_empty()).then(|| Arc::new(libraries) as _)
-    }
-
-    fn load_policy(&self) -> LoadPolicy {
-        // Each of its sources has a limit of its own.
-        LoadPolicy::new().with_timeout(None)
-    }
-
-    async fn reload_tools(&self) -> Result<(), Error> {
-        match self.view.caller {
-            Some(_) => Ok(()),
-            None => self.reload().await,
-        }
-    }
-
-    /// It is `None` if neither a source nor a [filter](ToolkitBuilder::caller_filter) depends on
-    /// the caller. [`Toolkit::caller_view`] always gives a view.
-    fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
-        if self.view.caller.is_some() {
-            return None;
-        }
-        let answers = Answers::ask(&self.shared.set, cx);
-        let differs = !answers.is_empty() || self.shared.caller_filter.is_some();
-        differs.then(|| Arc::new(self.with_caller(cx, answers)) as _)
-    }
-
-    fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
-        let mut view = self.view.fork();
-        view.is_fixed = true;
-        Some(Arc::new(self.with_view(view)))
-    }
-
-    /// An inner call reaches each tool that is not off, whether or not it is loaded.
-    fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
-        Some(Arc::new(self.downgrade()))
-    }
-
-    async fn close(&self) -> Result<(), Error> {
-        Self::close(self).await
     }
 }
 

@@ -41,8 +41,12 @@ impl Version {
     }
 
     pub(super) fn advance(&self) {
-        self.number.fetch_add(1, Ordering::Release);
+        self.advance_quietly();
         self.changes.notify();
+    }
+
+    pub(super) fn advance_quietly(&self) {
+        self.number.fetch_add(1, Ordering::Release);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolnexus_core::Tool;
 
-use super::managed::RunningSource;
+use super::follow::RunningSource;
 use super::merge::{List, Snapshot};
 use super::progress::Version;
 

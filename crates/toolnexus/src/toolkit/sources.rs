@@ -9,7 +9,8 @@ use futures_util::future::join_all;
 use tokio::sync::MutexGuard;
 use toolnexus_core::{Error, Notice, NoticeKind, Origin, Override, SourceId, Tool, ToolSource};
 
-use super::managed::{NewSource, Rank, RunningSource};
+use super::follow::RunningSource;
+use super::managed::{ManagedSource, NewSource, Rank};
 use super::{Shared, Toolkit, closed};
 
 impl Toolkit {
@@ -185,7 +186,9 @@ impl Shared {
         let mut start = self.start();
         let retired = self.retired.lock().clone();
         let closing = retired.iter().filter(|source| source.is_removed());
-        start.closing = closing.map(|source| Arc::clone(source.managed())).collect();
+        start.closing = closing
+            .map(|source| Arc::<ManagedSource>::clone(source))
+            .collect();
         next.extend(wired.sources.into_iter().map(|new| {
             let id = new.source.id().clone();
             let predecessor = predecessors.iter().find(|old| *old.id() == id).cloned();

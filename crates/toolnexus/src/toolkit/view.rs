@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use toolnexus_core::{Context, SourceId, Tool, ToolFilter, ToolSpec};
 use toolnexus_io::per_caller::PerCaller;
 
-use super::managed::RunningSource;
+use super::follow::RunningSource;
 use super::merge::{Entry, Snapshot};
 use super::{Toolkit, discover};
 use crate::availability::{Cause, Preset, Rules, State, Verdict};

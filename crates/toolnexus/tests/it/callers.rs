@@ -252,6 +252,20 @@ async fn a_list_that_is_kept_for_a_name_never_serves_a_context_that_would_get_an
 }
 
 #[tokio::test]
+async fn a_source_that_is_made_anew_for_each_request_announces_no_change() {
+    let toolkit = personal().build().await.unwrap();
+    let changes = toolkit.caller_view(&user("ada")).changes().unwrap();
+    let before = changes.count();
+    for _ in 0..3 {
+        toolkit
+            .execute_with("of_ada", json!({}), user("ada"))
+            .await
+            .unwrap();
+    }
+    assert_eq!(changes.count(), before);
+}
+
+#[tokio::test]
 async fn a_callers_view_follows_the_toolkit_and_can_change_nothing_for_others() {
     let toolkit = personal()
         .extra_tools([says("a", "")])
