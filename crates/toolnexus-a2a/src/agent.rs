@@ -20,7 +20,7 @@ use uuid::Uuid;
 use crate::card::Endpoint;
 use crate::protocol::{Method, Outgoing, Update, Version};
 
-/// For one reply, or one stream in all.
+/// The limit on the size of one reply, or of a whole stream.
 const LIMITS: Limits = Limits::of_size(64 << 20);
 const MAX_QUOTED: usize = 1 << 10;
 
@@ -40,7 +40,7 @@ pub(crate) struct Agent {
     pub(crate) calls: Calls,
 }
 
-/// The calls in flight, each of which outlives its caller for long enough to cancel its task.
+/// Tracks the calls in flight. Each outlives its caller for long enough to cancel its remote task.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Calls {
     pub(crate) running: TaskTracker,
@@ -64,7 +64,7 @@ pub(crate) enum Fault {
 pub(crate) type Updates = BoxStream<'static, Result<Update, Fault>>;
 
 impl Agent {
-    /// The same agent, for the requests of one call.
+    /// Returns a copy of the agent for the requests of one call.
     pub(crate) fn for_call(&self, cx: &Context) -> Self {
         Self {
             secrets: self.secrets.fork(),
@@ -73,7 +73,8 @@ impl Agent {
         }
     }
 
-    /// The reply to a message, which goes out when that is first polled.
+    /// Returns the reply to a message as a stream. The message is sent when the stream is first
+    /// polled.
     pub(crate) fn send(self: Arc<Self>, message: &Outgoing) -> Updates {
         let params = self.endpoint.version.send(message);
         let reply = async move {
@@ -83,7 +84,8 @@ impl Agent {
                     .unwrap_or_else(|fault| stream::iter([Err(fault)]).boxed())
                     .into_future()
                     .await;
-                // A card may promise more than its agent does.
+                // A card may claim streaming that its agent does not support. The message is then
+                // sent again without it.
                 if !matches!(&first, Some(Err(fault)) if fault.is_unsupported()) {
                     return Ok(stream::iter(first).chain(rest).boxed());
                 }
@@ -135,7 +137,7 @@ impl Agent {
     }
 
     /// Gets or cancels a task.
-    pub(crate) async fn about_task(
+    pub(crate) async fn task_request(
         &self,
         method: Method,
         id: &str,
@@ -153,7 +155,8 @@ impl Agent {
             .map_err(io::Error::from)?
     }
 
-    /// A fault as the outcome of a call. If the agent has answered, that is a failed result.
+    /// Converts a fault to the outcome of a call. A JSON-RPC error from the agent is a failed
+    /// result, and any other fault is an `Err`.
     pub(crate) fn outcome(&self, fault: Fault) -> Result<ToolResult, Error> {
         let (name, secrets) = (&self.name, &self.secrets);
         let (kind, message) = match fault {
@@ -211,7 +214,7 @@ impl Agent {
         Err(Error::new(kind, secrets.hide(message)))
     }
 
-    /// An agent may quote the credentials that it got.
+    /// Hides secrets in a result, because an agent may quote the credentials that it was sent.
     pub(crate) fn without_secrets(&self, mut result: ToolResult) -> ToolResult {
         let is_failure = result.is_error();
         for part in result.content_mut() {
@@ -224,7 +227,8 @@ impl Agent {
         result
     }
 
-    /// That calls go without the configured headers, if they do.
+    /// Returns a warning if the card's URL is at an origin that does not get the configured
+    /// headers.
     pub(crate) fn warning(&self) -> Option<String> {
         let (credentials, url) = (&self.credentials, &self.endpoint.url);
         (self.has_credentials && !credentials.reach(url)).then(|| {

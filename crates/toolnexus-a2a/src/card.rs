@@ -1,4 +1,4 @@
-//! An agent's card: where it is, and what it says.
+//! Fetches and reads an agent's card, which describes its skills and where to call it.
 
 use reqwest::{Method, Request, StatusCode};
 use serde::Deserialize;
@@ -24,7 +24,7 @@ pub(crate) struct Card {
     pub(crate) capabilities: Capabilities,
     #[serde(default)]
     supported_interfaces: Vec<Interface>,
-    // A 0.3 card has its first interface at the top.
+    // A 0.3 card describes its first interface in these top-level fields.
     url: Option<String>,
     preferred_transport: Option<String>,
     protocol_version: Option<String>,
@@ -68,7 +68,7 @@ pub(crate) struct Endpoint {
 /// The card, and the URL that it came from.
 pub(crate) async fn fetch(http: &Http, access: &Access) -> Result<(Card, Url), Problem> {
     let mut misses = Vec::new();
-    for url in places(&access.url) {
+    for url in candidate_urls(&access.url) {
         let shown = http::shown(&url);
         let failed = |error| format!("cannot fetch {shown}: {error}");
         let response = http
@@ -95,7 +95,7 @@ pub(crate) async fn fetch(http: &Http, access: &Access) -> Result<(Card, Url), P
     Err(format!("it has no card: {}", misses.join("; ")))
 }
 
-fn places(url: &Url) -> Vec<Url> {
+fn candidate_urls(url: &Url) -> Vec<Url> {
     let base = url.path().trim_end_matches('/');
     if base.to_ascii_lowercase().ends_with(".json") {
         return vec![url.clone()];
@@ -116,7 +116,7 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Card> {
 }
 
 impl Card {
-    /// The first of its interfaces that we speak.
+    /// Returns the first interface on the card that this crate supports.
     pub(crate) fn endpoint(&self, found_at: &Url) -> Result<Endpoint, Problem> {
         let first = self.url.clone().map(|url| Interface {
             url,
@@ -168,7 +168,7 @@ fn locate(written: &str, card: &Url) -> Result<Url, Problem> {
         .ok()
         .and_then(|url| http::parse_url(url.as_str()));
     let mut url = url.ok_or("the URL on its card is not one of HTTP")?;
-    // Agents often print the address that they bind.
+    // Agents often advertise the address that they bind, `0.0.0.0`, so use the card's host instead.
     if matches!(url.host(), Some(Host::Ipv4(address)) if address.is_unspecified()) {
         url.set_host(card.host_str())
             .map_err(|error| error.to_string())?;

@@ -50,7 +50,7 @@ pub(crate) struct Access {
 }
 
 impl AgentConfig {
-    /// The agent at a base URL, or at the URL of its card.
+    /// Creates the config of the agent at `url`, which is its base URL or the URL of its card.
     ///
     /// Variables in the URL are expanded, unless you use [`literal`](toolnexus_core::literal).
     pub fn new(url: impl Into<String>) -> Self {
@@ -61,8 +61,9 @@ impl AgentConfig {
         }
     }
 
-    /// Makes the source `a2a:<name>`. By default the name is the URL's host and path. Tools are
-    /// named by the card either way.
+    /// Sets the name in the source's id, `a2a:<name>`. The default is the URL's host and path.
+    ///
+    /// This does not affect the names of the tools, which come from the card.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.remote.name = Some(name.into());
         self
@@ -102,19 +103,23 @@ impl AgentConfig {
         self
     }
 
-    /// Sets how long a task may go without news before it is cancelled. The default is five minutes.
+    /// Sets how long a task may go without a change of its status or its artifacts before it is
+    /// cancelled. The default is five minutes.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.remote.timeout = timeout;
         self
     }
 
-    /// Sets the longest pause between two polls. The first ones come sooner. The default is a second.
+    /// Sets the longest pause between two polls of a task. The default is one second.
+    ///
+    /// Polls start more often than this, and slow down as the task goes on.
     pub fn poll_every(mut self, pause: Duration) -> Self {
         self.poll_every = pause;
         self
     }
 
-    /// An entry under `agents` in a config. A bad one fails its own source.
+    /// Reads an entry under `agents` in a config. An invalid entry gives a source that fails to
+    /// load, so that it does not affect the others.
     #[doc(hidden)]
     pub fn from_entry(name: &str, entry: &Value, variables: &Arc<Variables>) -> Self {
         let mut config = Self::new("");
@@ -184,7 +189,7 @@ impl From<&String> for AgentConfig {
     }
 }
 
-/// The URL and the headers may hold secrets.
+/// The URL and the headers may hold secrets, so only the id is shown.
 impl fmt::Debug for AgentConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("AgentConfig").field(&self.id()).finish()

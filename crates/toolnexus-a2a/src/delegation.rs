@@ -1,4 +1,5 @@
-//! One call: send the task, follow it to its end, and take its questions to a person.
+//! Delegates one call to an agent: sends the task, follows it to its end, and takes its questions
+//! to a person.
 
 use std::io;
 use std::sync::Arc;
@@ -14,24 +15,28 @@ use crate::protocol::{Method, Outgoing, State, Update};
 use crate::question;
 use crate::task::Task;
 
-/// How long a stream may be silent before we poll, and how long polls may fail.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// How long a call that was stopped waits to learn its task's id, and then for the cancellation.
-const GRACE: Duration = Duration::from_secs(3);
-/// A pause between polls is this share of the time so far, and so is the delay that it adds.
+/// How long a stream may be silent before we switch to polling. It also limits one poll, and how
+/// long polls may keep failing.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a stopped call waits to learn its task's id, and then how long it waits for the agent
+/// to cancel the task.
+const CANCEL_WAIT: Duration = Duration::from_secs(3);
+/// The pause between polls is the elapsed time divided by this, so polling adds at most a fifth to
+/// a task's duration.
 const PAUSE_DIVISOR: u32 = 5;
 const MIN_PAUSE: Duration = Duration::from_millis(5);
 
-pub(crate) struct Delegation {
+pub(crate) struct TaskRunner {
     agent: Arc<Agent>,
     cx: Context,
     task: Task,
-    /// The rest of the reply to our last message. It is kept here so that it outlasts a stop.
+    /// The rest of the reply to our last message. It is a field so that the task's id can still be
+    /// read from it after the call is stopped.
     reply: Option<Updates>,
     reports: u32,
 }
 
-impl Delegation {
+impl TaskRunner {
     pub(crate) fn new(agent: Arc<Agent>, cx: Context) -> Self {
         Self {
             agent,
@@ -42,7 +47,8 @@ impl Delegation {
         }
     }
 
-    /// However it ends, it leaves no task running that it can name.
+    /// Runs the call until it ends or `stop` is cancelled. In either case, an unfinished remote
+    /// task is cancelled if its id is known.
     pub(crate) async fn run(
         mut self,
         first: Outgoing,
@@ -52,16 +58,19 @@ impl Delegation {
             return Err(Error::cancelled());
         }
         self.send(&first);
-        let outcome = stop.run_until_cancelled(self.converse()).await;
+        let outcome = stop.run_until_cancelled(self.run_to_completion()).await;
         if outcome.is_none() && self.task.id.is_none() {
-            drop(timeout(GRACE, self.listen_once()).await);
+            drop(timeout(CANCEL_WAIT, self.read_update()).await);
         }
         if let Some(id) = self
             .task
             .id
             .as_ref()
             .filter(|_| !self.task.state().is_final())
-            && let Err(fault) = self.agent.about_task(Method::Cancel, id, GRACE).await
+            && let Err(fault) = self
+                .agent
+                .task_request(Method::Cancel, id, CANCEL_WAIT)
+                .await
         {
             let cause = self
                 .agent
@@ -70,7 +79,8 @@ impl Delegation {
                 .output();
             tracing::warn!(task = id, cause, "the remote task was not cancelled");
         }
-        // An agent may have made its answer, and forgotten to say that it is done.
+        // If the call was stopped, return the artifacts so far. An agent may have produced its
+        // answer without marking the task as completed.
         let so_far = || {
             self.task
                 .has_artifacts()
@@ -80,7 +90,7 @@ impl Delegation {
         Ok(self.agent.without_secrets(result))
     }
 
-    async fn converse(&mut self) -> Result<ToolResult, Error> {
+    async fn run_to_completion(&mut self) -> Result<ToolResult, Error> {
         loop {
             if let Err(fault) = self.follow().await {
                 return self.agent.outcome(fault);
@@ -88,14 +98,18 @@ impl Delegation {
             let (name, state, words) = (
                 self.agent.name.clone(),
                 self.task.state(),
-                self.task.words(),
+                self.task.status_text(),
             );
             if state.is_final() {
                 return Ok(self.task.result(&name));
             }
             if !self.cx.can_ask() {
-                let message =
-                    question::unasked(&name, state, &words, self.task.context_id.as_deref());
+                let message = question::cannot_ask_message(
+                    &name,
+                    state,
+                    &words,
+                    self.task.context_id.as_deref(),
+                );
                 return Err(Error::new(
                     ErrorKind::CannotAsk,
                     self.agent.secrets.hide(message),
@@ -111,8 +125,9 @@ impl Delegation {
             self.task.resume();
             match state {
                 // After a sign-in, an agent may go on by itself.
-                State::AuthRequired if self.poll().await.is_ok() && !self.task.still_waits() => {}
-                State::AuthRequired => self.answer(question::go_on()),
+                State::AuthRequired
+                    if self.poll().await.is_ok() && !self.task.has_pending_answer() => {}
+                State::AuthRequired => self.answer(question::default_reply()),
                 _ => self.answer(question::reply(&answer)),
             }
         }
@@ -131,11 +146,12 @@ impl Delegation {
         self.reply = Some(Arc::clone(&self.agent).send(message));
     }
 
-    /// Until the task has ended or has a question: by the reply while that lasts, then by polls.
+    /// Waits until the task ends or has a question. It reads the reply for as long as that lasts,
+    /// and then polls.
     async fn follow(&mut self) -> Result<(), Fault> {
         let (began, mut failing_since) = (Instant::now(), None);
         while self.task.state() == State::Working && self.reply.is_some() {
-            self.listen_once().await?;
+            self.read_update().await?;
         }
         self.reply = None;
         while self.task.state() == State::Working {
@@ -149,22 +165,28 @@ impl Delegation {
                 Ok(()) => failing_since = None,
                 Err(fault)
                     if fault.is_transient()
-                        && failing_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {}
+                        && failing_since.get_or_insert_with(Instant::now).elapsed()
+                            < STALL_TIMEOUT => {}
                 Err(fault) => return Err(fault),
             }
         }
         Ok(())
     }
 
-    /// Takes the next update of the reply, or lets the reply go if it has no more.
-    async fn listen_once(&mut self) -> Result<(), Fault> {
+    /// Applies the next update of the reply, or drops the reply if it has no more.
+    async fn read_update(&mut self) -> Result<(), Fault> {
         let Some(reply) = &mut self.reply else {
             return Ok(());
         };
-        // Polls cannot stand in for a reply that is yet to name the task, or to confirm our answer.
-        let can_poll = self.task.id.is_some() && !self.task.still_waits();
+        // Polling can replace the reply only once the reply has given the task's id, and has
+        // confirmed any answer that we sent.
+        let can_poll = self.task.id.is_some() && !self.task.has_pending_answer();
         let next = timeout(
-            if can_poll { PATIENCE } else { Duration::MAX },
+            if can_poll {
+                STALL_TIMEOUT
+            } else {
+                Duration::MAX
+            },
             reply.next(),
         )
         .await;
@@ -188,7 +210,10 @@ impl Delegation {
 
     async fn poll(&mut self) -> Result<(), Fault> {
         let id = self.task.id.as_deref().unwrap_or_default();
-        let update = self.agent.about_task(Method::Get, id, PATIENCE).await?;
+        let update = self
+            .agent
+            .task_request(Method::Get, id, STALL_TIMEOUT)
+            .await?;
         self.apply(update);
         Ok(())
     }
@@ -197,7 +222,7 @@ impl Delegation {
         if self.task.apply(update) && self.task.id.is_some() && self.task.state() == State::Working
         {
             self.reports = self.reports.saturating_add(1);
-            let words = Some(self.task.words()).filter(|words| !words.is_empty());
+            let words = Some(self.task.status_text()).filter(|words| !words.is_empty());
             self.cx.progress(
                 words
                     .into_iter()

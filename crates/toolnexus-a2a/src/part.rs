@@ -8,13 +8,14 @@ use serde_json::Value;
 use toolnexus_core::Content;
 use url::Url;
 
-/// Protobuf's JSON may leave the padding out.
+/// Accepts base64 with or without padding, since Protobuf's JSON may leave it out.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// 1.0 has a file's fields in the part, and 0.3 in its `file`.
+/// One part of a message or an artifact. Protocol 1.0 puts a file's fields in the part itself, and
+/// 0.3 nests them under `file`.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Part {
@@ -37,7 +38,7 @@ impl Part {
     }
 
     /// Whether `next` is a further chunk of the same text, or of the same file.
-    fn goes_on_in(&self, next: &Self) -> bool {
+    fn is_continued_by(&self, next: &Self) -> bool {
         let (this, next) = (self.flat(), next.flat());
         let is_same_file = this.filename.is_some() && this.filename == next.filename;
         this.text.is_some() && next.text.is_some()
@@ -45,18 +46,19 @@ impl Part {
     }
 }
 
-/// The parts of a message, each for itself.
+/// Converts the parts of a message, each to its own content part.
 pub(crate) fn separate(parts: &[Part]) -> impl Iterator<Item = Content> {
     parts.chunks(1).filter_map(content)
 }
 
-/// The parts of an artifact. A task that is read back has each chunk as a part of its own.
+/// Converts the parts of an artifact, and joins consecutive chunks. A task that is fetched again
+/// has each streamed chunk as a separate part.
 pub(crate) fn joined(parts: &[Part]) -> impl Iterator<Item = Content> {
-    parts.chunk_by(Part::goes_on_in).filter_map(content)
+    parts.chunk_by(Part::is_continued_by).filter_map(content)
 }
 
-/// What parts say, for a person.
-pub(crate) fn words(parts: &[Part]) -> String {
+/// Returns the parts as text to show to a person.
+pub(crate) fn display_text(parts: &[Part]) -> String {
     let word = |part: &Part| {
         part.text
             .clone()

@@ -1,4 +1,4 @@
-//! What goes over the wire, in protocol 1.0 and 0.3. One reader takes both.
+//! The messages of A2A 1.0 and 0.3. The same types read both versions.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ pub(crate) enum Method {
     Cancel,
 }
 
-/// A message of ours.
+/// A message that we send to an agent.
 pub(crate) struct Outgoing {
     /// A string goes as text, and anything else as data.
     pub(crate) content: Value,
@@ -52,7 +52,8 @@ impl Version {
         }
     }
 
-    /// The parameters of a send. It must not block, or no task id would be known to cancel.
+    /// Returns the parameters for sending a message. They ask the agent to reply at once, because
+    /// otherwise we would not learn the task's id in time to cancel it.
     pub(crate) fn send(self, outgoing: &Outgoing) -> Value {
         let kind = if outgoing.content.is_string() {
             "text"
@@ -116,7 +117,7 @@ pub(crate) struct Status {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(from = "String")]
 pub(crate) enum State {
-    /// Also submitted, and any state that we do not know.
+    /// This also covers `submitted`, and any state that we do not know.
     #[default]
     Working,
     InputRequired,
@@ -144,7 +145,8 @@ pub(crate) struct Artifact {
 }
 
 impl Update {
-    /// 1.0 wraps an update in a field that names its kind, and 0.3 tags it. A task may come bare.
+    /// Reads an update. Protocol 1.0 wraps it in a field named for its kind, and 0.3 gives it a
+    /// `kind` field. A task may have neither.
     pub(crate) fn read(mut result: Value) -> serde_json::Result<Self> {
         let wrappers = ["task", "message", "statusUpdate", "artifactUpdate"];
         let wrapped = wrappers.into_iter().find_map(|key| {
@@ -208,7 +210,8 @@ impl From<String> for State {
     }
 }
 
-/// Many agents write `null` for a field that they leave out. In a part's `data` it means something.
+/// Deserializes `value` after removing its `null` fields, which many agents write for a field that
+/// they leave out. A part's `data` is left alone, since `null` has a meaning there.
 pub(crate) fn read<T: DeserializeOwned>(mut value: Value) -> serde_json::Result<T> {
     let mut pending = vec![&mut value];
     while let Some(value) = pending.pop() {

@@ -1,4 +1,4 @@
-//! A task that waits for a person, as a request, and the answer as a message.
+//! Turns a task that waits for a person into a request, and the person's answer into a message.
 
 use serde_json::{Value, json};
 use toolnexus_core::{Answer, Request, RequestKind};
@@ -19,7 +19,7 @@ pub(crate) fn request(agent: &str, state: State, words: &str) -> Request {
         return Request::new(RequestKind::Input, prompt("It needs more input."))
             .with_data(json!({"agent": agent, "schema": schema}));
     }
-    // The protocol has no field for the page, so agents put it into their message.
+    // The protocol has no field for the sign-in page, so agents put the link into their message.
     let mut links = words.split(|c: char| c.is_whitespace() || "\"<>()".contains(c));
     let link = links.find_map(|word| http::parse_url(word.trim_end_matches(['.', ','])));
     let request = Request::new(
@@ -31,7 +31,12 @@ pub(crate) fn request(agent: &str, state: State, words: &str) -> Request {
 }
 
 /// What the model is told when nobody is there to ask.
-pub(crate) fn unasked(agent: &str, state: State, words: &str, context_id: Option<&str>) -> String {
+pub(crate) fn cannot_ask_message(
+    agent: &str,
+    state: State,
+    words: &str,
+    context_id: Option<&str>,
+) -> String {
     let need = match state {
         State::InputRequired => {
             "an answer, and nobody is there to give it. Put it into a new `task`"
@@ -45,17 +50,18 @@ pub(crate) fn unasked(agent: &str, state: State, words: &str, context_id: Option
     )
 }
 
-/// A text, or the one text in a form, goes as that text. Any other object goes as data.
+/// Converts an answer to the content of a message. A form with several fields is sent as data, and
+/// any other answer as text.
 pub(crate) fn reply(answer: &Answer) -> Value {
     match answer.data().unwrap_or(&Value::Null) {
         Value::Object(form) if form.len() > 1 => form.clone().into(),
-        Value::Object(form) => form.values().next().map_or_else(go_on, as_text),
-        Value::Null => go_on(),
+        Value::Object(form) => form.values().next().map_or_else(default_reply, as_text),
+        Value::Null => default_reply(),
         other => as_text(other),
     }
 }
 
-pub(crate) fn go_on() -> Value {
+pub(crate) fn default_reply() -> Value {
     "Yes, go on.".into()
 }
 

@@ -14,10 +14,33 @@ use crate::{AgentConfig, card, tool};
 
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One agent, as the source `a2a:<name>`.
+/// A remote A2A agent as a source of tools, with the id `a2a:<name>`.
 ///
-/// It fetches the card on first use, and tries again on the next if that fails.
+/// Each skill on the agent's card becomes the tool `<agent>_<skill>`, and an agent without skills
+/// becomes one tool. A tool takes a `task` in plain words, and optionally the `contextId` of an
+/// earlier result to continue that conversation.
+///
+/// The card is fetched on first use. If that fails, the next use tries again.
 /// [`close`](ToolSource::close) cancels the tasks that are still running.
+///
+/// # Examples
+///
+/// ```no_run
+/// use serde_json::json;
+/// use toolnexus_a2a::AgentSource;
+/// use toolnexus_core::{ToolSource, ToolSourceExt};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let planner = AgentSource::new("https://planner.example.com");
+/// for tool in planner.tools().await? {
+///     println!("{}: {}", tool.spec().name(), tool.spec().description());
+/// }
+///
+/// let plan = planner.execute("Planner_trip", json!({"task": "Two days in Oslo"})).await?;
+/// println!("{}", plan.output());
+/// planner.close().await?;
+/// # Ok(()) }
+/// ```
 pub struct AgentSource {
     id: SourceId,
     config: AgentConfig,
@@ -31,7 +54,8 @@ struct Loaded {
 }
 
 impl AgentSource {
-    /// A source that has not fetched its card yet.
+    /// Creates a source from a URL or an [`AgentConfig`]. Nothing is fetched until the source is
+    /// first used.
     pub fn new(config: impl Into<AgentConfig>) -> Self {
         let config = config.into();
         Self {

@@ -13,22 +13,23 @@ pub(crate) struct Task {
     pub(crate) id: Option<String>,
     pub(crate) context_id: Option<String>,
     status: Status,
-    /// The question that we have answered. For a moment, the task may still show it.
+    /// The status whose question we have answered. The task may go on reporting it for a moment.
     answered: Option<Status>,
     artifacts: Vec<Artifact>,
-    /// The place of each artifact, by its id.
-    places: HashMap<String, usize>,
+    /// The index in `artifacts` of each artifact, by its id.
+    artifact_indexes: HashMap<String, usize>,
     /// What the agent has said since our last message. For some agents, this is the answer.
-    remarks: Vec<Message>,
+    messages: Vec<Message>,
 }
 
 impl Task {
-    /// Takes an update in, and tells whether it was news.
+    /// Applies an update, and returns whether it changed anything.
     pub(crate) fn apply(&mut self, update: Update) -> bool {
         let change = match update {
             Update::Message(message) => {
                 self.context_id = self.context_id.take().or(message.context_id.clone());
-                self.remarks.extend((!message.is_ours()).then_some(message));
+                self.messages
+                    .extend((!message.is_ours()).then_some(message));
                 return true;
             }
             Update::Status(change) => {
@@ -50,18 +51,19 @@ impl Task {
         self.id = self.id.take().or(task_id).or(id);
         self.context_id = self.context_id.take().or(context_id);
         let since_ours = history.rsplit(Message::is_ours).next().unwrap_or_default();
-        if since_ours.len() > self.remarks.len() {
-            self.remarks = since_ours.to_vec();
+        if since_ours.len() > self.messages.len() {
+            self.messages = since_ours.to_vec();
         }
-        let mut is_news = status.is_some_and(|status| self.note(status));
+        let mut is_changed = status.is_some_and(|status| self.set_status(status));
         for artifact in artifacts.into_iter().chain(artifact) {
-            is_news |= self.keep(artifact, append);
+            is_changed |= self.store_artifact(artifact, append);
         }
-        is_news
+        is_changed
     }
 
-    fn note(&mut self, status: Status) -> bool {
-        // The Python SDK moves the question into the history as the answer arrives.
+    fn set_status(&mut self, status: Status) -> bool {
+        // A status without a message may still be the answered one, because the Python SDK moves
+        // the question into the history when the answer arrives.
         let is_stale = |old: &Status| {
             (old.state, &old.timestamp) == (status.state, &status.timestamp)
                 && (status.message.is_none() || status.message == old.message)
@@ -69,22 +71,24 @@ impl Task {
         if self.answered.as_ref().is_some_and(is_stale) {
             return false;
         }
-        // A new timestamp alone is no news, or a task that is stuck would never time out.
-        let is_news = (self.status.state, &self.status.message) != (status.state, &status.message);
-        if status.message.as_ref() != self.remarks.last() {
-            self.remarks
+        // A new timestamp alone does not count as a change, or a task that is stuck would never
+        // time out.
+        let is_changed =
+            (self.status.state, &self.status.message) != (status.state, &status.message);
+        if status.message.as_ref() != self.messages.last() {
+            self.messages
                 .extend(status.message.clone().filter(|message| !message.is_ours()));
         }
         (self.status, self.answered) = (status, None);
-        is_news
+        is_changed
     }
 
-    fn keep(&mut self, artifact: Artifact, append: bool) -> bool {
-        let place = *self
-            .places
+    fn store_artifact(&mut self, artifact: Artifact, append: bool) -> bool {
+        let index = *self
+            .artifact_indexes
             .entry(artifact.artifact_id.clone())
             .or_insert(self.artifacts.len());
-        match self.artifacts.get_mut(place) {
+        match self.artifacts.get_mut(index) {
             Some(known) if append => known.parts.extend(artifact.parts),
             Some(known) if *known == artifact || artifact.parts.is_empty() => return false,
             Some(known) => *known = artifact,
@@ -93,20 +97,21 @@ impl Task {
         true
     }
 
-    /// Its question has an answer, so it counts as working again.
+    /// Records that the task's question has been answered, so that it counts as working again.
     pub(crate) fn resume(&mut self) {
         self.answered = Some(std::mem::take(&mut self.status));
-        self.remarks.clear();
+        self.messages.clear();
     }
 
-    /// Whether its question has an answer that it has not acted on.
-    pub(crate) fn still_waits(&self) -> bool {
+    /// Returns whether we have answered a question and the agent has not yet acted on the answer.
+    pub(crate) fn has_pending_answer(&self) -> bool {
         self.answered.is_some()
     }
 
-    /// Ends a call that the agent has answered with messages and no task. Tells whether it was one.
+    /// Marks the call as completed if the agent has replied with messages and no task. Returns
+    /// whether it did.
     pub(crate) fn complete_if_direct(&mut self) -> bool {
-        let is_direct = self.id.is_none() && !self.remarks.is_empty();
+        let is_direct = self.id.is_none() && !self.messages.is_empty();
         if is_direct {
             self.status.state = State::Completed;
         }
@@ -121,12 +126,12 @@ impl Task {
         self.status.state
     }
 
-    /// The message of its status, for a person.
-    pub(crate) fn words(&self) -> String {
-        part::words(self.last_word().unwrap_or_default())
+    /// Returns the message of the task's status, as text to show to a person.
+    pub(crate) fn status_text(&self) -> String {
+        part::display_text(self.status_parts().unwrap_or_default())
     }
 
-    fn last_word(&self) -> Option<&[Part]> {
+    fn status_parts(&self) -> Option<&[Part]> {
         Some(&*self.status.message.as_ref()?.parts).filter(|parts| !parts.is_empty())
     }
 
@@ -135,8 +140,9 @@ impl Task {
             State::Completed => None,
             State::Rejected => Some("rejected the task"),
             State::Cancelled => Some("cancelled the task"),
-            // What it said while it worked is no reason.
-            State::Failed if self.last_word().is_none() => {
+            // Say that no reason was given, so that the agent's earlier messages are not mistaken
+            // for one.
+            State::Failed if self.status_parts().is_none() => {
                 Some("failed at the task, and its status gives no reason")
             }
             State::Failed => Some("failed at the task"),
@@ -147,9 +153,13 @@ impl Task {
             .iter()
             .map(|artifact| &*artifact.parts)
             .collect();
-        let said: Vec<&[Part]> = match self.last_word() {
+        let said: Vec<&[Part]> = match self.status_parts() {
             Some(parts) => vec![parts],
-            None if made.is_empty() => self.remarks.iter().map(|remark| &*remark.parts).collect(),
+            None if made.is_empty() => self
+                .messages
+                .iter()
+                .map(|message| &*message.parts)
+                .collect(),
             None => Vec::new(),
         };
         let mut content: Vec<Content> = made.iter().flat_map(|parts| part::joined(parts)).collect();
@@ -176,7 +186,7 @@ impl Task {
                 "{agent} completed the task, and said nothing."
             )));
         }
-        // A model sees only the content, and needs this to go on with the conversation.
+        // A model sees only the content, and needs the context id to continue the conversation.
         content.extend(
             self.context_id
                 .iter()

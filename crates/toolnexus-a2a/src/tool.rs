@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use crate::agent::Agent;
 use crate::card::{Card, Skill};
-use crate::delegation::Delegation;
+use crate::delegation::TaskRunner;
 use crate::protocol::Outgoing;
 
 #[derive(Deserialize, JsonSchema)]
@@ -107,11 +107,12 @@ fn describe(card: &Card, skill: &Skill) -> String {
     text
 }
 
-/// The work is a task of its own, so that it can still cancel the remote one if this is dropped.
+/// Runs one call. The work is spawned, so that it can still cancel the remote task if this future
+/// is dropped.
 async fn delegate(agent: Arc<Agent>, message: Outgoing, cx: Context) -> anyhow::Result<ToolResult> {
     let (calls, stop) = (agent.calls.clone(), agent.calls.closed.child_token());
     let _stop_if_dropped = stop.clone().drop_guard();
-    let run = Delegation::new(Arc::new(agent.for_call(&cx)), cx.clone()).run(message, stop.clone());
+    let run = TaskRunner::new(Arc::new(agent.for_call(&cx)), cx.clone()).run(message, stop.clone());
     let mut run = calls.running.spawn(run.in_current_span());
     let outcome = tokio::select! {
         outcome = &mut run => outcome,

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The host's way to answer a request.
+/// The host's callback that answers a request.
 pub(crate) type WaitFor = Arc<dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync>;
 
 pub(crate) fn erase<F>(wait_for: impl Fn(Request) -> F + Send + Sync + 'static) -> WaitFor
@@ -16,7 +16,31 @@ where
     Arc::new(move |request| Box::pin(wait_for(request)))
 }
 
-/// Something that a running call needs from a person. See [`Context::ask`](crate::Context::ask).
+/// A question that a running tool asks a person, such as a form to fill in or a call to approve.
+///
+/// A tool sends one with [`Context::ask`](crate::Context::ask). The host receives it in its
+/// `wait_for` callback or as a step of a [`Handler`](crate::Handler), and replies with an
+/// [`Answer`] that has the same id. Both types serialize, so you can pass them to a user interface.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::{Answer, Context, Request, RequestKind};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// // The host says how questions are answered.
+/// let cx = Context::new().with_wait_for(|request| async move {
+///     Answer::accept(request.id()).with_data(json!({"city": "Oslo"}))
+/// });
+///
+/// // The tool asks.
+/// let schema = json!({"type": "object", "properties": {"city": {"type": "string"}}});
+/// let form = Request::new(RequestKind::Input, "Where to?").with_data(json!({"schema": schema}));
+/// let answer = cx.ask(form).await?;
+/// assert_eq!(answer.data(), Some(&json!({"city": "Oslo"})));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -48,7 +72,9 @@ pub enum RequestKind {
 }
 
 impl Request {
-    /// A request with a random id, so that an answer from an earlier process fits no later one.
+    /// Creates a request that shows `prompt`, with no URL, data or expiry.
+    ///
+    /// Its id is random, so an answer that was meant for an earlier process cannot match it.
     pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
         Self {
             id: format!("ask-{:016x}", RandomState::new().hash_one(())),
@@ -66,13 +92,14 @@ impl Request {
         self
     }
 
-    /// Sets the data that the kind calls for.
+    /// Attaches data for the host. Each [`RequestKind`] says which fields it needs.
     pub fn with_data(mut self, data: Value) -> Self {
         self.data = Some(data);
         self
     }
 
-    /// Sets the time at which the call stops waiting. It serializes as Unix milliseconds.
+    /// Sets the time at which the call stops waiting for an answer. By default a request does not
+    /// expire. The time serializes as milliseconds since the Unix epoch.
     pub fn with_expiry(mut self, time: SystemTime) -> Self {
         let millis = time
             .duration_since(UNIX_EPOCH)
@@ -82,38 +109,54 @@ impl Request {
         self
     }
 
-    /// The id that the answer must carry.
+    /// Returns the id that the [`Answer`] must carry.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// What is asked for.
+    /// Returns what kind of answer is needed.
     pub fn kind(&self) -> RequestKind {
         self.kind
     }
 
-    /// The text to show.
+    /// Returns the text to show to the person.
     pub fn prompt(&self) -> &str {
         &self.prompt
     }
 
-    /// The page to visit.
+    /// Returns the page that the person should visit, if there is one.
     pub fn url(&self) -> Option<&str> {
         self.url.as_deref()
     }
 
-    /// The data that the kind calls for.
+    /// Returns the attached data, such as the schema of a form.
     pub fn data(&self) -> Option<&Value> {
         self.data.as_ref()
     }
 
-    /// When the call stops waiting.
+    /// Returns the time at which the call stops waiting, if the request expires.
     pub fn expires_at(&self) -> Option<SystemTime> {
         UNIX_EPOCH.checked_add(Duration::from_millis(self.expires_at?))
     }
 }
 
 /// A person's reply to a [`Request`].
+///
+/// There are three outcomes: the person [accepts](Self::accept), [declines](Self::decline), or
+/// [gives no answer](Self::cancel). Each constructor takes the [id](Request::id) of the request.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_core::{Answer, Request, RequestKind};
+///
+/// let request = Request::new(RequestKind::Approval, "Delete the branch?");
+/// assert!(Answer::accept(request.id()).is_accepted());
+/// assert!(Answer::decline(request.id()).is_declined());
+///
+/// let closed = Answer::cancel(request.id(), "the dialog was closed");
+/// assert!(!closed.is_accepted() && !closed.is_declined());
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     id: String,
@@ -127,7 +170,8 @@ pub struct Answer {
 const DECLINED: &str = "declined";
 
 impl Answer {
-    /// Yes. Add what was asked for with [`with_data`](Self::with_data).
+    /// Creates an answer that accepts the request. Add what the person entered with
+    /// [`with_data`](Self::with_data).
     pub fn accept(id: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -137,13 +181,16 @@ impl Answer {
         }
     }
 
-    /// The person saw the request and said no. For an approval, a text in
-    /// [`with_data`](Self::with_data) tells the model why.
+    /// Creates an answer for a person who saw the request and said no.
+    ///
+    /// When you decline an approval, you can pass a string to [`with_data`](Self::with_data) to
+    /// tell the model why.
     pub fn decline(id: impl Into<String>) -> Self {
         Self::cancel(id, DECLINED)
     }
 
-    /// No answer, for this reason: the dialog was closed, say.
+    /// Creates an answer for a request on which the person made no decision, for example because
+    /// the dialog was closed.
     pub fn cancel(id: impl Into<String>, reason: impl Into<String>) -> Self {
         Self {
             ok: false,
@@ -158,27 +205,28 @@ impl Answer {
         self
     }
 
-    /// The id of the request.
+    /// Returns the id of the request that this answers.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// Whether the person accepted.
+    /// Returns whether the person accepted.
     pub fn is_accepted(&self) -> bool {
         self.ok
     }
 
-    /// Whether the person said no, as opposed to not answering.
+    /// Returns whether the person said no, as opposed to not answering.
     pub fn is_declined(&self) -> bool {
         !self.ok && self.reason() == Some(DECLINED)
     }
 
-    /// What the person entered.
+    /// Returns what the person entered, if anything.
     pub fn data(&self) -> Option<&Value> {
         self.data.as_ref()
     }
 
-    /// Why the answer is not yes.
+    /// Returns why the request was not accepted: `declined`, or the reason given to
+    /// [`cancel`](Self::cancel).
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
     }

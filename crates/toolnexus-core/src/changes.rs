@@ -17,7 +17,7 @@ use tokio::sync::watch;
 pub struct ChangeNotifier(watch::Sender<u64>);
 
 impl ChangeNotifier {
-    /// A notifier with no subscribers yet.
+    /// Creates a notifier with no subscribers.
     pub fn new() -> Self {
         Self::default()
     }
@@ -50,14 +50,17 @@ impl Changes {
         false
     }
 
-    /// One subscription to the changes of both, for a source that is made of others.
+    /// Combines two subscriptions into one that reports the changes of both. Use it in a source
+    /// that is made of other sources.
     pub fn merge(mut self, other: Self) -> Self {
         self.0.extend(other.0);
         self
     }
 
-    /// How many changes have been announced so far, whether or not they were waited for. A list
-    /// that was read after this count was taken is up to date for as long as the count stays.
+    /// Returns how many changes have been announced, whether or not anybody waited for them.
+    ///
+    /// To cache a list, take the count and then read the list. The list is up to date for as long
+    /// as the count stays the same.
     pub fn count(&self) -> u64 {
         self.0.iter().map(|one| *one.borrow()).sum()
     }

@@ -1,4 +1,4 @@
-//! The time that a call has used. Progress resets it, and a pause stops it.
+//! Measures a call's time for its timeout. Progress restarts the timeout, and a pause suspends it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-/// How far progress can extend a call, unless the host says otherwise.
+/// The default limit on a call's total time, however often it reports progress.
 pub(crate) const DEFAULT_CEILING: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug)]
@@ -51,9 +51,11 @@ impl Clock {
         Pause(self)
     }
 
-    /// Ends after `timeout` without progress or `ceiling` in all, and gives the one that ran out.
+    /// Waits until `timeout` passes without progress, or `ceiling` passes in total. Returns the
+    /// limit that was reached.
     pub(crate) async fn expired(&self, timeout: Duration, ceiling: Duration) -> Duration {
-        // Nothing wakes this task: it sleeps to the earliest possible end, then looks again.
+        // Progress does not wake this task. It sleeps until the earliest possible deadline, and
+        // then checks again.
         loop {
             let (left, limit) = {
                 let state = self.state.lock();

@@ -4,10 +4,24 @@ use serde_json::Value;
 
 use crate::Metadata;
 
-/// One part of a result. Serializes as an MCP content block.
+/// One part of a [`ToolResult`](crate::ToolResult), such as a text or an image.
 ///
-/// Binary data stays in base64, as MCP and the providers all want it. Each `extra` holds the other
-/// fields of the block, such as `annotations` and `_meta`.
+/// It serializes as an MCP content block. Binary data is kept in base64, which is the form that MCP
+/// and the model providers use. The `extra` field of each variant holds the block's other fields,
+/// such as `annotations` and `_meta`.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::Content;
+///
+/// let text = Content::text("Here is the chart.");
+/// assert_eq!(json!(text), json!({"type": "text", "text": "Here is the chart."}));
+///
+/// let chart = Content::file("file:///chart.png", "image/png", b"\x89PNG");
+/// assert!(matches!(chart, Content::Image { .. }));
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -55,13 +69,13 @@ pub enum Content {
         #[serde(flatten)]
         extra: Metadata,
     },
-    /// A block of a kind that this version does not know, as it came.
+    /// A block of a kind that this version does not know. Its JSON is kept unchanged.
     #[serde(untagged)]
     Other(Value),
 }
 
 impl Content {
-    /// A text part.
+    /// Creates a text part.
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text {
             text: text.into(),
@@ -69,7 +83,7 @@ impl Content {
         }
     }
 
-    /// An image part, from base64.
+    /// Creates an image part from data that is already in base64.
     pub fn image(data: impl Into<String>, mime_type: impl Into<String>) -> Self {
         Self::Image {
             data: data.into(),
@@ -78,7 +92,7 @@ impl Content {
         }
     }
 
-    /// An audio part, from base64.
+    /// Creates an audio part from data that is already in base64.
     pub fn audio(data: impl Into<String>, mime_type: impl Into<String>) -> Self {
         Self::Audio {
             data: data.into(),
@@ -87,7 +101,11 @@ impl Content {
         }
     }
 
-    /// The part that suits a file: an image, a sound, or else a resource of text or of bytes.
+    /// Creates the part that best suits the bytes of a file.
+    ///
+    /// An `image/*` type other than SVG gives an image, and an `audio/*` type gives audio. Anything
+    /// else gives a resource at `uri`, which holds text if the bytes are UTF-8 without a NUL, and
+    /// base64 otherwise.
     pub fn file(uri: impl Into<String>, mime_type: &str, bytes: &[u8]) -> Self {
         let (text, base64) = (
             str::from_utf8(bytes)
@@ -107,13 +125,13 @@ impl Content {
         }
     }
 
-    /// A part that holds a resource.
+    /// Creates a part that embeds the contents of a resource.
     pub fn resource(resource: ResourceContents) -> Self {
         let extra = Metadata::new();
         Self::Resource { resource, extra }
     }
 
-    /// A part that points to a resource.
+    /// Creates a part that links to a resource without embedding it.
     pub fn resource_link(uri: impl Into<String>, name: impl Into<String>) -> Self {
         Self::ResourceLink {
             uri: uri.into(),
@@ -122,7 +140,7 @@ impl Content {
         }
     }
 
-    /// The text, if this is a text part.
+    /// Returns the text, if this is a text part.
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text { text, .. } => Some(text),
@@ -147,7 +165,7 @@ pub struct ResourceContents {
 }
 
 impl ResourceContents {
-    /// A resource that holds text.
+    /// Creates contents that hold text.
     pub fn from_text(uri: impl Into<String>, text: impl Into<String>) -> Self {
         Self {
             uri: uri.into(),
@@ -156,7 +174,7 @@ impl ResourceContents {
         }
     }
 
-    /// A resource that holds bytes, given in base64.
+    /// Creates contents that hold bytes, which you give in base64.
     pub fn from_blob(uri: impl Into<String>, blob: impl Into<String>) -> Self {
         Self {
             uri: uri.into(),
@@ -171,22 +189,22 @@ impl ResourceContents {
         self
     }
 
-    /// The URI.
+    /// Returns the URI of the resource.
     pub fn uri(&self) -> &str {
         &self.uri
     }
 
-    /// The media type.
+    /// Returns the media type, if it is known.
     pub fn mime_type(&self) -> Option<&str> {
         self.mime_type.as_deref()
     }
 
-    /// The text, if it holds text.
+    /// Returns the text, if the resource holds text.
     pub fn text(&self) -> Option<&str> {
         self.text.as_deref()
     }
 
-    /// The bytes in base64, if it holds bytes.
+    /// Returns the bytes in base64, if the resource holds bytes.
     pub fn blob(&self) -> Option<&str> {
         self.blob.as_deref()
     }

@@ -39,7 +39,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// A context with no caller, and nobody to ask.
+    /// Creates a context that names no caller and cannot ask questions.
     pub fn new() -> Self {
         Self::default()
     }
@@ -118,18 +118,18 @@ impl Context {
         self
     }
 
-    /// The name of the caller, if the host has given one.
+    /// Returns the name of the caller, if the host has given one.
     pub fn caller(&self) -> Option<&str> {
         self.caller.as_deref()
     }
 
-    /// The value of this type that the host added last.
+    /// Returns the extension of type `T`. If several were added, it returns the last.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
         let mut newest_first = self.extensions.iter().rev();
         newest_first.find_map(|value| value.downcast_ref())
     }
 
-    /// The name of the tool that made this call, if a tool made it.
+    /// Returns the name of the tool that made this call, if a tool made it.
     pub fn outer_tool(&self) -> Option<&str> {
         self.nesting.as_ref()?.outer.as_deref()
     }
@@ -181,7 +181,7 @@ impl Context {
         })
     }
 
-    /// Whether the call has been cancelled or has timed out.
+    /// Returns whether the call has been cancelled or has timed out.
     pub fn is_cancelled(&self) -> bool {
         self.cancellation.is_cancelled()
     }
@@ -191,7 +191,8 @@ impl Context {
         self.cancellation.cancelled().await;
     }
 
-    /// Tells the host how far the call is. This also extends its timeout.
+    /// Reports progress to the host. This also restarts the call's timeout, though the call still
+    /// ends at its [ceiling](crate::Guards::timeout_ceiling).
     pub fn progress(&self, progress: Progress) {
         if let Some(clock) = &self.clock {
             clock.note_progress();
@@ -201,12 +202,12 @@ impl Context {
         }
     }
 
-    /// Whether anybody is there to answer [`ask`](Self::ask).
+    /// Returns whether the host has provided a way to answer [`ask`](Self::ask).
     pub fn can_ask(&self) -> bool {
         self.wait_for.is_some()
     }
 
-    /// Waits for a person. The call's timeout is paused meanwhile.
+    /// Asks a person a question, and waits for the answer. The call's timeout is paused meanwhile.
     ///
     /// # Errors
     ///
@@ -231,15 +232,24 @@ impl Context {
         }
     }
 
-    /// Awaits something that has a limit of its own, with the call's timeout paused.
+    /// Awaits `work` with the call's timeout paused. Use it for work that has a time limit of its
+    /// own.
     pub async fn untimed<T>(&self, work: impl Future<Output = T>) -> T {
         let _pause = self.clock.as_deref().map(Clock::pause);
         work.await
     }
 
-    /// Gives `work` a timeout like that of a call: progress restarts it, and asking stops it.
+    /// Runs `work` under a timeout like that of a tool call: progress restarts it, and it is paused
+    /// while a person is asked.
     ///
-    /// It is for a request that is no tool call, and so has no [`Guards`](crate::Guards).
+    /// Use it for a request that is not a tool call, and so has no [`Guards`](crate::Guards).
+    /// `work` must report and ask through the context that it is given.
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](ErrorKind::TimedOut), with `what` in the message, if the time runs out, and
+    /// [`Cancelled`](ErrorKind::Cancelled) if this context is cancelled. An error from `work` is
+    /// returned unchanged.
     pub async fn timed<T, F>(
         &self,
         what: &str,
@@ -263,7 +273,8 @@ impl Context {
         Arc::make_mut(self.nesting.get_or_insert_default())
     }
 
-    /// Notes which tool runs. One that has not declared inner calls loses the way to make them.
+    /// Records which tool is about to run. If it has not declared inner calls, the source is
+    /// removed from the context so that it cannot make any.
     pub(crate) fn enter(&mut self, tool: &ToolSpec) {
         let has_tools = self.nesting.as_ref().is_some_and(|it| it.source.is_some());
         match tool.inner_calls() {
@@ -273,8 +284,10 @@ impl Context {
         }
     }
 
-    /// The context for an inner call of this one, and the token that cancels it. `given` is what
-    /// the outer tool passed. It can take the questions and the progress, and cannot change who calls.
+    /// Returns the context for an inner call, and the token that cancels it.
+    ///
+    /// `given` is the context that the outer tool passed. Only its callbacks for questions and
+    /// progress are used, so a tool cannot pose as another caller.
     pub(crate) fn inner_context(&self, given: &Self) -> (Self, CancellationToken) {
         let (outer, token) = self.child();
         let inner = Self {
@@ -302,7 +315,7 @@ impl fmt::Debug for Context {
     }
 }
 
-/// How far a call is.
+/// A report of how far a call has got, which a tool sends with [`Context::progress`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     done: f64,
@@ -311,7 +324,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Progress in any unit. It should grow with each report.
+    /// Creates a report of the amount done, in any unit. The amount should grow with each report.
     pub fn new(done: f64) -> Self {
         Self {
             done,
@@ -332,17 +345,17 @@ impl Progress {
         self
     }
 
-    /// The amount done.
+    /// Returns the amount done so far.
     pub fn done(&self) -> f64 {
         self.done
     }
 
-    /// The amount at which the call is done.
+    /// Returns the amount at which the call is done, if it is known.
     pub fn total(&self) -> Option<f64> {
         self.total
     }
 
-    /// The text to show.
+    /// Returns the text to show, if there is one.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }

@@ -67,7 +67,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An error whose message says what failed, on what, and what to do next.
+    /// Creates an error. The message should say what failed, on what, and what to do next.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -76,13 +76,14 @@ impl Error {
         }
     }
 
-    /// Adds the cause.
+    /// Sets the underlying cause, which `{:#}` shows after the message.
     pub fn with_source(mut self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         self.source = Some(Arc::from(source.into()));
         self
     }
 
-    /// The error for a name that is none of `tools`. It suggests the nearest names.
+    /// Creates the error for a name that none of `tools` has. The message suggests the closest
+    /// names.
     pub fn unknown_tool(name: &str, tools: &[Arc<dyn Tool>]) -> Self {
         let known = tools.iter().map(|tool| tool.spec().name());
         let advice = name::did_you_mean(name, known)
@@ -91,12 +92,12 @@ impl Error {
         Self::new(ErrorKind::UnknownTool, message)
     }
 
-    /// The error for a configuration that is missing or wrong.
+    /// Creates the error for a configuration that is missing or wrong.
     pub fn invalid_config(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidConfig, message)
     }
 
-    /// The error for a call whose caller gave up.
+    /// Creates the error for a call that was cancelled.
     pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "the call was cancelled")
     }
@@ -108,13 +109,14 @@ impl Error {
         )
     }
 
-    /// The error for arguments that `tool` cannot take. Say how to correct them.
+    /// Creates the error for arguments that `tool` cannot accept. A model reads `problem`, so it
+    /// should say how to correct them.
     pub fn invalid_arguments(tool: &str, problem: impl fmt::Display) -> Self {
         let message = format!("invalid arguments for `{tool}`: {problem}");
         Self::new(ErrorKind::InvalidArguments, message)
     }
 
-    /// The kind.
+    /// Returns the kind of this error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -173,7 +175,7 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Keeps a huge input from coming back whole in a message.
+/// Truncates `text` to `chars` characters, so that a message never quotes a huge input in full.
 pub(crate) fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),

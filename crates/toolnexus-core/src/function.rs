@@ -52,7 +52,8 @@ pub struct FnTool {
 }
 
 impl FnTool {
-    /// A tool that runs `function`.
+    /// Creates a tool that runs `function`. Its input schema is derived from the type of the
+    /// function's first parameter.
     pub fn new<F: ToolFn<Shape>, Shape>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -75,12 +76,13 @@ impl FnTool {
         self.map_spec(|spec| spec.with_input_schema(schema))
     }
 
-    /// Sets the hints.
+    /// Sets the [`Hints`] that describe the tool's effects. By default there are none.
     pub fn with_hints(self, hints: Hints) -> Self {
         self.map_spec(|spec| spec.with_hints(hints))
     }
 
-    /// Sets how long a call may go without progress.
+    /// Sets how long a call may go without progress. By default the timeout of the
+    /// [`Guards`](crate::Guards) applies.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         self.map_spec(|spec| spec.with_timeout(timeout))
     }
@@ -114,7 +116,8 @@ impl fmt::Debug for FnTool {
     }
 }
 
-/// Schemas as a model should see them: in one piece, and with nothing that is only about Rust.
+/// Returns the settings for schemas that a model reads: subschemas are inlined, and formats that
+/// only Rust knows, such as `uint32`, are removed.
 pub(crate) fn schema_settings() -> SchemaSettings {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
@@ -137,7 +140,9 @@ fn without_rust_formats() -> RestrictFormats {
     formats
 }
 
-/// A function that [`FnTool::new`] takes. `Shape` only tells the four forms apart.
+/// A function that [`FnTool::new`] accepts: async or plain, and with or without a [`Context`].
+///
+/// The compiler infers `Shape`, which exists only to keep those four implementations apart.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool",
     note = "a tool is `|args: A|` or `|args: A, cx: Context|`, async or plain, with the types written out",

@@ -14,10 +14,13 @@ use crate::{
     ToolSpec,
 };
 
-/// One call, as a state machine. Each step ends in the result, or in a request that the next
-/// step answers.
+/// Runs one call step by step, so that you can answer its questions from your own loop.
 ///
-/// The call only runs during a step. Dropping the handler cancels it.
+/// Get one from [`ToolSourceExt::handler`](crate::ToolSourceExt::handler). Call
+/// [`start`](Self::start), and then [`answer`](Self::answer) for each [`Step::Ask`] until you get
+/// [`Step::Done`]. If a callback can answer the questions, `execute` is simpler.
+///
+/// The call makes progress only while you await a step. Dropping the handler cancels it.
 ///
 /// ```
 /// use serde_json::json;
@@ -42,18 +45,19 @@ use crate::{
 /// ```
 pub struct Handler {
     state: State,
-    /// A source that was made for this caller may stop its tools when it is dropped.
+    /// Keeps the caller's own source alive, because dropping it may stop its tools.
     _source: Option<Arc<dyn ToolSource>>,
 }
 
-/// How a step of a [`Handler`] ends.
+/// The outcome of one step of a [`Handler`].
 ///
-/// It is exhaustive: a host could do nothing sensible with a third way.
+/// This enum is exhaustive on purpose, since a host could not handle an outcome that it does not
+/// know.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// The call waits for [`Handler::answer`].
     Ask(Request),
-    /// The call is over.
+    /// The call has ended with this result.
     Done(ToolResult),
 }
 
@@ -64,7 +68,8 @@ enum State {
 }
 
 struct Running {
-    // First, so that the call is cancelled before its future is dropped.
+    // Fields are dropped in order. This one is first, so that the call is cancelled before its
+    // future is dropped.
     cancel_if_dropped: DropGuard,
     call: BoxFuture<'static, Result<ToolResult, Error>>,
     questions: mpsc::UnboundedReceiver<Question>,
@@ -77,7 +82,8 @@ struct Question {
 }
 
 impl Handler {
-    /// Prepares a call to a tool that you have already. A tool without guards gets the defaults.
+    /// Prepares a call to `tool`, without starting it. A tool that has no [`Guards`] gets the
+    /// default ones.
     pub fn new(tool: Arc<dyn Tool>, cx: Context) -> Self {
         Self {
             state: State::New(Guards::unless_guarded(tool), cx),
@@ -90,7 +96,8 @@ impl Handler {
         self
     }
 
-    /// The tool that is about to be called. It is `None` once the call has started.
+    /// Returns the spec of the tool that is about to be called, or `None` once the call has
+    /// started.
     pub fn spec(&self) -> Option<&ToolSpec> {
         match &self.state {
             State::New(tool, _) => Some(tool.spec()),
@@ -98,7 +105,7 @@ impl Handler {
         }
     }
 
-    /// The first step: runs the call with these arguments.
+    /// Starts the call, and runs it until it ends or asks a question.
     ///
     /// # Errors
     ///
@@ -109,7 +116,7 @@ impl Handler {
         self.advance().await
     }
 
-    /// A later step: answers the open request and runs on.
+    /// Answers the open request, and runs the call until it ends or asks another question.
     ///
     /// # Errors
     ///
@@ -121,14 +128,14 @@ impl Handler {
             .open
             .take_if(|open| open.request.id() == answer.id())
         {
-            // The send fails if the tool has stopped waiting, which is no error of the host's.
+            // Sending fails only if the tool has stopped waiting, which is not the host's mistake.
             Some(open) => drop(open.reply.send(answer)),
             None => return Err(wrong_answer(&answer, self.request())),
         }
         self.advance().await
     }
 
-    /// The request that waits for an answer.
+    /// Returns the request that is waiting for an answer, if there is one.
     pub fn request(&self) -> Option<&Request> {
         match &self.state {
             State::Running(running) => running.open.as_ref().map(|open| &open.request),
@@ -144,7 +151,7 @@ impl Handler {
     /// The same as for [`start`](Self::start).
     pub async fn run(mut self, args: impl Into<Value>) -> Result<ToolResult, Error> {
         if let Some(wait_for) = self.wait_for() {
-            return Box::pin(self.converse(args.into(), wait_for)).await;
+            return Box::pin(self.run_with_wait_for(args.into(), wait_for)).await;
         }
         let State::New(tool, cx) = &self.state else {
             return Err(self.started_already());
@@ -153,14 +160,19 @@ impl Handler {
         tool.call(args, cx).await
     }
 
-    async fn converse(&mut self, args: Value, wait_for: WaitFor) -> Result<ToolResult, Error> {
+    async fn run_with_wait_for(
+        &mut self,
+        args: Value,
+        wait_for: WaitFor,
+    ) -> Result<ToolResult, Error> {
         let mut step = self.start(args).await?;
         loop {
             let reply = match step {
                 Step::Done(result) => return Ok(result),
                 Step::Ask(request) => wait_for(request),
             };
-            // The call runs on while the person thinks, so it can end or withdraw its question.
+            // Keep polling the call while the person thinks, so that it can end or withdraw its
+            // question.
             step = tokio::select! {
                 answer = reply => self.answer(answer).await?,
                 step = self.advance() => step?,
@@ -168,7 +180,8 @@ impl Handler {
         }
     }
 
-    /// Whether [`run`](Self::run) would have somebody to answer.
+    /// Returns whether [`run`](Self::run) would have a `wait_for` callback to answer questions. It
+    /// is `false` once the call has started.
     pub fn has_wait_for(&self) -> bool {
         self.wait_for().is_some()
     }
@@ -264,7 +277,8 @@ async fn next_question(
     }
 }
 
-/// Takes no arguments as `{}`, and an object inside a string as that object.
+/// Converts arguments to a JSON object. `null` and a blank string count as `{}`, and any other
+/// string is parsed as JSON.
 pub(crate) fn as_object(tool: &str, args: Value) -> Result<Arguments, Error> {
     match args {
         Value::Object(args) => Ok(args),

@@ -2,10 +2,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::Metadata;
 
-/// What a tool says about its own effects. Serializes as MCP's tool annotations.
+/// What a tool claims about its own effects, such as that it changes nothing.
 ///
-/// A hint that is not given reads as the cautious answer. Hints are claims: trust them as far as
-/// you trust the source.
+/// An [`Approval`](crate::Approval) policy can use hints to decide whether a call may run. Nothing
+/// checks that they are true, so trust them only as far as you trust the source. A hint that is not
+/// set reads as the cautious answer. Hints serialize as MCP's tool annotations.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_core::Hints;
+///
+/// let unknown = Hints::new();
+/// assert!(unknown.is_destructive() && !unknown.is_idempotent());
+///
+/// let lookup = Hints::new().read_only(true);
+/// assert!(!lookup.is_destructive() && lookup.is_idempotent());
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hints {
@@ -22,51 +35,59 @@ pub struct Hints {
 }
 
 impl Hints {
-    /// No claims.
+    /// Creates hints that claim nothing.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Says whether the tool changes nothing.
+    /// Sets whether the tool changes nothing. The default is `false`.
+    ///
+    /// A read-only tool counts as idempotent and not destructive, whatever those two hints say.
     pub fn read_only(mut self, yes: bool) -> Self {
         self.read_only_hint = Some(yes);
         self
     }
 
-    /// Says whether the tool may overwrite or delete, rather than only add.
+    /// Sets whether the tool may overwrite or delete, rather than only add. The default is `true`.
+    /// It is ignored for a read-only tool.
     pub fn destructive(mut self, yes: bool) -> Self {
         self.destructive_hint = Some(yes);
         self
     }
 
-    /// Says whether a second call with the same arguments has no further effect.
+    /// Sets whether a second call with the same arguments has no further effect. The default is
+    /// `false`. It is ignored for a read-only tool.
     pub fn idempotent(mut self, yes: bool) -> Self {
         self.idempotent_hint = Some(yes);
         self
     }
 
-    /// Says whether the tool reaches beyond a closed set of things, as a web search does.
+    /// Sets whether the tool deals with an unbounded outside world, as a web search does. The
+    /// default is `true`.
     pub fn open_world(mut self, yes: bool) -> Self {
         self.open_world_hint = Some(yes);
         self
     }
 
-    /// Whether the tool changes nothing. `false` unless it says so.
+    /// Returns whether the tool claims to change nothing.
     pub fn is_read_only(&self) -> bool {
         self.read_only_hint.unwrap_or(false)
     }
 
-    /// Whether the tool may overwrite or delete. `true` unless it is read-only or says otherwise.
+    /// Returns whether the tool may overwrite or delete. This is `true` unless the tool is
+    /// read-only or says otherwise.
     pub fn is_destructive(&self) -> bool {
         !self.is_read_only() && self.destructive_hint.unwrap_or(true)
     }
 
-    /// Whether a call is safe to repeat. `false` unless the tool is read-only or says so.
+    /// Returns whether a call is safe to repeat. This is `false` unless the tool is read-only or
+    /// says that it is idempotent.
     pub fn is_idempotent(&self) -> bool {
         self.is_read_only() || self.idempotent_hint.unwrap_or(false)
     }
 
-    /// Whether the tool reaches an open world. `true` unless it says otherwise.
+    /// Returns whether the tool deals with an unbounded outside world. This is `true` unless it
+    /// says otherwise.
     pub fn is_open_world(&self) -> bool {
         self.open_world_hint.unwrap_or(true)
     }

@@ -6,7 +6,7 @@
 //!   [`ToolResult`]. [`FnTool`] makes one from a function.
 //! - A [`ToolSource`] offers a list of tools. [`ToolSourceExt`] calls them by name, in one go or
 //!   step by step through a [`Handler`].
-//! - [`Guards`] stand around every such call, and [`Bounded`] fits results into a model's context.
+//! - [`Guards`] check and limit each call, and [`Bounded`] fits results into a model's context.
 //! - The [`Context`] says who is calling. A source can [depend on that](ToolSource::for_caller),
 //!   and so can the [`Credentials`] of an HTTP request.
 

@@ -4,7 +4,22 @@ use async_trait::async_trait;
 
 use crate::{Error, SourceId, Tool, ToolSource};
 
-/// A fixed list of tools, as a source.
+/// A source that offers a fixed list of tools.
+///
+/// It is the simplest way to call your own tools by name, or to serve them, without a toolkit. To
+/// mix tools of different types, put each into an `Arc<dyn Tool>`.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use toolnexus_core::{FnTool, ToolList, ToolSourceExt};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let tools = ToolList::new("demo", [FnTool::new("ping", "Answers.", |_: Value| "pong")]);
+/// assert_eq!(tools.execute("ping", json!({})).await?.output(), "pong");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ToolList {
     id: SourceId,
@@ -12,7 +27,8 @@ pub struct ToolList {
 }
 
 impl ToolList {
-    /// A source that offers these tools, in this order.
+    /// Creates a source that lists `tools` in the order given. If two have the same name, a call
+    /// goes to the first.
     pub fn new(id: impl Into<SourceId>, tools: impl IntoIterator<Item: Tool + 'static>) -> Self {
         Self {
             id: id.into(),

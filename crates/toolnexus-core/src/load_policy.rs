@@ -17,7 +17,7 @@ pub struct LoadPolicy {
 }
 
 impl LoadPolicy {
-    /// The default: the source has a minute to load, and is no server.
+    /// Creates the default policy: the source has a minute to load, and is not a server.
     pub fn new() -> Self {
         Self {
             timeout: Some(Duration::from_secs(60)),
@@ -42,12 +42,12 @@ impl LoadPolicy {
         self
     }
 
-    /// The time after which a load counts as failed.
+    /// Returns the time after which a load counts as failed.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
     }
 
-    /// Whether loading [starts a server](Self::with_server).
+    /// Returns whether loading [starts a server](Self::with_server).
     pub fn is_server(&self) -> bool {
         self.is_server
     }

@@ -8,7 +8,7 @@ use crate::{
     Arguments, Context, Error, ErrorKind, SourceId, Tool, ToolResult, ToolSource, ToolSpec, name,
 };
 
-/// Real tools' specs with results that you queue, so that a test needs none of their servers.
+/// A source for tests, which has the specs of real tools and returns the results that you queue.
 ///
 /// Arguments are validated as always. Clones share the queues and the record of calls.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ struct Record {
 struct MockTool(ToolSpec, Arc<Mutex<Record>>);
 
 impl MockSource {
-    /// A source of these tools, with the id `mock`.
+    /// Creates a source with the id `mock` and one tool for each spec.
     pub fn new(specs: impl IntoIterator<Item = ToolSpec>) -> Self {
         let record = Arc::default();
         let tool = |spec| Arc::new(MockTool(spec, Arc::clone(&record))) as _;
@@ -36,7 +36,11 @@ impl MockSource {
         }
     }
 
-    /// The tools in the output of `toolnexus tools --format json`.
+    /// Creates a source from the output of `toolnexus tools --format json`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](ErrorKind::InvalidConfig) if the text is not an array of MCP tool objects.
     pub fn from_json(json: &str) -> Result<Self, Error> {
         let specs: Vec<ToolSpec> = serde_json::from_str(json.trim_start_matches('\u{FEFF}'))
             .map_err(|error| {
@@ -45,7 +49,7 @@ impl MockSource {
         Ok(Self::new(specs))
     }
 
-    /// Adds the result of a tool's next call. A call that finds none fails.
+    /// Queues a result for a tool. Each call takes the oldest one, and fails if none is queued.
     ///
     /// # Panics
     ///
@@ -55,13 +59,13 @@ impl MockSource {
         self.push(tool, Ok(result))
     }
 
-    /// [`queue`](Self::queue), for a call that cannot run.
+    /// Like [`queue`](Self::queue), but the call fails with `error`, as if the tool could not run.
     #[track_caller]
     pub fn queue_error(&self, tool: &str, error: Error) -> &Self {
         self.push(tool, Err(error))
     }
 
-    /// The name and the arguments of each call so far.
+    /// Returns the tool name and the arguments of each call so far, in order.
     pub fn calls(&self) -> Vec<(String, Arguments)> {
         self.record.lock().calls.clone()
     }

@@ -9,12 +9,13 @@ const MAX_LEN: usize = 64;
 /// An underscore and eight hex digits.
 const HASH_LEN: usize = 9;
 
-/// Whether `name` can be shown to a model as it is.
+/// Returns whether `name` can be shown to a model unchanged.
 pub fn is_valid(name: &str) -> bool {
     name.len() <= MAX_LEN && name.starts_with(may_start) && name.chars().all(may_follow)
 }
 
-/// Replaces each character that a name cannot have with `_`. Does not cut the name.
+/// Replaces each character that a name cannot have with `_`, and puts `_` before a name that cannot
+/// start as it does. It does not shorten the name.
 pub fn sanitize(name: &str) -> String {
     let replace = |c| if may_follow(c) { c } else { '_' };
     let name: String = name.chars().map(replace).collect();
@@ -24,7 +25,8 @@ pub fn sanitize(name: &str) -> String {
     }
 }
 
-/// A valid name for each of one source's names. Names that differ stay different.
+/// Returns a valid name for each of one source's names, in the same order. Names that differ stay
+/// different.
 ///
 /// A name ends in a hash of the original if it is too long, if it loses characters outside ASCII,
 /// or if it would collapse into another. A name that is valid already never changes.
@@ -68,7 +70,7 @@ pub fn expose(names: &[impl AsRef<str>]) -> Vec<String> {
         .collect()
 }
 
-/// A name of at most `max_len` bytes. A longer one is cut, and ends in a stable hash.
+/// Shortens a name to `max_len` bytes. A name that is cut ends in a stable hash of the original.
 pub fn shorten(name: &str, max_len: usize) -> String {
     match name.len() <= max_len {
         true => name.to_owned(),
@@ -76,7 +78,8 @@ pub fn shorten(name: &str, max_len: usize) -> String {
     }
 }
 
-/// A sentence that offers up to three of the `known` names, if any is close to `wrong`.
+/// Returns a "Did you mean …?" sentence with up to three of the `known` names, or `None` if none is
+/// close to `wrong`.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let wrong: String = wrong
         .chars()
@@ -84,7 +87,7 @@ pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -
         .collect::<String>()
         .to_lowercase();
     let without_prefix = format!("_{wrong}");
-    let likeness = |name: &str| match name.to_lowercase() {
+    let similarity = |name: &str| match name.to_lowercase() {
         name if name.ends_with(&without_prefix) => 0.9,
         name if wrong.len() > 2 && name.contains(&wrong) && name != wrong => {
             strsim::normalized_damerau_levenshtein(&wrong, &name).max(0.6)
@@ -93,14 +96,14 @@ pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -
     };
     let mut near: Vec<(f64, &str)> = known
         .into_iter()
-        .map(|name| (likeness(name), name))
+        .map(|name| (similarity(name), name))
         .collect();
     near.sort_by(|a, b| b.0.total_cmp(&a.0));
     let cutoff = (near.first()?.0 - 0.15).max(0.6);
     let near = near
         .iter()
         .take(3)
-        .filter(|(likeness, _)| *likeness >= cutoff);
+        .filter(|(similarity, _)| *similarity >= cutoff);
     let near: Vec<String> = near.map(|(_, name)| format!("`{name}`")).collect();
     (!near.is_empty()).then(|| format!("Did you mean {}?", near.join(" or ")))
 }
@@ -113,7 +116,8 @@ fn may_follow(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-/// Users write these names into configs, so the hash must never change.
+/// Appends a hash of `original` to `plain`, within `max_len`. Users write these names into configs,
+/// so the hash must never change.
 fn hashed(plain: &str, original: &str, attempt: u32, max_len: usize) -> String {
     let mut hasher = FnvHasher::default();
     hasher.write(original.as_bytes());

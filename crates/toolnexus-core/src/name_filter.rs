@@ -24,12 +24,12 @@ pub struct NameFilter {
 }
 
 impl NameFilter {
-    /// Whether `name` is kept.
+    /// Returns whether `name` is kept.
     pub fn allows(&self, name: &str) -> bool {
         self.names.get(name).copied().unwrap_or(!self.only_listed)
     }
 
-    /// The names that the filter mentions, in order.
+    /// Returns the names that the filter mentions, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.keys().map(String::as_str)
     }

@@ -13,7 +13,7 @@ use crate::{Content, Error, ToolResult};
 /// | An [`anyhow::Error`] | A failed result, with the chain of causes |
 /// | This crate's [`Error`] inside one | That error: the tool could not run |
 pub trait IntoToolResult {
-    /// Does the conversion.
+    /// Converts the value into a result, or into the error of a tool that could not run.
     fn into_tool_result(self) -> Result<ToolResult, Error>;
 }
 
@@ -51,7 +51,8 @@ impl IntoToolResult for Value {
     }
 }
 
-// Only anyhow's, so that `Ok(..)` and `?` in a closure need no type annotation.
+// This covers only `anyhow::Result`. With a generic error type, `Ok(..)` and `?` in a closure would
+// need type annotations.
 impl<T: IntoToolResult> IntoToolResult for anyhow::Result<T> {
     fn into_tool_result(self) -> Result<ToolResult, Error> {
         match self {

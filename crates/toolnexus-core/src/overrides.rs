@@ -10,7 +10,8 @@ use crate::{Arguments, Context, Error, Guards, Tool, ToolResult, ToolSpec};
 
 type Pin = Arc<dyn Fn(&Context) -> anyhow::Result<Value> + Send + Sync>;
 
-/// Any tool, shown to the model in another way: renamed, described anew, or with arguments pinned.
+/// Wraps a tool to change what a model sees of it: its name, its description, or arguments that you
+/// pin to a fixed value.
 ///
 /// A tool that you took from a toolkit keeps that toolkit's guards, and gets no second set. Its
 /// hooks and approval see the original name, and the arguments with the pins filled in.
@@ -38,7 +39,7 @@ pub struct Override {
 }
 
 impl Override {
-    /// The tool, unchanged so far.
+    /// Wraps `tool`, without changing anything yet.
     pub fn new(tool: impl Tool + 'static) -> Self {
         Self {
             spec: tool.spec().clone(),
@@ -47,23 +48,25 @@ impl Override {
         }
     }
 
-    /// Gives it another name.
+    /// Sets the name that a model calls.
     pub fn with_name(self, name: impl Into<String>) -> Self {
         self.map_spec(|spec| spec.with_name(name))
     }
 
-    /// Gives it another description.
+    /// Sets the description that a model reads.
     pub fn with_description(self, description: impl Into<String>) -> Self {
         self.map_spec(|spec| spec.with_description(description))
     }
 
-    /// Fixes an argument. It leaves the schema, and no value from the model takes its place.
+    /// Pins an argument to `value`. The argument is removed from the schema, and any value that a
+    /// model sends for it is overwritten.
     pub fn pin(self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         let value = value.into();
         self.pin_with(name, move |_| Ok(value.clone()))
     }
 
-    /// [`pin`](Self::pin), with a value from each call's context. On an error the tool does not run.
+    /// Like [`pin`](Self::pin), but computes the value from each call's context. If `value` fails,
+    /// the tool does not run.
     pub fn pin_with(
         mut self,
         name: impl Into<String>,
@@ -84,7 +87,8 @@ impl Override {
     async fn call_pinned(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let declared = &self.spec.input_schema()["properties"];
         for (name, value) in &self.pins {
-            // A server in Go reads keys in any letter case, so `Repo` could override a pinned `repo`.
+            // A server written in Go matches keys in any letter case, so `Repo` could override a
+            // pinned `repo`. Such keys are dropped, unless the schema declares them.
             let folded = name.to_uppercase().to_lowercase();
             args.retain(|key, _| {
                 key.to_uppercase().to_lowercase() != folded || declared.get(key).is_some()
@@ -94,7 +98,8 @@ impl Override {
         self.tool.call(args, cx).await
     }
 
-    /// The guards inside know only the original spec, so this enforces what the new one adds.
+    /// Calls a tool that has guards already. They know only the original spec, so a changed schema
+    /// or timeout is enforced here.
     async fn call_guarded(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let (spec, original) = (&self.spec, self.tool.spec());
         if spec.schema() != original.schema() {

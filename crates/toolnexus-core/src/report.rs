@@ -5,9 +5,27 @@ use serde::Serialize;
 
 use crate::SourceId;
 
-/// How a source is doing, and what it skipped and why.
+/// The status of a source, with anything that it skipped or warns about.
 ///
-/// The report of a toolkit holds one report for each of its [`sources`](Self::sources).
+/// A load can succeed in part, so these problems are values and not errors. The report of a toolkit
+/// holds one report for each of its [`sources`](Self::sources), and [`problems`](Self::problems)
+/// collects them all as lines to show.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus_core::{Notice, NoticeKind, Report, Status};
+///
+/// let notice = Notice::new(NoticeKind::Skipped, "it has no name").at("SKILL.md", Some(2));
+/// let report = Report::new("toolkit".into(), Status::Ready).with_sources([
+///     Report::new("mcp:git".into(), Status::Failed("it exited".into())),
+///     Report::new("skills".into(), Status::Ready).with_notices([notice]),
+/// ]);
+/// assert_eq!(
+///     report.problems(),
+///     ["mcp:git failed: it exited", "skills: SKILL.md:2: it has no name"]
+/// );
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
     id: SourceId,
@@ -23,7 +41,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// A report with a status and nothing else.
+    /// Creates a report that has only a status.
     pub fn new(id: SourceId, status: Status) -> Self {
         Self {
             id,
@@ -41,7 +59,7 @@ impl Report {
         self
     }
 
-    /// Sets how many of the source's tools are on offer.
+    /// Sets how many of the source's tools are available. By default there is no count.
     pub fn with_tool_count(mut self, count: usize) -> Self {
         self.tool_count = Some(count);
         self
@@ -65,40 +83,43 @@ impl Report {
         self
     }
 
-    /// The source that this report is about.
+    /// Returns the id of the source that this report is about.
     pub fn id(&self) -> &SourceId {
         &self.id
     }
 
-    /// Its status.
+    /// Returns the source's status.
     pub fn status(&self) -> &Status {
         &self.status
     }
 
-    /// How many of its tools are on offer. A toolkit counts them for each of its sources.
+    /// Returns how many of the source's tools are available. A toolkit sets this for each of its
+    /// sources.
     pub fn tool_count(&self) -> Option<usize> {
         self.tool_count
     }
 
-    /// Labelled facts that help to diagnose it.
+    /// Returns the facts that help to diagnose the source, as labels and values.
     pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
         self.details
             .iter()
             .map(|(label, value)| (&**label, &**value))
     }
 
-    /// What it skipped or warns about.
+    /// Returns what this source skipped or warns about. The notices of inner sources are not
+    /// included.
     pub fn notices(&self) -> &[Notice] {
         &self.notices
     }
 
-    /// The reports of the sources inside it, in order of precedence.
+    /// Returns the reports of the sources inside this one, in order of precedence.
     pub fn sources(&self) -> &[Report] {
         &self.sources
     }
 
-    /// A line for each failure and each notice, here and in the sources inside. A toolkit builds
-    /// in spite of them, so show them to your user.
+    /// Returns a line for each failure and each notice, in this report and in those inside it.
+    ///
+    /// A toolkit builds in spite of these problems, so show them to your user.
     pub fn problems(&self) -> Vec<String> {
         let failure = self
             .status
@@ -112,7 +133,7 @@ impl Report {
         failure.into_iter().chain(notices).chain(inner).collect()
     }
 
-    /// The report of the inner source with this id.
+    /// Returns the report of the direct inner source that has this id.
     pub fn source(&self, id: &str) -> Option<&Report> {
         self.sources.iter().find(|source| source.id.as_str() == id)
     }
@@ -127,13 +148,13 @@ fn as_map<S: serde::Serializer>(pairs: &[(String, String)], out: S) -> Result<S:
 #[serde(tag = "status", content = "cause", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
-    /// Its tools can be called, and it holds no connection.
+    /// The source's tools can be called, and it holds no connection.
     Ready,
     /// It is still loading.
     Connecting,
     /// Its tools can be called over a live connection.
     Connected,
-    /// Its configuration switches it off.
+    /// Its configuration turns it off.
     Disabled,
     /// It will work once a person has signed in.
     NeedsSignIn,
@@ -144,7 +165,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// What keeps the source from working, if anything does.
+    /// Returns what keeps the source from working, if it has failed or needs a sign-in.
     pub fn cause(&self) -> Option<&str> {
         match self {
             Self::Failed(cause) => Some(cause),
@@ -184,7 +205,7 @@ pub struct Notice {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum NoticeKind {
-    /// It is in use, and something about it is off.
+    /// It is in use, but something about it may be wrong.
     Warning,
     /// It was left out.
     Skipped,
@@ -193,7 +214,7 @@ pub enum NoticeKind {
 }
 
 impl Notice {
-    /// A notice that is about no file.
+    /// Creates a notice with no location. Add one with [`at`](Self::at).
     pub fn new(kind: NoticeKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -203,29 +224,29 @@ impl Notice {
         }
     }
 
-    /// Sets the file, and the line (from 1) if one is to blame.
+    /// Sets the file that the notice is about, and the line if it is known. Lines count from 1.
     pub fn at(mut self, file: impl Into<PathBuf>, line: Option<usize>) -> Self {
         self.file = Some(file.into());
         self.line = line;
         self
     }
 
-    /// The kind.
+    /// Returns the kind of this notice.
     pub fn kind(&self) -> NoticeKind {
         self.kind
     }
 
-    /// The message, without the location.
+    /// Returns the message, without the location.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// The file.
+    /// Returns the file that the notice is about, if there is one.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
     }
 
-    /// The line, from 1.
+    /// Returns the line, counted from 1, if it is known.
     pub fn line(&self) -> Option<usize> {
         self.line
     }
@@ -242,7 +263,7 @@ impl fmt::Display for Notice {
     }
 }
 
-/// A path need not be UTF-8, and that must not fail the whole report.
+/// Serializes a path lossily, so that one which is not UTF-8 does not fail the whole report.
 fn lossy<S: serde::Serializer>(file: &Option<PathBuf>, out: S) -> Result<S::Ok, S::Error> {
     file.as_deref().map(Path::to_string_lossy).serialize(out)
 }

@@ -4,7 +4,25 @@ use serde_json::Value;
 use crate::spec::null_as_default;
 use crate::{Content, Error, Metadata};
 
-/// What a tool that ran gives back, whether it succeeded or failed. Serializes as an MCP result.
+/// The result of a tool that ran, whether it succeeded or failed.
+///
+/// A result has [content](Self::content) for a model, and may have [structured
+/// content](Self::structured_content) for a program. Check [`is_error`](Self::is_error) to see
+/// whether the tool failed. A tool that could not run at all gives an [`Error`] instead. A result
+/// serializes as an MCP tool result.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::ToolResult;
+///
+/// let weather = ToolResult::text("It is 21 °C.").with_structured_content(json!({"celsius": 21}));
+/// assert_eq!(weather.output(), "It is 21 °C.");
+/// assert_eq!(weather.structured_content(), Some(&json!({"celsius": 21})));
+///
+/// assert!(ToolResult::error("There is no such city. Check the spelling.").is_error());
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolResult {
@@ -22,7 +40,7 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    /// A success made of these parts.
+    /// Creates a successful result from its parts.
     pub fn new(content: impl IntoIterator<Item = Content>) -> Self {
         Self {
             content: content.into_iter().collect(),
@@ -32,12 +50,13 @@ impl ToolResult {
         }
     }
 
-    /// A success with one text part.
+    /// Creates a successful result with one text part.
     pub fn text(text: impl Into<String>) -> Self {
         Self::new([Content::text(text)])
     }
 
-    /// A failure with one text part. Say what went wrong and what to try next.
+    /// Creates a failed result with one text part. A model reads the text, so say what went wrong
+    /// and what to try next.
     pub fn error(text: impl Into<String>) -> Self {
         Self::text(text).with_error(true)
     }
@@ -48,7 +67,8 @@ impl ToolResult {
         self
     }
 
-    /// Sets the structured content.
+    /// Sets the result as JSON, for a program to use. By default there is none. The content parts
+    /// are not changed.
     pub fn with_structured_content(mut self, value: Value) -> Self {
         self.structured_content = Some(value);
         self
@@ -59,13 +79,17 @@ impl ToolResult {
         self
     }
 
-    /// Sets one entry of the metadata.
+    /// Sets one entry of the metadata, which is for the host and not for the model. It serializes
+    /// under `_meta`.
     pub fn with_metadata(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
     }
 
-    /// The text for a model: the text parts, one to a line, or else the structured content as JSON.
+    /// Returns the text for a model, which is the text parts joined by newlines.
+    ///
+    /// If there is no text part, it returns the structured content as JSON, or else an empty
+    /// string. Images and other parts are left out.
     pub fn output(&self) -> String {
         let texts: Vec<&str> = self.content.iter().filter_map(Content::as_text).collect();
         match &self.structured_content {
@@ -74,33 +98,34 @@ impl ToolResult {
         }
     }
 
-    /// The parts.
+    /// Returns all the parts, in order.
     pub fn content(&self) -> &[Content] {
         &self.content
     }
 
-    /// The parts, for a hook to rewrite.
+    /// Returns the parts mutably, so that a hook can rewrite them.
     pub fn content_mut(&mut self) -> &mut Vec<Content> {
         &mut self.content
     }
 
-    /// The result as data, for a program.
+    /// Returns the result as JSON, if the tool gave it in that form.
     pub fn structured_content(&self) -> Option<&Value> {
         self.structured_content.as_ref()
     }
 
-    /// The metadata.
+    /// Returns the metadata, which is empty by default.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// Whether the tool ran and failed.
+    /// Returns whether the tool ran and failed.
     pub fn is_error(&self) -> bool {
         self.is_error.unwrap_or(false)
     }
 }
 
-/// Shows a call that could not run to a model, so that it can correct the call.
+/// Turns the error of a call that could not run into a failed result, so that a model can read it
+/// and correct the call.
 impl From<Error> for ToolResult {
     fn from(error: Error) -> Self {
         Self::error(format!("{error:#}"))

@@ -1,4 +1,4 @@
-/// Something that a search can find and that is no tool, such as a skill.
+/// Something other than a tool that a search can find, such as a skill.
 ///
 /// A model opens it by giving its name to one of the source's tools. A search shows the entry only
 /// while that tool is not switched off.
@@ -10,7 +10,7 @@ pub struct SearchEntry {
 }
 
 impl SearchEntry {
-    /// An entry that the tool called `tool` opens.
+    /// Creates an entry that a model opens by passing `name` to the tool called `tool`.
     pub fn new(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -23,17 +23,17 @@ impl SearchEntry {
         }
     }
 
-    /// The name that the tool takes.
+    /// Returns the name that the tool takes.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What the entry is for.
+    /// Returns what the entry is for.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// The name of the tool that opens it.
+    /// Returns the name of the tool that opens the entry.
     pub fn tool(&self) -> &str {
         &self.tool
     }

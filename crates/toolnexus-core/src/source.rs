@@ -75,8 +75,8 @@ pub trait ToolSource: Send + Sync {
         }
     }
 
-    /// Whether a name can be told to belong to this source without its list, by a prefix for one.
-    /// The default is `false`.
+    /// Returns whether `name` can be recognized as this source's without loading its list, for
+    /// example by a prefix. The default is `false`.
     ///
     /// A toolkit hands such a name to [`resolve`](Self::resolve) even when the source has failed
     /// to load, so the model learns of that failure rather than of an unknown tool.
@@ -189,7 +189,8 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
-    /// What a server offers in place of this source, if a call can change this source's list.
+    /// Returns the source that a server should offer in place of this one. Implement it if a call
+    /// can change this source's list.
     ///
     /// The clients of a server share one list, and one of them must not change what another sees.
     /// The default is `None`, which says that no call does.
@@ -197,7 +198,8 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
-    /// What a tool of this source reaches when it [calls other tools](Context::call_tool).
+    /// Returns the source that a tool of this source reaches when it [calls other
+    /// tools](Context::call_tool).
     ///
     /// The default is `None`, which gives the tool a copy of the list from when its call began.
     /// Implement it to follow changes, or to let a tool reach more than is listed. A running call

@@ -86,7 +86,7 @@ pub trait ToolSourceExt: ToolSource {
 
 impl<S: ToolSource + ?Sized> ToolSourceExt for S {}
 
-/// The context, for a tool that may call the other tools of `source`.
+/// Returns the context for a tool that may call the other tools of `source`.
 async fn with_tools_of(source: &(impl ToolSource + ?Sized), cx: Context) -> Result<Context, Error> {
     if let Some(live) = source.for_inner_calls() {
         return Ok(cx.with_tools(live));

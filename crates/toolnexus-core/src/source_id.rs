@@ -8,27 +8,27 @@ use serde::Serialize;
 pub struct SourceId(Cow<'static, str>);
 
 impl SourceId {
-    /// An id from any text.
+    /// Creates an id from any text.
     pub fn new(id: impl Into<String>) -> Self {
         Self(Cow::Owned(id.into()))
     }
 
-    /// An id that can stand in a `static`.
+    /// Creates an id in a `const` or a `static`.
     pub const fn from_static(id: &'static str) -> Self {
         Self(Cow::Borrowed(id))
     }
 
-    /// The whole id.
+    /// Returns the whole id.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The part before the first colon, or the whole id.
+    /// Returns the part before the first colon, or the whole id if it has no colon.
     pub fn kind(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(kind, _)| kind)
     }
 
-    /// The part after the first colon, or the whole id.
+    /// Returns the part after the first colon, or the whole id if it has no colon.
     pub fn name(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(_, name)| name)
     }

@@ -7,10 +7,24 @@ use serde_json::Value;
 use crate::schema::InputSchema;
 use crate::{Arguments, Error, Hints, InnerCalls, Metadata, SourceId};
 
-/// All that is known about a tool without calling it.
+/// Describes a tool: its name, what it does, the schema of its arguments, and its [`Hints`].
 ///
 /// It serializes as an MCP tool object, and keeps the fields that it does not know. The origin, the
 /// timeout and [`InnerCalls`] are local, and are not serialized.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::{Hints, ToolSpec};
+///
+/// let spec = ToolSpec::new("weather", "Gives a city's weather.")
+///     .with_input_schema(json!({"properties": {"city": {"type": "string"}}}))
+///     .with_hints(Hints::new().read_only(true));
+///
+/// assert_eq!(spec.input_schema()["type"], "object");
+/// assert_eq!(json!(spec)["annotations"], json!({"readOnlyHint": true}));
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolSpec {
@@ -40,7 +54,7 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
-    /// A tool that takes any object.
+    /// Creates the spec of a tool that accepts any object as its arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -57,55 +71,62 @@ impl ToolSpec {
         }
     }
 
-    /// Sets the name.
+    /// Sets the name that a model calls. It is not checked here: [`name`](crate::name) has the
+    /// rules that providers apply.
     pub fn with_name(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
     }
 
-    /// Sets the name that people see.
+    /// Sets a name to show to people. By default there is none.
     pub fn with_title(mut self, title: impl Into<String>) -> Self {
         self.title = Some(title.into());
         self
     }
 
-    /// Sets the description.
+    /// Sets the description, which tells a model what the tool does and when to use it.
     pub fn with_description(mut self, description: impl Into<String>) -> Self {
         self.description = Some(description.into());
         self
     }
 
-    /// Sets the JSON Schema of the arguments.
+    /// Sets the JSON Schema of the arguments. By default any object is accepted.
+    ///
+    /// If the schema has no `type`, it gets `"type": "object"`. The [`Guards`](crate::Guards)
+    /// validate each call against it, unless it [does not compile](Self::schema_fault).
     pub fn with_input_schema(mut self, schema: Value) -> Self {
         self.input_schema = Arc::new(InputSchema::from(schema));
         self
     }
 
-    /// Sets the JSON Schema of the structured content.
+    /// Sets the JSON Schema of the result's structured content. By default there is none. Results
+    /// are not validated against it.
     pub fn with_output_schema(mut self, schema: Value) -> Self {
         self.output_schema = Some(Arc::new(schema));
         self
     }
 
-    /// Sets the hints.
+    /// Sets the hints that describe the tool's effects. By default there are none.
     pub fn with_hints(mut self, hints: Hints) -> Self {
         self.hints = hints;
         self
     }
 
-    /// Sets one entry of the metadata.
+    /// Sets one entry of the metadata, which is for the host and not for the model. It serializes
+    /// under `_meta`.
     pub fn with_metadata(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
     }
 
-    /// Sets where the tool comes from.
+    /// Sets which source the tool comes from, and its name there. By default there is no origin.
     pub fn with_origin(mut self, origin: Origin) -> Self {
         self.origin = Some(origin);
         self
     }
 
-    /// Sets how long a call may go without progress.
+    /// Sets how long a call may go without progress. It takes precedence over the timeout of the
+    /// [`Guards`](crate::Guards), which applies by default.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -117,57 +138,61 @@ impl ToolSpec {
         self
     }
 
-    /// The name that a model calls.
+    /// Returns the name that a model calls.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The name that people see.
+    /// Returns the name to show to people, if there is one.
     pub fn title(&self) -> Option<&str> {
         self.title.as_deref()
     }
 
-    /// What the tool does, for a model. Empty if the source gave none.
+    /// Returns the description for a model. It is empty if the source gave none.
     pub fn description(&self) -> &str {
         self.description.as_deref().unwrap_or_default()
     }
 
-    /// The JSON Schema of the arguments.
+    /// Returns the JSON Schema of the arguments.
     pub fn input_schema(&self) -> &Value {
         self.input_schema.json()
     }
 
-    /// The JSON Schema of the structured content.
+    /// Returns the JSON Schema of the structured content, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
         self.output_schema.as_deref()
     }
 
-    /// What the tool says about its effects.
+    /// Returns what the tool claims about its effects.
     pub fn hints(&self) -> &Hints {
         &self.hints
     }
 
-    /// The metadata.
+    /// Returns the metadata, which is empty by default.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// Where the tool comes from. Every tool in a toolkit has one.
+    /// Returns where the tool comes from. Every tool in a toolkit has an origin.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
     }
 
-    /// How long a call may go without progress. `None` leaves it to the [`Guards`](crate::Guards).
+    /// Returns how long a call may go without progress. With `None`, the [`Guards`](crate::Guards)
+    /// decide.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
     }
 
-    /// Whether the tool calls other tools.
+    /// Returns whether the tool calls other tools.
     pub fn inner_calls(&self) -> InnerCalls {
         self.inner_calls
     }
 
-    /// Why the input schema did not compile, once a call has tried it. Such a tool runs unchecked.
+    /// Returns why the input schema did not compile, if it did not. Such a tool runs without
+    /// validation.
+    ///
+    /// The schema is compiled on the first call, so this is always `None` before then.
     pub fn schema_fault(&self) -> Option<&str> {
         self.input_schema.fault()
     }
@@ -188,7 +213,8 @@ impl ToolSpec {
     }
 }
 
-/// Some servers write `null` for a field that they leave out.
+/// Reads `null` as the default value, because some servers write `null` for a field that they leave
+/// out.
 pub(crate) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,
@@ -205,18 +231,18 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The tool that `source` calls `name`.
+    /// Creates the origin of the tool that is called `name` in `source`.
     pub fn new(source: SourceId, name: impl Into<String>) -> Self {
         let name = name.into();
         Self { source, name }
     }
 
-    /// The source.
+    /// Returns the id of the source.
     pub fn source(&self) -> &SourceId {
         &self.source
     }
 
-    /// The name before any prefix or renaming.
+    /// Returns the tool's name before any prefix or renaming.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -46,7 +46,7 @@ pub type Metadata = Map<String, Value>;
     note = "for a function with `#[tool]`, write `its_name::tool()`; for any other, use `FnTool::new`"
 )]
 pub trait Tool: Send + Sync {
-    /// The tool's name, description and schemas.
+    /// Returns the tool's name, description and schemas.
     fn spec(&self) -> &ToolSpec;
 
     /// Runs the tool. Dropping the future must stop the work.

@@ -28,11 +28,13 @@ struct Patterns {
 }
 
 impl ToolFilter {
-    /// Keeps only these, and those of an earlier call.
+    /// Keeps only the tools that match one of `patterns`, or a pattern from an earlier call. By
+    /// default every tool is included.
     ///
     /// # Errors
     ///
-    /// For a bad glob, or an overlap: something that is included must not be excluded whole.
+    /// [`InvalidConfig`](ErrorKind::InvalidConfig) if a glob is invalid, or if an included pattern
+    /// is itself excluded.
     pub fn include(
         mut self,
         patterns: impl IntoIterator<Item: Into<String>>,
@@ -41,7 +43,11 @@ impl ToolFilter {
         self.checked()
     }
 
-    /// Leaves these out. Its errors are those of [`include`](Self::include).
+    /// Leaves out the tools that match one of `patterns`, even if they are included.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`include`](Self::include).
     pub fn exclude(
         mut self,
         patterns: impl IntoIterator<Item: Into<String>>,
@@ -50,12 +56,13 @@ impl ToolFilter {
         self.checked()
     }
 
-    /// Whether the tool of this name is kept.
+    /// Returns whether the tool of this name is kept.
     pub fn allows(&self, name: &str) -> bool {
         self.allows_known_as(&[name])
     }
 
-    /// The same, for a tool that has several names.
+    /// Like [`allows`](Self::allows), for a tool that has several names. A pattern applies if it
+    /// matches any of them.
     #[doc(hidden)]
     pub fn allows_known_as(&self, names: &[&str]) -> bool {
         let has = |patterns: &Patterns| names.iter().any(|name| patterns.set.is_match(name));
@@ -77,9 +84,10 @@ impl ToolFilter {
         unmatched
     }
 
-    /// Any source, with only the tools that this keeps, however its list changes.
+    /// Wraps `source` so that it offers only the tools that this filter keeps, even after its list
+    /// changes.
     ///
-    /// For a toolkit, take a `view`: that filters its search too.
+    /// For a toolkit, use its `view` method instead, which also filters what a search finds.
     pub fn apply<S: ToolSource>(self, source: S) -> Filtered<S> {
         Filtered {
             source,
@@ -113,15 +121,16 @@ impl Patterns {
     }
 }
 
-/// A source behind a [`ToolFilter`].
+/// A source that offers only the tools that a [`ToolFilter`] keeps. [`ToolFilter::apply`] creates
+/// one.
 #[derive(Clone, Debug)]
 pub struct Filtered<S> {
     source: S,
     filter: ToolFilter,
 }
 
-// `for_many_clients` is not passed on. What it gives may have a tool that searches, and the search
-// would show the tools that the filter hides.
+// `for_many_clients` is not forwarded on purpose. The source that it returns may have a search
+// tool, which would reveal the tools that the filter hides.
 #[async_trait]
 impl<S: ToolSource> ToolSource for Filtered<S> {
     forward_to!(self => self.source);

@@ -11,23 +11,26 @@ use toolnexus_io::fields::Problem;
 use toolnexus_io::http::{self, Http, HttpOptions};
 use toolnexus_io::variables::Variables;
 
-use crate::request::{Encoding, Field, Payload, Place, Plan, Shape, Style, Template};
+use crate::request::{
+    Encoding, Field, ParameterLocation, Payload, RequestTemplate, Shape, Style, UrlTemplate,
+};
 use crate::tool::{self, DEFAULT_MAX_RESPONSE, DEFAULT_TIMEOUT, Service};
 use crate::{HttpTool, Output};
 
-/// What becomes of the arguments that are in neither the URL nor the query.
+/// How an [`HttpTool`] sends the arguments that go into neither the URL nor the query.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Body {
-    /// A JSON object.
+    /// They are sent as a JSON object.
     Json,
-    /// A URL-encoded form.
+    /// They are sent as a URL-encoded form.
     Form,
-    /// The argument `body`, a text, goes as it is, with this media type.
+    /// The tool takes a string argument called `body`, and sends it unchanged with this media type.
+    /// Any other arguments go into the query.
     Raw(String),
 }
 
-/// Describes an [`HttpTool`].
+/// Builds an [`HttpTool`]. Create one with [`HttpTool::builder`].
 ///
 /// Each `{placeholder}` in the URL is a required argument. The URL and the headers may hold
 /// variables, such as `${TOKEN}`, which [`build`](Self::build) expands. Pass text that must stay as
@@ -86,17 +89,18 @@ impl HttpToolBuilder {
         self
     }
 
-    /// [`request`](Self::request) with `GET`.
+    /// Sets the URL, and the method to `GET`. See [`request`](Self::request).
     pub fn get(self, url: impl Into<String>) -> Self {
         self.request(Method::GET, url)
     }
 
-    /// [`request`](Self::request) with `POST`.
+    /// Sets the URL, and the method to `POST`. See [`request`](Self::request).
     pub fn post(self, url: impl Into<String>) -> Self {
         self.request(Method::POST, url)
     }
 
-    /// Adds optional arguments that go into the query. An array repeats its name.
+    /// Adds optional arguments that go into the query. An array is sent as one pair for each item,
+    /// as in `tag=a&tag=b`.
     pub fn query(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.query.extend(names.into_iter().map(Into::into));
         self
@@ -127,26 +131,30 @@ impl HttpToolBuilder {
         self
     }
 
-    /// Describes the arguments with a JSON Schema. Those of the URL and the query are added if it
-    /// lacks them. The others go into the body, or into the query if there is no body.
+    /// Sets the JSON Schema of the arguments. By default it has only those of the URL and the
+    /// query, which are also added to your schema if it lacks them.
+    ///
+    /// All other arguments go into the [`body`](Self::body), or into the query if there is no body.
     pub fn input_schema(mut self, schema: Value) -> Self {
         self.schema = schema;
         self
     }
 
-    /// Sets the kind of body. By default `POST`, `PUT` and `PATCH` send JSON, and the rest nothing.
+    /// Sets how the body is encoded. By default `POST`, `PUT` and `PATCH` send JSON, and other
+    /// methods send no body.
     pub fn body(mut self, body: Body) -> Self {
         self.body = Some(body);
         self
     }
 
-    /// Sets what a response becomes. The default is its text.
+    /// Sets how a successful response becomes a result. The default is [`Output::Text`].
     pub fn output(mut self, output: Output) -> Self {
         self.output = output;
         self
     }
 
-    /// Sets the hints, in place of those that the method implies.
+    /// Sets the tool's hints. By default they follow from the method: `GET` is read-only, for
+    /// example, and `PUT` is idempotent.
     pub fn hints(mut self, hints: Hints) -> Self {
         self.hints = Some(hints);
         self
@@ -164,7 +172,7 @@ impl HttpToolBuilder {
         self
     }
 
-    /// Reads the variables, and makes the tool.
+    /// Expands the variables, and builds the tool. It sends no request.
     ///
     /// # Errors
     ///
@@ -182,8 +190,8 @@ impl HttpToolBuilder {
             .method
             .parse()
             .map_err(|_| format!("`{}` is not a method", self.method))?;
-        let url = Template::parse(self.url.trim(), |text| expander.text("url", text))?;
-        let fixed = http::parse_url(&url.outline())
+        let url = UrlTemplate::parse(self.url.trim(), |text| expander.text("url", text))?;
+        let fixed = http::parse_url(&url.without_placeholders())
             .ok_or("it needs a URL that starts with http:// or https://")?;
         fixed
             .query_pairs()
@@ -195,7 +203,8 @@ impl HttpToolBuilder {
         let body = self.body.clone().or(usual);
         let (schema, parameters) = self.arguments(&url, body.as_ref())?;
         if let Some((_, field)) = parameters.iter().find(|(place, field)| {
-            *place == Place::Query && fixed.query_pairs().any(|(name, _)| name == field.name)
+            *place == ParameterLocation::Query
+                && fixed.query_pairs().any(|(name, _)| name == field.name)
         }) {
             return Err(format!(
                 "`{}` is both an argument and fixed in the URL",
@@ -209,7 +218,7 @@ impl HttpToolBuilder {
                 .spec
                 .with_input_schema(schema)
                 .with_hints(self.hints.unwrap_or_else(|| tool::hints(&method))),
-            plan: Ok(Arc::new(Plan {
+            plan: Ok(Arc::new(RequestTemplate {
                 method,
                 url,
                 headers: HeaderMap::from_iter(accept),
@@ -229,9 +238,9 @@ impl HttpToolBuilder {
     /// The whole schema, and the arguments that do not go into the body.
     fn arguments(
         &self,
-        url: &Template,
+        url: &UrlTemplate,
         body: Option<&Body>,
-    ) -> Result<(Value, Vec<(Place, Field)>), Problem> {
+    ) -> Result<(Value, Vec<(ParameterLocation, Field)>), Problem> {
         let mut schema = self
             .schema
             .as_object()
@@ -251,19 +260,19 @@ impl HttpToolBuilder {
         let is_spare = |name: &&String| body.is_none() || is_raw && *name != "body";
         let spare: Vec<String> = properties.keys().filter(is_spare).cloned().collect();
 
-        let mut parameters: Vec<(Place, Field)> = Vec::new();
+        let mut parameters: Vec<(ParameterLocation, Field)> = Vec::new();
         let in_path = url
             .placeholders()
-            .map(|name| (Place::Path, Field::new(name, Style::Simple)));
+            .map(|name| (ParameterLocation::Path, Field::new(name, Style::Simple)));
         let in_query = self
             .query
             .iter()
             .chain(&spare)
-            .map(|name| (Place::Query, Field::new(name, Style::Items)));
+            .map(|name| (ParameterLocation::Query, Field::new(name, Style::Items)));
         for (place, field) in in_path.chain(in_query) {
             if parameters.iter().all(|(_, known)| known.name != field.name) {
                 let scalar = json!({"type": ["string", "number", "boolean"]});
-                let usual = if place == Place::Path {
+                let usual = if place == ParameterLocation::Path {
                     scalar
                 } else {
                     json!({"anyOf": [scalar, {"type": "array", "items": scalar}]})
@@ -317,7 +326,7 @@ impl Body {
     }
 }
 
-/// The URL and the headers may hold secrets.
+/// The URL and the headers may hold secrets, so only the name is shown.
 impl fmt::Debug for HttpToolBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("HttpToolBuilder")

@@ -7,30 +7,35 @@ use serde_json::Value;
 use toolnexus_core::{Content, ToolResult};
 use toolnexus_io::secrets::Secrets;
 
-/// What a successful response becomes. An image is image content in each of them.
+/// How an [`HttpTool`](crate::HttpTool) turns a successful response into a result.
+///
+/// It applies to a body of text. A binary body, such as an image, becomes [file
+/// content](Content::file) in every mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Output {
-    /// Its body, as text.
+    /// The result is the body, as text.
     #[default]
     Text,
-    /// Its body, which must be JSON. An object is structured content too.
+    /// The body must be JSON, or the result is a failure. An object also becomes the structured
+    /// content.
     Json,
-    /// A line such as `HTTP 201`, and then its body.
+    /// The result is a line such as `HTTP 201`, followed by the body.
     StatusAndText,
 }
 
 pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) media_type: Option<Mime>,
-    /// With no query.
+    /// The URL of the response, without its query.
     pub(crate) url: String,
     pub(crate) body: Vec<u8>,
     pub(crate) is_cut: bool,
 }
 
 impl Response {
-    /// Servers quote a key that they refuse, so `secrets` are hidden in the text.
+    /// Converts the response to a result. `secrets` are hidden in its text, because servers often
+    /// quote a key that they refuse.
     pub(crate) fn result(&self, output: Output, secrets: &Secrets) -> ToolResult {
         let (status, size) = (self.status.as_u16(), self.body.len());
         let result = match self

@@ -11,21 +11,43 @@ use toolnexus_io::http::{self, Credentials, Http};
 use toolnexus_io::secrets::Secrets;
 
 use crate::HttpToolBuilder;
-use crate::request::Plan;
+use crate::request::RequestTemplate;
 use crate::response::{Output, Response};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const DEFAULT_MAX_RESPONSE: usize = 8 << 20;
 
-/// One HTTP endpoint as a tool.
+/// A tool that calls one HTTP endpoint.
 ///
-/// A status outside 2xx is the failed result `HTTP <status>: <body>`. An argument cannot change the
-/// host, climb the path or add a header, and your headers do not follow a redirect to another origin.
+/// Create one with [`builder`](Self::builder). The tool's arguments fill in the URL's placeholders,
+/// the query and the body. A status outside 2xx gives the failed result `HTTP <status>: <body>`.
+///
+/// An argument cannot change the host, leave the path with `..`, or add a header. Your headers are
+/// not sent on when a redirect leads to another origin.
+///
+/// # Examples
+///
+/// ```
+/// use serde_json::json;
+/// use toolnexus_core::Tool;
+/// use toolnexus_http::HttpTool;
+///
+/// // `id` goes into the URL, and `text` into a JSON body.
+/// let comment = HttpTool::builder("comment", "Comments on an issue.")
+///     .post("https://api.example.com/issues/{id}/comments")
+///     .input_schema(json!({"properties": {"text": {"type": "string"}}, "required": ["text"]}))
+///     .build()?;
+///
+/// assert_eq!(comment.spec().input_schema()["required"], json!(["text", "id"]));
+/// assert!(!comment.spec().hints().is_read_only());
+/// # Ok::<(), toolnexus_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct HttpTool {
     pub(crate) spec: ToolSpec,
-    /// An operation that has no server is listed all the same.
-    pub(crate) plan: Result<Arc<Plan>, Error>,
+    /// This is an error for an OpenAPI operation that has no server. Such a tool is still listed,
+    /// and fails when it is called.
+    pub(crate) plan: Result<Arc<RequestTemplate>, Error>,
     pub(crate) service: Arc<Service>,
 }
 
@@ -39,7 +61,8 @@ pub(crate) struct Service {
 }
 
 impl HttpTool {
-    /// Starts one. Give it a method and a URL next.
+    /// Starts building a tool with this name and description. You must give it a URL, for example
+    /// with [`get`](HttpToolBuilder::get).
     pub fn builder(name: impl Into<String>, description: impl Into<String>) -> HttpToolBuilder {
         HttpToolBuilder::new(ToolSpec::new(name, description))
     }
@@ -111,7 +134,7 @@ impl Service {
     }
 }
 
-/// What RFC 9110 promises of a method.
+/// Returns the hints that follow from whether RFC 9110 defines the method as safe or idempotent.
 pub(crate) fn hints(method: &Method) -> Hints {
     let hints = Hints::new()
         .read_only(method.is_safe())

@@ -1,4 +1,4 @@
-//! The text of a config, as JSON.
+//! Parses the text of a config, in JSON or TOML, into a JSON value.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -32,14 +32,14 @@ impl fmt::Display for SyntaxError {
 
 /// Parses JSON that may have comments and trailing commas. An empty text is `null`.
 pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
-    // A missing comma is more often a slip than a style, and guessing could join two arguments.
+    // A missing comma is usually a mistake, and guessing where it belongs could join two arguments.
     let options = ParseOptions {
         allow_missing_commas: false,
         ..ParseOptions::default()
     };
     jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
         match error.kind().to_string() {
-            // The parser gives this one no place.
+            // The parser gives no position for this error.
             message if message.contains("end of input") => SyntaxError::after(text, message),
             message => SyntaxError {
                 line: error.line_display(),
@@ -58,7 +58,7 @@ pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
     })
 }
 
-/// Each key that a JSON object has a second time, with the line of that second time.
+/// Returns each key that is repeated within a JSON object, with the line of the repetition.
 pub fn repeated_keys(text: &str) -> Vec<(String, usize)> {
     let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
     let root = parsed.ok().and_then(|parsed| parsed.value);

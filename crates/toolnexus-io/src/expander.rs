@@ -1,4 +1,5 @@
-//! The fields of one entry, with their variables replaced. All of it may block on a file.
+//! Expands the variables in the fields of a config entry. A variable may name a file, so expanding
+//! can block.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,12 @@ use crate::variables::Variables;
 #[derive(Debug)]
 pub struct Expander {
     variables: Variables,
-    /// Those so far.
+    /// The secrets that have been collected so far.
     pub secrets: Secrets,
 }
 
 impl Expander {
-    /// One that has seen no secret yet.
+    /// Creates an expander that has collected no secrets yet.
     pub fn new(variables: &Variables) -> Self {
         Self {
             variables: variables.clone(),
@@ -27,21 +28,21 @@ impl Expander {
         }
     }
 
-    /// Gives variables their values, ahead of the process's environment.
+    /// Defines variables, which take precedence over the process's environment.
     pub fn define(&mut self, given: &BTreeMap<String, String>) {
         self.variables.given.extend(given.clone());
     }
 
-    /// The folder of the config.
+    /// Returns the folder of the config.
     pub fn folder(&self) -> &Path {
         &self.variables.folder
     }
 
-    /// Any text. `field` is what an error calls it.
+    /// Expands the variables in `text`. `field` names the field in an error.
     pub fn text(&mut self, field: &str, text: &str) -> Result<String, Problem> {
         let expanded = self.variables.expand(text, &mut self.secrets);
         let expanded = expanded.map_err(|problem| format!("in `{field}`, {problem}"))?;
-        // Databases are named by a URL with the password in it.
+        // The URL of a database often contains its password, which must be hidden too.
         let authority = expanded
             .split_once("://")
             .and_then(|(_, rest)| rest.split('/').next());
@@ -53,7 +54,7 @@ impl Expander {
         Ok(expanded)
     }
 
-    /// A path that may start with `~` or be relative to the config.
+    /// Expands a path, which may start with `~` or be relative to the config's folder.
     pub fn path(&mut self, field: &str, path: &str) -> Result<PathBuf, Problem> {
         let path = home::expand(self.text(field, path)?);
         Ok(self.folder().join(path).components().collect())
@@ -73,7 +74,7 @@ impl Expander {
         }
     }
 
-    /// The value of one variable.
+    /// Returns the value of one variable, and records it as a secret.
     pub fn variable(&mut self, name: &str) -> Option<String> {
         self.variables.env(name, &mut self.secrets)
     }
@@ -81,7 +82,7 @@ impl Expander {
 
 #[cfg(feature = "http")]
 impl Expander {
-    /// A URL of HTTP.
+    /// Expands and parses an HTTP or HTTPS URL.
     pub fn url(&mut self, field: &str, text: &str) -> Result<url::Url, Problem> {
         let url = crate::http::parse_url(&self.text(field, text)?);
         let url = url.ok_or_else(|| {
@@ -92,7 +93,7 @@ impl Expander {
         Ok(url)
     }
 
-    /// Headers. The last of a name counts.
+    /// Expands and parses headers. If a name is repeated, the last value counts.
     pub fn headers(
         &mut self,
         pairs: &[(String, String)],

@@ -1,4 +1,4 @@
-//! The fields of a JSON object, read the way people write them.
+//! Reads the fields of a JSON object leniently, since people write configs by hand.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ pub type Problem = String;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// Each getter takes the names that clients have for one field, and reads the first that is there.
+/// The fields of a JSON object. Each getter takes the names that different clients use for one
+/// field, and reads the first that is present.
 ///
 /// Letter case, `_` and `-` do not count, so `disabledTools` also finds `disabled_tools`.
 /// A `null` is the same as no field.
@@ -20,7 +21,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub struct Fields<'a>(pub &'a Map<String, Value>);
 
 impl<'a> Fields<'a> {
-    /// The field as the user spelled it, and its value.
+    /// Returns the field's name as the user spelled it, and its value.
     pub fn find(self, names: &[&str]) -> Option<(&'a str, &'a Value)> {
         let mut found = names.iter().flat_map(|name| {
             let is_it =
@@ -41,27 +42,28 @@ impl<'a> Fields<'a> {
         self.find(names).map(read).transpose()
     }
 
-    /// Text, or a number or a boolean as text.
+    /// Reads a field as text. A number or a boolean is converted.
     pub fn text(self, names: &[&str]) -> Result<Option<String>, Problem> {
         self.get(names, "text", as_text)
     }
 
-    /// A boolean, in quotes or not.
+    /// Reads a boolean, which may be in quotes.
     pub fn flag(self, names: &[&str]) -> Result<Option<bool>, Problem> {
         self.get(names, "true or false", as_flag)
     }
 
-    /// A list of texts.
+    /// Reads a list of texts.
     pub fn list(self, names: &[&str]) -> Result<Option<Vec<String>>, Problem> {
         self.get(names, "a list of texts", as_list)
     }
 
-    /// The fields of an inner object.
+    /// Reads a nested object.
     pub fn object(self, names: &[&str]) -> Result<Option<Fields<'a>>, Problem> {
         self.get(names, "an object", |value| value.as_object().map(Fields))
     }
 
-    /// The pairs of every one of `names`. A pair whose value is `null` is left out.
+    /// Reads the names and values in each of the objects called `names`. A pair whose value is
+    /// `null` is left out.
     pub fn pairs(self, names: &[&str]) -> Result<Vec<(String, String)>, Problem> {
         let mut pairs = Vec::new();
         for (field, value) in names.iter().filter_map(|name| self.find(&[name])) {
@@ -77,7 +79,7 @@ impl<'a> Fields<'a> {
         Ok(pairs)
     }
 
-    /// Refuses a field that is none of `names`, and no comment.
+    /// Fails if the object has a field that is neither one of `names` nor a comment.
     pub fn only(self, names: &[&str]) -> Result<(), Problem> {
         let is_known = |key: &str| names.iter().any(|name| is_same(key, name));
         match self
@@ -93,7 +95,8 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// Whether `enabled` or `disabled` switches the entry off. That counts even if the other is bad.
+    /// Returns whether `enabled` or `disabled` turns the entry off. If one of them does, an invalid
+    /// value in the other is ignored.
     pub fn is_off(self) -> Result<bool, Problem> {
         let (disabled, enabled) = (self.flag(&["disabled"]), self.flag(&["enabled"]));
         if disabled == Ok(Some(true)) || enabled == Ok(Some(false)) {
@@ -102,7 +105,8 @@ impl<'a> Fields<'a> {
         disabled.and(enabled).map(|_| false)
     }
 
-    /// A time in the unit that ends its name. With none: seconds below 1,000, else milliseconds.
+    /// Reads a duration, in the unit that the field's name ends with: `ms` or `sec`. Without one, a
+    /// number below 1,000 is seconds, and any other is milliseconds.
     pub fn time(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
         let key = self.find(names).map(|(key, _)| key.to_ascii_lowercase());
         let key = key.unwrap_or_default();
@@ -111,7 +115,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// A time in milliseconds.
+    /// Reads a duration in milliseconds.
     pub fn millis(self, names: &[&str]) -> Result<Option<Duration>, Problem> {
         self.duration(names, |_| true)
     }
@@ -146,7 +150,7 @@ pub fn is_same(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
-/// Text, or a number or a boolean as text.
+/// Returns a string, a number or a boolean as text.
 pub fn as_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -155,12 +159,12 @@ pub fn as_text(value: &Value) -> Option<String> {
     }
 }
 
-/// A boolean, in quotes or not.
+/// Returns a boolean, which may be in quotes.
 pub fn as_flag(value: &Value) -> Option<bool> {
     as_text(value)?.to_ascii_lowercase().parse().ok()
 }
 
-/// A list of texts.
+/// Returns an array as a list of texts.
 pub fn as_list(value: &Value) -> Option<Vec<String>> {
     value.as_array()?.iter().map(as_text).collect()
 }

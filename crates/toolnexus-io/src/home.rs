@@ -1,4 +1,4 @@
-//! `~` in paths, which no shell has expanded when a path comes from a config or a model.
+//! Expands `~` in paths. No shell has done so when a path comes from a config or a model.
 
 use std::path::{Path, PathBuf};
 

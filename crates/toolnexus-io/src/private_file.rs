@@ -1,10 +1,11 @@
-//! Files that only their owner can read: tokens, cached lists and conversations. All of it blocks.
+//! Writes files that only their owner can read, such as tokens, cached lists and conversations.
+//! Every function here blocks.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::path::Path;
 
-/// Creates a folder and its parents.
+/// Creates a folder and its parents. On Unix, only their owner can open the new folders.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
@@ -12,7 +13,7 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
-/// Replaces the file in one step. A temporary file is its owner's alone from the start.
+/// Replaces the file atomically. The temporary file is private from the moment that it is created.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_folder(folder)?;

@@ -18,7 +18,7 @@ use crate::variables::Variables;
 pub struct RemoteConfig {
     /// The name that the user gave it.
     pub name: Option<String>,
-    /// The URL or the path of what describes it.
+    /// The URL or the path of the agent's card or of the OpenAPI document.
     pub location: String,
     /// The headers of each call.
     pub headers: Vec<(String, String)>,
@@ -38,9 +38,9 @@ pub struct RemoteConfig {
 pub struct EntryForm {
     /// The keys that may hold the location.
     pub location_keys: &'static [&'static str],
-    /// The problem with an entry that has none of them.
+    /// The error message for an entry that has none of those keys.
     pub no_location: &'static str,
-    /// The problem with an entry that is neither an object nor text.
+    /// The error message for an entry that is neither an object nor text.
     pub not_an_entry: &'static str,
     /// All the keys that an entry may have, if any other is to be refused.
     pub known_keys: Option<&'static [&'static str]>,
@@ -61,8 +61,8 @@ impl RemoteConfig {
         }
     }
 
-    /// Reads the common fields of a config's entry, and returns its fields for the rest. An entry
-    /// that is only a location has none.
+    /// Reads the common fields of a config entry, and returns the entry's fields so that the caller
+    /// can read the others. It returns `None` for an entry that is only a location.
     pub fn read<'a>(
         &mut self,
         (name, entry): (&str, &'a Value),
@@ -83,13 +83,14 @@ impl RemoteConfig {
         Ok(Some(fields))
     }
 
-    /// The host and the path of the location, if that is a URL. They name a source that has no name.
+    /// Returns the host and the path of the location, if it is a URL. They serve as the name of a
+    /// source that was given none.
     pub fn host_and_path(&self) -> Option<String> {
         let place = |url: Url| url[Position::BeforeHost..Position::AfterPath].to_owned();
         http::parse_url(&self.location).map(place)
     }
 
-    /// What expands its variables, unless its entry was wrong.
+    /// Returns an expander for this source's variables, or the problem with its entry.
     pub fn expander(&self) -> Result<Expander, Problem> {
         match &self.problem {
             Some(problem) => Err(problem.clone()),

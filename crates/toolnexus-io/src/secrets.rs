@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Shorter values, such as `1` or `dev`, would hide words all over a message, and protect nothing.
+/// Shorter values, such as `1` or `dev`, are not hidden. That would garble messages and protect
+/// nothing.
 const MIN_SECRET_LEN: usize = 4;
 /// A secret of this length cannot be an ordinary word, so text that contains it is quoting it.
 const MIN_TOKEN_LEN: usize = 16;
-/// How many learned values are remembered. A signature is a new one on each request.
+/// How many header values are remembered. It needs a limit, because a signature is different for
+/// each request.
 const MAX_LEARNED: usize = 256;
 /// A name that contains one of these words is that of a credential.
-const SIGNS: [&str; 7] = [
+const CREDENTIAL_WORDS: [&str; 7] = [
     "key",
     "token",
     "secret",
@@ -34,13 +36,15 @@ pub struct Secrets {
 #[derive(Clone, Debug)]
 struct Name {
     shown: String,
-    /// Whether one of its names says so. Another variable may hold only a region or a team.
+    /// Whether one of its names marks it as a credential. Other variables may hold something
+    /// harmless, such as a region.
     is_credential: bool,
     is_learned: bool,
 }
 
 impl Secrets {
-    /// Hides `value` from now on. The first name that it gets stays.
+    /// Hides `value` from now on. If it is added under several names, the first is shown in its
+    /// place.
     pub fn add(&mut self, name: &str, value: &str) {
         // A key that spans lines may be logged one line at a time.
         for part in value
@@ -48,7 +52,7 @@ impl Secrets {
             .map(str::trim)
             .filter(|part| part.len() >= MIN_SECRET_LEN)
         {
-            // Inside JSON, a quote or a backslash is spelled another way.
+            // Inside JSON, a quote or a backslash is escaped, so that spelling is hidden too.
             for spelling in [
                 part.to_owned(),
                 part.replace('\\', r"\\").replace('"', r#"\""#),
@@ -64,7 +68,7 @@ impl Secrets {
         }
     }
 
-    /// Hides a value that the user wrote out, if its name says that it is a secret.
+    /// Hides a value that is written out in a config, but only if `name` marks it as a credential.
     pub fn note(&mut self, name: &str, value: &str) {
         if is_credential(name) {
             self.add(name, value.strip_prefix("Bearer ").unwrap_or(value));
@@ -85,7 +89,8 @@ impl Secrets {
         learned.push_back((name.to_owned(), value.to_owned()));
     }
 
-    /// A copy for one call, which keeps what it [learns](Self::learn) to itself.
+    /// Returns a copy for one call. What the copy [learns](Self::learn) is not shared with the
+    /// original.
     pub fn fork(&self) -> Self {
         Self {
             names: self.names.clone(),
@@ -97,7 +102,7 @@ impl Secrets {
         self.learned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `text`, with `${NAME}` in place of each secret.
+    /// Returns `text` with `${NAME}` in place of each secret.
     pub fn hide(&self, text: impl Into<String>) -> String {
         self.hide_where(text.into(), |_, _| true)
     }
@@ -136,7 +141,7 @@ impl Secrets {
 /// Whether the name of a variable or a header says that it holds a credential.
 pub fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    SIGNS.iter().any(|sign| name.contains(sign))
+    CREDENTIAL_WORDS.iter().any(|sign| name.contains(sign))
 }
 
 impl fmt::Debug for Secrets {

@@ -1,4 +1,4 @@
-//! The top-level keys of a config that another crate than its reader understands.
+//! The top-level keys of a config, such as `agents`, that are left for other crates to interpret.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,19 +8,20 @@ use serde_json::Value;
 use crate::fields::Problem;
 use crate::variables::Variables;
 
-/// One such key of one config.
+/// One top-level key of a config, with its value.
 #[derive(Clone)]
 pub struct Section {
-    /// Such as `agents`.
+    /// The key, such as `agents`.
     pub key: &'static str,
-    /// As it was written.
+    /// The value as it was written, with its variables not expanded.
     pub value: Value,
-    /// What the variables inside it stand for.
+    /// The values of the variables that the section may use.
     pub variables: Arc<Variables>,
 }
 
 impl Section {
-    /// Its entries, each with its name.
+    /// Returns the name and the value of each entry, without comments. It fails if the section is
+    /// not an object.
     pub fn entries(&self) -> Result<impl Iterator<Item = (&String, &Value)>, Problem> {
         let entries = self.value.as_object();
         let entries = entries
@@ -31,12 +32,13 @@ impl Section {
     }
 }
 
-/// JSON has no comments, so people write `"//": "…"` or `"_comment": "…"`.
+/// Returns whether a field is a comment. JSON has none, so people write `"//": "…"` or
+/// `"_comment": "…"`.
 pub fn is_comment(name: &str, value: &Value) -> bool {
     name.starts_with(['/', '_', '$']) && !value.is_object()
 }
 
-/// Its value may hold secrets.
+/// The value may hold secrets, so only the key is shown.
 impl fmt::Debug for Section {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Section").field(&self.key).finish()

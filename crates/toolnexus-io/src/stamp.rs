@@ -7,7 +7,8 @@ use std::path::Path;
 pub fn of(files: impl IntoIterator<Item: AsRef<Path>>) -> u64 {
     let mut hasher = DefaultHasher::new();
     for file in files {
-        // A pipe gets a new time whenever it is written to, but cannot be read a second time.
+        // Only regular files count. A pipe's time changes with each write, but it cannot be read a
+        // second time.
         let found = file.as_ref().metadata().ok().filter(|it| it.is_file());
         let state = found.map(|it| (it.len(), it.modified().ok(), it.created().ok()));
         (file.as_ref(), state).hash(&mut hasher);

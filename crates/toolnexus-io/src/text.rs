@@ -1,4 +1,4 @@
-//! Text files as people save them.
+//! Reads text files in the encodings that editors save them in.
 
 use std::borrow::Cow;
 use std::fs::File;

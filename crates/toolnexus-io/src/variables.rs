@@ -1,4 +1,4 @@
-//! Variables in the strings of a config, in the spelling of every client.
+//! Expands the variables in a config's strings, in the syntax of any MCP client.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -29,7 +29,8 @@ impl Variables {
     pub fn expand(&self, text: &str, secrets: &mut Secrets) -> Result<String, String> {
         let mut expanded = String::new();
         let mut rest = text;
-        // Without this, each of many unclosed braces would search the rest of the text.
+        // No variable can close after the last `}`. Knowing where that is avoids searching the rest
+        // of the text for each of many unclosed braces.
         let tail = text
             .rfind('}')
             .map_or(text.len(), |last| text.len() - last - 1);
@@ -44,7 +45,8 @@ impl Variables {
                 rest = &escaped[1..];
                 continue;
             }
-            let (length, value) = self.first(from, from.len() > tail, starts_word, secrets)?;
+            let (length, value) =
+                self.leading_variable(from, from.len() > tail, starts_word, secrets)?;
             expanded.push_str(value.as_deref().unwrap_or(&from[..length]));
             rest = &from[length..];
         }
@@ -55,15 +57,17 @@ impl Variables {
     pub fn env(&self, name: &str, secrets: &mut Secrets) -> Option<String> {
         let value = self.given.get(name).cloned();
         let value = value.or_else(|| std::env::var(name).ok())?;
-        // These make up paths, which a diagnosis needs to show.
+        // These variables appear in paths, which error messages need to show, so they are not
+        // hidden.
         if !["HOME", "USERPROFILE", "PATH", "PWD", "TMPDIR", "USER"].contains(&name) {
             secrets.add(name, &value);
         }
         Some(value)
     }
 
-    /// The length and the value of the variable that `text` starts with. No value: plain text.
-    fn first(
+    /// Returns the length and the value of the variable at the start of `text`. A value of `None`
+    /// means that those bytes are plain text.
+    fn leading_variable(
         &self,
         text: &str,
         may_close: bool,
@@ -83,7 +87,8 @@ impl Variables {
                 .unwrap_or(open);
             return Ok((open.len() + 1, self.braced(inner, secrets)?));
         }
-        // A bare `$` is common in passwords and scripts, so only a word `$UPPER_CASE` must be set.
+        // A bare `$` is common in passwords and scripts. So an unset variable is an error only if
+        // it starts a word and has no lower-case letter, as in `$API_KEY`.
         let after = text.strip_prefix('$').unwrap_or_default();
         let name = after.split(|c| !is_name_char(c)).next().unwrap_or_default();
         if !is_name(name) {
@@ -127,7 +132,8 @@ impl Variables {
         Ok(Some(value))
     }
 
-    /// VS Code prompts for an input. Here it comes from a variable: `api-key` from `API_KEY`.
+    /// Returns the value of `${input:id}`. VS Code would prompt for it. Here it comes from a
+    /// variable, such as `API_KEY` for `api-key`, or else from the input's default.
     fn input(&self, id: &str, secrets: &mut Secrets) -> Result<String, String> {
         let name = id.to_uppercase().replace(|c| !is_name_char(c), "_");
         let value = self.env(id, secrets).or_else(|| self.env(&name, secrets));

@@ -1,5 +1,5 @@
-//! JSON that other languages write and ours cannot read. Skipped in silence, it would leave the
-//! other side waiting for its timeout.
+//! Repairs JSON that other languages write and `serde_json` rejects. If such a message were skipped
+//! silently, the other side would wait until its timeout.
 
 use std::borrow::Cow;
 
@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-/// Deeper than this, a message may pass the 128 levels that the parser takes.
-const MAY_BE_DEEP: usize = 126;
+/// A message with more opening brackets than this may exceed the parser's limit of 128 levels, so
+/// it is parsed in full to find out.
+const MAX_SHALLOW_BRACKETS: usize = 126;
 /// How much of each end of a broken message is searched for its id.
-const END: usize = 96;
+const ID_SEARCH_LEN: usize = 96;
 
 /// A message that cannot be read, with its id if that can be told.
 pub(crate) struct Unreadable {
@@ -18,14 +19,15 @@ pub(crate) struct Unreadable {
     pub(crate) cause: String,
 }
 
-/// The message, with U+FFFD for each invalid byte and each half of a surrogate pair.
+/// Returns the message with U+FFFD in place of each invalid byte and each unpaired surrogate, or
+/// why it cannot be parsed.
 pub(crate) fn message(line: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
     let line = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line);
     let text = surrogates(String::from_utf8_lossy(line));
     let parsed = match text
         .bytes()
         .filter(|byte| b"[{".contains(byte))
-        .nth(MAY_BE_DEEP)
+        .nth(MAX_SHALLOW_BRACKETS)
     {
         Some(_) => serde_json::from_str::<Value>(&text).map(drop),
         None => serde_json::from_str::<IgnoredAny>(&text).map(drop),
@@ -43,13 +45,14 @@ pub(crate) fn message(line: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
     }
 }
 
-/// JavaScript leaves half a pair where it cuts a string inside an emoji.
+/// Replaces each unpaired surrogate escape with U+FFFD. JavaScript produces one when it cuts a
+/// string inside an emoji.
 pub(crate) fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
     if !text.contains(r"\ud") && !text.contains(r"\uD") {
         return text;
     }
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
-    let (mut mended, mut at) = (text.to_string(), 0);
+    let (mut repaired, mut at) = (text.to_string(), 0);
     while let Some(found) = text
         .as_bytes()
         .get(at..)
@@ -59,35 +62,37 @@ pub(crate) fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
         at += match (unit(at), unit(at + 6)) {
             (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
             (Some(0xD800..=0xDFFF), _) => {
-                mended.replace_range(at..at + 6, r"\ufffd");
+                repaired.replace_range(at..at + 6, r"\ufffd");
                 6
             }
             _ => 2,
         };
     }
-    mended.into()
+    repaired.into()
 }
 
-/// SDKs write the id first or last, with at most `jsonrpc` beside it.
+/// Finds the id of a message that cannot be parsed. SDKs write the id first or last, with at most
+/// `jsonrpc` between it and the brace.
 fn id(text: &str) -> Option<Value> {
     #[derive(Deserialize)]
     struct Head {
         id: Value,
     }
-    // Skipping a value has no limit of depth.
+    // This works for a message that nests too deeply, because the parser skips unwanted values at
+    // any depth.
     if let Ok(Head { id }) = serde_json::from_str(text) {
         return Some(id);
     }
-    let tight = |end: String| {
+    let compact = |end: String| {
         end.replace(char::is_whitespace, "")
             .replace(r#""jsonrpc":"2.0","#, "")
             .replace(r#","jsonrpc":"2.0""#, "")
     };
-    let head = tight(text.chars().take(END).collect());
-    let tail = tight(
+    let head = compact(text.chars().take(ID_SEARCH_LEN).collect());
+    let tail = compact(
         text.chars()
             .rev()
-            .take(END)
+            .take(ID_SEARCH_LEN)
             .collect::<Vec<_>>()
             .into_iter()
             .rev()

@@ -1,4 +1,4 @@
-//! Likeness of meaning, from an embedder.
+//! Scores documents by semantic similarity, using an embedder.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,12 +19,12 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// new texts are embedded. Texts go to the embedder 64 at a time, and each batch has 30 seconds.
 pub struct Embeddings {
     embedder: Arc<dyn Embedder>,
-    /// The vector of each text, scaled to the length one.
+    /// The vector of each text, normalized to unit length.
     vectors: Mutex<HashMap<String, Vec<f32>>>,
 }
 
 impl Embeddings {
-    /// Starts with no vectors.
+    /// Creates an empty cache that gets its vectors from `embedder`.
     pub fn new(embedder: Arc<dyn Embedder>) -> Self {
         Self {
             embedder,
@@ -32,7 +32,7 @@ impl Embeddings {
         }
     }
 
-    /// The cosine of the query with each text.
+    /// Returns the cosine similarity of the query to each text.
     pub(super) async fn scores(&self, query: &str, texts: &[String]) -> Result<Vec<f32>, String> {
         let query = self.embed(&[query.to_owned()]).await?.concat();
         let mut vectors = self.vectors.lock().await;

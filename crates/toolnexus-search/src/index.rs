@@ -3,16 +3,16 @@ use std::collections::BinaryHeap;
 use std::fmt;
 
 use crate::embeddings::Embeddings;
-use crate::lexical::Lexical;
+use crate::lexical::LexicalIndex;
 
 /// The weights of a name, a description and the details. A name says the most in the fewest words.
 const WEIGHTS: [f32; 3] = [3.0, 1.0, 0.2];
 /// The share of a hybrid score that comes from meaning. The rest comes from the words.
-const MEANING_SHARE: f32 = 0.7;
+const SEMANTIC_WEIGHT: f32 = 0.7;
 /// How many characters of a query or a field count.
 const MAX_TEXT: usize = 2000;
 
-/// One text that can be found. The first 2,000 characters of each of its fields count.
+/// One item that a search can find. Only the first 2,000 characters of each field are indexed.
 #[derive(Clone, Debug)]
 pub struct Document<'a> {
     name: &'a str,
@@ -21,8 +21,8 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// A document with no details. Its name weighs three times as much as its description, and
-    /// may be in `snake_case` or `camelCase`.
+    /// Creates a document with no details. Its name weighs three times as much as its description,
+    /// and may be in `snake_case` or `camelCase`.
     pub fn new(name: &'a str, description: &'a str) -> Self {
         Self {
             name,
@@ -42,34 +42,41 @@ impl<'a> Document<'a> {
 /// A fixed set of documents that is ready to be searched. The [crate's example](crate) builds one.
 pub struct Index {
     names: Vec<String>,
-    lexical: Lexical,
-    /// What an embedder gets of each document.
+    lexical: LexicalIndex,
+    /// The text of each document that is sent to an embedder.
     sentences: Vec<String>,
 }
 
 impl Index {
-    /// Indexes the documents. For thousands of them that takes long enough to count as blocking.
+    /// Indexes the documents. With thousands of them this is slow enough that async code should run
+    /// it on a blocking thread.
     pub fn new(documents: &[Document<'_>]) -> Self {
         let texts = documents.iter().map(|it| {
             let fields = [it.name, it.description, &it.details];
-            [0, 1, 2].map(|field| (start(fields[field]), WEIGHTS[field]))
+            [0, 1, 2].map(|field| (truncate(fields[field]), WEIGHTS[field]))
         });
         let sentence = |it: &Document<'_>| {
-            format!("{}: {}", heck::AsTitleCase(it.name), start(it.description))
+            format!(
+                "{}: {}",
+                heck::AsTitleCase(it.name),
+                truncate(it.description)
+            )
         };
         Self {
             names: documents.iter().map(|it| it.name.to_owned()).collect(),
-            lexical: Lexical::new(texts),
+            lexical: LexicalIndex::new(texts),
             sentences: documents.iter().map(sentence).collect(),
         }
     }
 
-    /// Ranks the documents that match `query`. One whose name is the whole query comes first.
+    /// Ranks the documents that match `query`. A document whose name is the whole query comes
+    /// first.
     ///
-    /// With `embeddings`, 0.7 of each score is likeness of meaning. If the embedder fails, the
-    /// search goes by words alone, and the ranking has a [warning](Ranking::warning).
+    /// With `embeddings`, 70% of each score comes from semantic similarity and the rest from the
+    /// words. If the embedder fails, only the words count, and the ranking has a
+    /// [warning](Ranking::warning).
     pub async fn search(&self, query: &str, embeddings: Option<&Embeddings>) -> Ranking {
-        let query = start(query.trim());
+        let query = truncate(query.trim());
         let (mut scores, mut warning) = (self.lexical.scores(query), None);
         if let Some(embeddings) = embeddings.filter(|_| !query.is_empty()) {
             match embeddings.scores(query, &self.sentences).await {
@@ -102,7 +109,8 @@ impl fmt::Debug for Index {
     }
 }
 
-/// The positions of the matching documents, best first. It sorts only as many as you take.
+/// An iterator over the matching documents, best first. Each item is an index into the slice that
+/// was given to [`Index::new`]. It sorts only as many as you take.
 #[derive(Clone, Debug)]
 pub struct Ranking {
     matches: BinaryHeap<(bool, u32, Reverse<usize>)>,
@@ -110,7 +118,7 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// Why the search went by words alone, if it had an embedder that failed.
+    /// Returns a warning if the embedder failed, so that only the words were searched.
     pub fn warning(&self) -> Option<&str> {
         self.warning.as_deref()
     }
@@ -124,17 +132,18 @@ impl Iterator for Ranking {
     }
 }
 
-/// Each kind of score is taken as a share of its best, since their scales have nothing in common.
+/// Mixes the cosines into the BM25 scores. Their scales are unrelated, so each is first divided by
+/// its own maximum.
 fn blend(scores: &mut [f32], cosines: &[f32]) {
     let best = |scores: &[f32]| scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
     let (best_score, best_cosine) = (best(scores), best(cosines));
     for (score, cosine) in scores.iter_mut().zip(cosines) {
-        *score = MEANING_SHARE * cosine.max(0.0) / best_cosine
-            + (1.0 - MEANING_SHARE) * *score / best_score;
+        *score = SEMANTIC_WEIGHT * cosine.max(0.0) / best_cosine
+            + (1.0 - SEMANTIC_WEIGHT) * *score / best_score;
     }
 }
 
-fn start(text: &str) -> &str {
+fn truncate(text: &str) -> &str {
     text.char_indices()
         .nth(MAX_TEXT)
         .map_or(text, |(end, _)| &text[..end])

@@ -1,21 +1,22 @@
-//! BM25 over stems, and over pieces of words for what stems miss.
+//! BM25 over word stems, and over trigrams to catch what stemming misses.
 
 use std::collections::HashMap;
 
-use super::words::{importance, pieces, stem, words};
+use super::words::{importance, stem, trigrams, words};
 
 const K1: f32 = 2.0;
-/// Below the usual 0.75: a tool with a long description does more, and is not just wordier.
+/// BM25's length normalization. It is below the usual 0.75, because a tool with a long description
+/// usually does more, and is not just wordier.
 const B: f32 = 0.4;
-/// Of a word's pieces, the share that a text must have for them to count.
+/// The share of a word's trigrams that a text must contain for them to count.
 const MIN_OVERLAP: f32 = 0.4;
 
-/// A text to be found, in parts that weigh differently.
+/// The fields of one text, each with its weight.
 pub(super) type Fields<'a> = [(&'a str, f32)];
 
-pub(super) struct Lexical {
+pub(super) struct LexicalIndex {
     stems: Postings,
-    pieces: Postings,
+    trigrams: Postings,
     count: usize,
 }
 
@@ -27,7 +28,7 @@ struct Postings {
     lengths: Vec<f32>,
 }
 
-impl Lexical {
+impl LexicalIndex {
     pub(super) fn new<'a>(texts: impl Iterator<Item = impl AsRef<Fields<'a>>>) -> Self {
         let (mut stems, mut parts) = (Postings::default(), Postings::default());
         let mut known: HashMap<String, (usize, Vec<usize>)> = HashMap::new();
@@ -39,22 +40,24 @@ impl Lexical {
                     let terms = |word: &String| {
                         (
                             stems.id(stem(word)),
-                            pieces(word)
+                            trigrams(word)
                                 .into_iter()
-                                .map(|piece| parts.id(piece))
+                                .map(|trigram| parts.id(trigram))
                                 .collect(),
                         )
                     };
-                    let (stem, pieces) = known.entry(word).or_insert_with_key(terms);
+                    let (stem, trigrams) = known.entry(word).or_insert_with_key(terms);
                     stems.add(*stem, weight);
-                    pieces.iter().for_each(|piece| parts.add(*piece, weight));
+                    trigrams
+                        .iter()
+                        .for_each(|trigram| parts.add(*trigram, weight));
                 }
             }
         }
         let count = stems.lengths.len();
         Self {
             stems: stems.weighed(),
-            pieces: parts.weighed(),
+            trigrams: parts.weighed(),
             count,
         }
     }
@@ -70,10 +73,13 @@ impl Lexical {
             for &(text, weight) in self.stems.get(&stem) {
                 scores[text as usize] += importance * weight;
             }
-            // All the pieces of a word together weigh as much as one stem.
-            let pieces = pieces(word);
-            let share = 1.0 / pieces.len() as f32;
-            for &(text, weight) in pieces.iter().flat_map(|piece| self.pieces.get(piece)) {
+            // All the trigrams of a word together weigh as much as one stem.
+            let trigrams = trigrams(word);
+            let share = 1.0 / trigrams.len() as f32;
+            for &(text, weight) in trigrams
+                .iter()
+                .flat_map(|trigram| self.trigrams.get(trigram))
+            {
                 let (shared, score) = &mut overlap[text as usize];
                 if *shared == 0.0 {
                     touched.push(text as usize);
@@ -101,7 +107,7 @@ impl Postings {
         })
     }
 
-    /// Counts a term for the last text.
+    /// Counts one occurrence of a term in the text that is being indexed.
     fn add(&mut self, term: usize, weight: f32) {
         let text = self.lengths.len() - 1;
         self.lengths[text] += weight;
@@ -111,15 +117,15 @@ impl Postings {
         }
     }
 
-    /// Turns counts into weights, so that a search only adds.
+    /// Replaces the counts with BM25 weights, so that a search only has to add them up.
     fn weighed(mut self) -> Self {
         let texts = self.lengths.len() as f32;
         let average = self.lengths.iter().sum::<f32>() / texts;
         for list in &mut self.lists {
-            let rarity = ((texts - list.len() as f32 + 0.5) / (list.len() as f32 + 0.5)).ln_1p();
+            let idf = ((texts - list.len() as f32 + 0.5) / (list.len() as f32 + 0.5)).ln_1p();
             for (text, count) in list {
                 let damping = K1 * (1.0 - B + B * self.lengths[*text as usize] / average);
-                *count = rarity * *count * (K1 + 1.0) / (*count + damping);
+                *count = idf * *count * (K1 + 1.0) / (*count + damping);
             }
         }
         self

@@ -1,4 +1,4 @@
-//! Text as terms.
+//! Splits text into search terms.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use heck::ToSnakeCase;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_segmentation::UnicodeSegmentation;
 
-/// Words of English that say nothing of a subject, and those with which people ask for anything.
+/// English words that say nothing about a subject, including greetings and polite phrases.
 const STOP_WORDS: &str = "a about above after again all also am an and any are as at be because been before being \
     between both but by can could d did do does doing during each for from further had has have having he hello her here \
     hey hi him his how i if in into is it its itself just like ll m may me might more most must my myself need no nor \
@@ -15,8 +15,8 @@ const STOP_WORDS: &str = "a about above after again all also am an and any are a
     the their them then there these they this those through to too under until us ve very want was we were what when where \
     which while who whom why will with would you your yours";
 
-/// Words that frame a request more often than they name its subject. A catalog cannot tell: they
-/// are rare in it, and so look telling.
+/// Words that usually phrase a request rather than name its subject. They are rare in tool
+/// descriptions, so BM25 alone would weigh them too heavily.
 const FRAMING_WORDS: &str = "able anything assist available based best certain current detail find get give good \
     great help include information interested kindly know let look make new particular possible provide really \
     recommend regarding related see show someone something specific suggest tell thing try use way";
@@ -27,7 +27,7 @@ pub(super) fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     for word in text.unicode_words() {
         let parts = word.to_snake_case();
-        // `GitHub` is also written as one word.
+        // Keep the whole word too, so that `GitHub` matches `github` as well as `git` and `hub`.
         if parts.contains('_') && word.chars().all(char::is_alphanumeric) {
             words.push(word.to_lowercase());
         }
@@ -52,9 +52,9 @@ pub(super) fn importance(term: &str) -> f32 {
     if FRAMING.contains(term) { 0.4 } else { 1.0 }
 }
 
-/// Runs of three letters, with the word's start and end marked. They find `finance` from
-/// `financial`, `weather` inside `weatherbot`, and a word that is misspelled.
-pub(super) fn pieces(word: &str) -> Vec<String> {
+/// Returns the trigrams of a word, with its start and end marked. They let a search find `finance`
+/// from `financial`, `weather` inside `weatherbot`, and misspelled words.
+pub(super) fn trigrams(word: &str) -> Vec<String> {
     let letters: Vec<char> = ['<']
         .into_iter()
         .chain(word.chars().take(64))

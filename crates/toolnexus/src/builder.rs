@@ -14,10 +14,11 @@ use crate::toolkit::{NewSource, Rank, Settings, Watched};
 use crate::wiring::Wiring;
 use crate::{Preset, Scope, Switches, Toolkit};
 
-/// How long a cancelled build lets its sources close, before it drops and so kills them.
+/// How long a cancelled build waits for its sources to close. After that it drops them, which kills
+/// their processes.
 const CANCEL_GRACE: Duration = Duration::from_millis(250);
 
-/// Says what goes into a [`Toolkit`]. Every option may be left out, and most may be repeated.
+/// Configures and builds a [`Toolkit`]. Every option may be left out, and most may be repeated.
 ///
 /// The methods for a kind of source, such as `mcp_config` and `skills_dir`, come with that kind's
 /// Cargo feature.
@@ -84,10 +85,13 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Rules out a tool, a group, a source or a kind of source. No switch can bring it back. A model
-    /// that calls it all the same is told `reason`.
+    /// Turns off a tool, a group, a source or a kind of source for good: no switch can turn it back
+    /// on. If a model calls it anyway, the model is told `reason`.
     pub fn forbid(mut self, id: impl Into<String>, reason: impl Into<String>) -> Self {
-        self.settings.rules.floor.insert(id.into(), reason.into());
+        self.settings
+            .rules
+            .forbidden
+            .insert(id.into(), reason.into());
         self
     }
 
@@ -114,7 +118,8 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Names a group of tools, sources or kinds, to be switched as one.
+    /// Defines a group of tools, sources or kinds of source, which you can then switch or forbid by
+    /// its name. Using a name again adds to that group.
     pub fn group(
         mut self,
         name: impl Into<String>,
@@ -160,15 +165,17 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Makes search go by meaning as well as by words. Queries, names and descriptions are then
-    /// given to `embedder`. By default search needs no model.
+    /// Makes search match by meaning as well as by words. Queries, names and descriptions are then
+    /// sent to `embedder`. By default only words are matched, which needs no model.
     pub fn embedder(mut self, embedder: impl Embedder + 'static) -> Self {
         self.settings.embedder = Some(Arc::new(embedder));
         self
     }
 
-    /// Sets the size past which the skills prompt points to search, in place of a list. It holds
-    /// under [`Preset::Discover`], and is 16 KiB by default.
+    /// Sets the largest list of skills, in bytes, that goes into the prompt. A longer list is
+    /// replaced with the advice to search.
+    ///
+    /// The default is 16 KiB. It applies only under [`Preset::Discover`].
     pub fn skills_prompt_budget(mut self, bytes: usize) -> Self {
         self.settings.prompt_budget = Some(bytes);
         self
@@ -196,7 +203,7 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Sets who decides whether a call may run. By default every call may.
+    /// Sets the policy that decides whether a call may run. By default every call may.
     pub fn approval(mut self, approval: Approval) -> Self {
         self.settings.guards = self.settings.guards.approval(approval);
         self
@@ -209,7 +216,8 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Sets how far progress can extend a call. The default is an hour.
+    /// Sets how long a call may last in total, however often it reports progress. The default is an
+    /// hour. It never shortens a call's [`timeout`](Self::timeout).
     pub fn timeout_ceiling(mut self, ceiling: Duration) -> Self {
         self.settings.guards = self.settings.guards.timeout_ceiling(ceiling);
         self
@@ -224,20 +232,27 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Lets [`build`](Self::build) return at once. Sources join as they load, a call waits for its
-    /// tool, and [`Toolkit::ready`] waits for all.
+    /// Sets whether [`build`](Self::build) returns without waiting for the sources to load. The
+    /// default is `false`.
+    ///
+    /// The tools of each source then appear as it loads. A call waits for its tool, and
+    /// [`Toolkit::ready`] waits for all sources.
     pub fn in_background(mut self, in_background: bool) -> Self {
         self.in_background = in_background;
         self
     }
 
-    /// Loads all sources in parallel. One that fails is in the [report](Toolkit::report), and
-    /// harms no other.
+    /// Builds the toolkit, and loads all its sources in parallel.
+    ///
+    /// A source that fails to load does not fail the build or affect the others. It appears in the
+    /// [report](Toolkit::report).
     ///
     /// # Errors
     ///
-    /// [`InvalidConfig`](ErrorKind::InvalidConfig) for a config that is missing or is not a config,
-    /// for a root of the built-ins that is missing, or for two sources with one id. And [`Cancelled`](ErrorKind::Cancelled).
+    /// [`InvalidConfig`](ErrorKind::InvalidConfig) if a config is missing or invalid, if the root
+    /// of the built-ins is missing, or if two sources have the same id.
+    /// [`Cancelled`](ErrorKind::Cancelled) if the [`cancel_signal`](Self::cancel_signal) is
+    /// cancelled.
     pub async fn build(self) -> Result<Toolkit, Error> {
         let cancelled = || Error::new(ErrorKind::Cancelled, "loading the tools was cancelled");
         let (cancel_signal, wiring) = (

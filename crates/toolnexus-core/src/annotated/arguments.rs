@@ -15,7 +15,7 @@ pub trait Argument: DeserializeOwned + JsonSchema {}
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> Argument for T {}
 
-/// The schema of an object, made one property at a time.
+/// Builds the JSON Schema of an object, one property at a time.
 #[derive(Debug)]
 pub struct ObjectSchema {
     generator: SchemaGenerator,
@@ -36,7 +36,8 @@ impl ObjectSchema {
         }
     }
 
-    /// An argument may be left out if it can be `null`, which holds for an `Option` under any alias.
+    /// Adds an argument. It is optional if its type accepts `null`, a test that also recognizes an
+    /// `Option` behind a type alias.
     pub fn add<T: Argument>(&mut self, name: &'static str, description: &str) {
         self.property::<T>(name, description, T::deserialize(Value::Null).is_err());
     }

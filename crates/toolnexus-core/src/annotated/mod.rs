@@ -1,4 +1,4 @@
-//! What `#[tool]` and `#[tools]` stand on.
+//! Run-time support for the code that `#[tool]` and `#[tools]` generate.
 
 #[expect(missing_docs, reason = "only the macros' code names these")]
 mod arguments;
@@ -18,7 +18,8 @@ pub trait Annotated: Send + Sync + Sized + 'static {
     #[doc(hidden)]
     fn shared_tools(this: Arc<Self>) -> Vec<FnTool>;
 
-    /// One tool for each of its marked methods, in their order. They share the object.
+    /// Returns one tool for each method marked `#[tool]`, in the order of declaration. The tools
+    /// share this object.
     fn into_tools(self) -> Vec<FnTool> {
         Self::shared_tools(Arc::new(self))
     }
@@ -30,7 +31,7 @@ impl<T: Annotated> Annotated for Arc<T> {
     }
 }
 
-/// Only the macros' code may name these.
+/// Items for generated code only. They are not part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use super::arguments::{ObjectSchema, take};

@@ -1,7 +1,8 @@
-//! What becomes of the value that an annotated function returns.
+//! Converts the value that an annotated function returns into a tool result.
 //!
-//! Its type may fit several rules, which traits alone cannot rank. Method lookup can: on
-//! `&&&Probe<T>` it takes the first rule that `T` fits, from the most references to the fewest.
+//! A type may fit several conversions, and traits alone cannot rank them, so this module uses
+//! autoref specialization. A method call on `&&&Probe<T>` takes the first implementation that `T`
+//! fits, from the most references to the fewest.
 
 use std::marker::PhantomData;
 
@@ -27,12 +28,12 @@ impl<T> Probe<T> {
 }
 
 #[derive(Debug)]
-pub struct Finish<T> {
+pub struct Conversion<T> {
     convert: Unwrapper<T, ToolResult>,
     schema: Option<fn() -> Value>,
 }
 
-impl<T> Finish<T> {
+impl<T> Conversion<T> {
     pub fn result(self, value: anyhow::Result<T>) -> anyhow::Result<ToolResult> {
         (self.convert)(value?)
     }
@@ -53,9 +54,9 @@ impl<T> Finish<T> {
     }
 }
 
-impl<T> Copy for Finish<T> {}
+impl<T> Copy for Conversion<T> {}
 
-impl<T> Clone for Finish<T> {
+impl<T> Clone for Conversion<T> {
     fn clone(&self) -> Self {
         *self
     }
@@ -104,21 +105,21 @@ pub mod probes {
     impl<T> Infallible<T> for Probe<T> {}
 
     pub trait AsItIs<T: IntoToolResult> {
-        fn finish(&self) -> Finish<T> {
-            Finish::new(|value| Ok(value.into_tool_result()?))
+        fn finish(&self) -> Conversion<T> {
+            Conversion::new(|value| Ok(value.into_tool_result()?))
         }
     }
 
     impl<T: IntoToolResult> AsItIs<T> for &&Probe<T> {}
 
     pub trait WithSchema<T: Serialize + JsonSchema> {
-        fn finish(&self) -> Finish<T> {
+        fn finish(&self) -> Conversion<T> {
             match output_schema::<T>()["type"] == "object" {
-                true => Finish {
+                true => Conversion {
                     convert: as_json,
                     schema: Some(output_schema::<T>),
                 },
-                false => Finish {
+                false => Conversion {
                     convert: wrapped,
                     schema: Some(wrapped_schema::<T>),
                 },
@@ -129,11 +130,11 @@ pub mod probes {
     impl<T: Serialize + JsonSchema> WithSchema<T> for &Probe<T> {}
 
     pub trait WithoutSchema<T> {
-        fn finish(&self) -> Finish<T>
+        fn finish(&self) -> Conversion<T>
         where
             T: Returnable,
         {
-            Finish::new(as_json)
+            Conversion::new(as_json)
         }
     }
 
@@ -148,7 +149,8 @@ fn output_schema<T: JsonSchema>() -> Value {
     schema_for::<T>(schema_settings().for_serialize())
 }
 
-/// Most revisions of MCP take only an object as structured content.
+/// Wraps a value as `{"result": value}`, because most revisions of MCP accept only an object as
+/// structured content.
 fn wrapped<T: Serialize>(value: T) -> anyhow::Result<ToolResult> {
     let value = serde_json::to_value(value)?;
     Ok(as_json(&value)?.with_structured_content(json!({"result": value})))

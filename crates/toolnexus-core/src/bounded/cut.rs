@@ -1,8 +1,8 @@
 use super::store::Store;
 use crate::{Content, ToolResult};
 
-/// Room for the note that says what was cut.
-pub(super) const NOTE: usize = 160;
+/// The number of bytes reserved for the note that says what was cut.
+pub(super) const NOTE_SIZE: usize = 160;
 
 pub(super) fn bound(mut result: ToolResult, store: &Store, caller: Option<&str>) -> ToolResult {
     let structured = result.structured_content().map(ToString::to_string);
@@ -30,7 +30,7 @@ fn text_of(part: &Content) -> Option<&str> {
 }
 
 fn head_and_tail(text: String, store: &Store, caller: Option<&str>) -> String {
-    let half = (store.max_bytes - NOTE) / 2;
+    let half = (store.max_bytes - NOTE_SIZE) / 2;
     let head = text[..end_near(&text, 0, half)].to_owned();
     let tail = text[start_near(&text, text.len() - half)..].to_owned();
     let (offset, cut) = (head.len(), text.len() - head.len() - tail.len());
@@ -41,8 +41,8 @@ fn head_and_tail(text: String, store: &Store, caller: Option<&str>) -> String {
     format!("{head}\n[{cut} bytes are cut here. {advice}]\n{tail}")
 }
 
-/// The end of at most `length` bytes from `start`: after a line if one ends near, and never
-/// inside a character.
+/// Returns the end of a slice that begins at `start` and has at most `length` bytes. It prefers the
+/// end of a nearby line, and never splits a character.
 pub(super) fn end_near(text: &str, start: usize, length: usize) -> usize {
     let limit = start.saturating_add(length);
     let end = (start..=limit.min(text.len()))

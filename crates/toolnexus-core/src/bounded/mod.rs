@@ -1,4 +1,4 @@
-//! Results that fit into a model's context.
+//! Limits the size of results, so that they fit into a model's context.
 
 mod cut;
 mod store;
@@ -20,7 +20,7 @@ use crate::{
 const READ_OUTPUT: &str = "read_output";
 const MIN_BYTES: usize = 256;
 
-/// Any source, with its results bounded for a model.
+/// Wraps a source so that no result is too long for a model.
 ///
 /// Of a longer text, the model gets the head and the tail, and the tool `read_output` for the rest.
 /// Images pass as they are. The rest is kept in memory, and only a call with the same
@@ -54,17 +54,23 @@ struct ReadArgs {
 }
 
 impl Bounded {
-    /// Bounds each result to 64 KiB, and keeps up to 256 MiB of what was cut.
+    /// Wraps `source`, with a limit of 64 KiB for each result and 256 MiB for the stored texts.
     pub fn new(source: impl ToolSource + 'static) -> Self {
         Self::with(Arc::new(source), 64 << 10, 256 << 20)
     }
 
-    /// Sets the most text that a result may have. It is at least 256 bytes.
+    /// Sets the most bytes of text that a result may have. The default is 64 KiB, and a value below
+    /// 256 is raised to 256.
+    ///
+    /// Structured content that is larger than this is removed from the result.
     pub fn max_bytes(self, bytes: usize) -> Self {
         Self::with(self.source, bytes.max(MIN_BYTES), self.store.capacity)
     }
 
-    /// Sets how much is kept for `read_output`, over all callers. The oldest goes first.
+    /// Sets how many bytes are stored for `read_output`, over all callers. The default is 256 MiB.
+    ///
+    /// When the store is full, the oldest texts are dropped. A text that is larger than the whole
+    /// store is not kept, and the model is told to ask for less.
     pub fn store_capacity(self, bytes: usize) -> Self {
         Self::with(self.source, self.store.max_bytes, bytes)
     }
@@ -83,7 +89,8 @@ impl Bounded {
             async move {
                 Ok(match page {
                     Some(page) => page,
-                    // The source may be a `Bounded` too, whose `read_output` ours hides.
+                    // The inner source may be a `Bounded` too. Our `read_output` hides its one, so
+                    // an id that we do not know is passed on.
                     None => inner.execute_with(READ_OUTPUT, json!({"id": id, "offset": offset}), cx).await.unwrap_or_else(|_| {
                         ToolResult::error(format!("there is no output {id}, or it has been dropped. Call its tool again."))
                     }),
@@ -101,7 +108,8 @@ impl Bounded {
     }
 
     fn bound(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        // Structured content can be cut too, and a strict client would hold us to its schema.
+        // Structured content that is too large is removed. A strict client would refuse such a
+        // result if the tool had an output schema, so the schema is removed too.
         let spec = tool
             .spec()
             .output_schema()
@@ -125,7 +133,7 @@ impl ToolSource for Bounded {
             .await?
             .into_iter()
             .filter(|tool| tool.spec().name() != READ_OUTPUT);
-        // First, so that a tool which is added later leaves the start of the list as it was.
+        // `read_output` comes first, so that adding a tool leaves the start of the list unchanged.
         Ok([Arc::clone(&self.reader)]
             .into_iter()
             .chain(tools.map(|tool| self.bound(tool)))
@@ -161,7 +169,7 @@ impl ToolSource for Bounded {
 
 struct BoundedTool {
     tool: Arc<dyn Tool>,
-    /// `None` if it is the tool's own.
+    /// The tool's spec without its output schema, or `None` if it had no such schema.
     spec: Option<ToolSpec>,
     store: Arc<Store>,
 }

@@ -6,18 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::cut::{NOTE, end_near};
+use super::cut::{NOTE_SIZE, end_near};
 use crate::ToolResult;
 
 /// The whole texts of the results that were cut.
 pub(super) struct Store {
     pub(super) max_bytes: usize,
     pub(super) capacity: usize,
-    kept: Mutex<Kept>,
+    kept: Mutex<StoredOutputs>,
 }
 
 #[derive(Default)]
-struct Kept {
+struct StoredOutputs {
     /// Oldest first, and so in the order of their ids.
     outputs: VecDeque<Output>,
     bytes: usize,
@@ -38,10 +38,10 @@ impl Store {
         }
     }
 
-    /// Gives the id, unless the text is larger than the whole store.
+    /// Stores a text and returns its id, or `None` if the text is larger than the whole store.
     pub(super) fn keep(&self, text: String, caller: Option<&str>) -> Option<u64> {
-        // One count for all stores, so that an id is never taken for another store's.
-        // It starts anywhere, since a saved conversation has the ids of an earlier process.
+        // All stores share one counter, so that no two give out the same id. It starts at a random
+        // number, because a saved conversation may contain the ids of an earlier process.
         static NEXT: LazyLock<AtomicU64> =
             LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(()) % 1_000_000_000));
         let room = self.capacity.checked_sub(text.len())?;
@@ -58,7 +58,8 @@ impl Store {
         Some(id)
     }
 
-    /// `None` also for another caller's output, who need not learn that it exists.
+    /// Returns one page of a stored text. Another caller's id gives `None`, just as an unknown one
+    /// does, so that callers cannot learn of each other's outputs.
     pub(super) fn page(&self, id: u64, offset: usize, caller: Option<&str>) -> Option<ToolResult> {
         let kept = self.kept.lock();
         let output = &kept.outputs[kept
@@ -73,7 +74,7 @@ impl Store {
             )));
         }
         let start = (0..=offset).rfind(|&at| text.is_char_boundary(at))?;
-        let end = end_near(text, start, self.max_bytes - NOTE);
+        let end = end_near(text, start, self.max_bytes - NOTE_SIZE);
         Some(ToolResult::text(match text.len() - end {
             0 => text[start..].to_owned(),
             left => format!(

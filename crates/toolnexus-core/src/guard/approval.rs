@@ -26,20 +26,21 @@ type Policy = dyn Fn(&ToolSpec, &Arguments, &Context) -> BoxFuture<'static, Deci
 #[derive(Clone)]
 pub struct Approval(Arc<Policy>);
 
-/// What an [`Approval`] says of one call.
+/// The decision of an [`Approval`] policy on one call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decision {
-    /// It runs.
+    /// The call runs.
     Allow,
-    /// It does not, and the model is told this reason.
+    /// The call is refused, and the model is told this reason.
     Deny(String),
-    /// A person decides. With nobody to ask, it does not run.
+    /// A person decides. If there is nobody to ask, the call is refused.
     Ask,
 }
 
 impl Approval {
-    /// A policy of your own. It must not block: use [`new_async`](Self::new_async) to wait.
+    /// Creates a policy from a function. The function must not block: use
+    /// [`new_async`](Self::new_async) if it has to wait.
     pub fn new(
         policy: impl Fn(&ToolSpec, &Arguments, &Context) -> Decision + Send + Sync + 'static,
     ) -> Self {
@@ -48,7 +49,7 @@ impl Approval {
         }))
     }
 
-    /// A policy that waits for something, such as a database or a policy service.
+    /// Creates a policy that waits for something, such as a database or a policy service.
     ///
     /// The call's timeout starts only after the decision, so give the policy a limit of its own.
     /// If the call is cancelled meanwhile, the policy's future is dropped.
@@ -75,17 +76,17 @@ impl Approval {
         }))
     }
 
-    /// Every call runs. This is the default.
+    /// Creates a policy that allows every call. This is the default.
     pub fn allow_all() -> Self {
         Self::unless_read_only(Decision::Allow)
     }
 
-    /// A person decides on each call to a tool that is not read-only.
+    /// Creates a policy that allows read-only tools, and asks a person about every other call.
     pub fn ask_unless_read_only() -> Self {
         Self::unless_read_only(Decision::Ask)
     }
 
-    /// Only read-only tools run.
+    /// Creates a policy that allows read-only tools, and refuses every other call.
     pub fn read_only() -> Self {
         Self::unless_read_only(Decision::Deny("only read-only tools may run".to_owned()))
     }

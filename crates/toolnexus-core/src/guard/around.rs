@@ -29,22 +29,22 @@ impl Call {
         }
     }
 
-    /// The tool that is being called.
+    /// Returns the spec of the tool that is being called.
     pub fn spec(&self) -> &ToolSpec {
         self.chain.tool.spec()
     }
 
-    /// The arguments, which have not been validated yet.
+    /// Returns the arguments, which have not been validated yet.
     pub fn arguments(&self) -> &Arguments {
         &self.arguments
     }
 
-    /// The arguments, to change them.
+    /// Returns the arguments mutably, so that a hook can change them.
     pub fn arguments_mut(&mut self) -> &mut Arguments {
         &mut self.arguments
     }
 
-    /// The call's context.
+    /// Returns the call's context.
     pub fn context(&self) -> &Context {
         &self.context
     }

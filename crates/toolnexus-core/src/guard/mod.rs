@@ -58,8 +58,8 @@ struct Settings {
 }
 
 impl Guards {
-    /// The defaults: no hooks, every call approved, nobody to ask, a timeout of five minutes and a
-    /// ceiling of an hour.
+    /// Creates the default guards. They have no hooks, allow every call, and have nobody to ask.
+    /// The timeout is five minutes, and the ceiling is an hour.
     pub fn new() -> Self {
         Self::default()
     }
@@ -100,8 +100,8 @@ impl Guards {
         self.set(|it| it.wait_for = Some(ask::erase(wait_for)))
     }
 
-    /// Sets how long a call may go without progress. A tool's own
-    /// [timeout](ToolSpec::with_timeout) comes first. The default is five minutes.
+    /// Sets how long a call may go without progress. The default is five minutes. A tool's own
+    /// [timeout](ToolSpec::with_timeout) takes precedence.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.set(|it| it.timeout = Some(timeout))
     }
@@ -127,14 +127,16 @@ impl Guards {
         Arc::new(Guarded(Arc::new(Chain {
             timeout: spec.timeout().or(self.0.timeout).unwrap_or(timeout),
             ceiling: self.0.ceiling.unwrap_or(ceiling),
-            // The inner calls of a tool that is guarded already may never come past these guards.
+            // A tool that only calls other tools can skip the checks, because its inner calls get
+            // them. That is not safe if it already has other guards: its inner calls may then never
+            // pass through these.
             is_transparent: spec.inner_calls() == InnerCalls::Only && tool.guards().is_none(),
             guards: self.clone(),
             tool,
         })))
     }
 
-    /// The tool with the default guards, unless it has guards already.
+    /// Wraps the tool in the default guards, unless it has guards already.
     pub(crate) fn unless_guarded(tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
         match tool.guards() {
             Some(_) => tool,
@@ -206,7 +208,7 @@ impl Tool for Guarded {
         cx.wait_for = cx.wait_for.take().or_else(|| self.0.guards.answerer());
         cx.enter(self.spec());
         let call = Call::new(Arc::clone(&self.0), args, cx);
-        // The future is large. Pinned here, it is not copied into each of the steps around it.
+        // The future is large. Pinning it here avoids copying it into each future that wraps it.
         let call = pin!(call.proceed());
         span::record(self.spec(), outer, panic::catch(self.spec(), call)).await
     }

@@ -5,7 +5,8 @@ use futures_util::FutureExt;
 
 use crate::{Error, ToolResult, ToolSpec};
 
-/// Turns a panic into a failed result, since the call has run and may have had effects.
+/// Turns a panic into a failed result. It is not an `Err`, because the tool has run and may have
+/// had effects.
 pub(crate) async fn catch(
     spec: &ToolSpec,
     call: Pin<&mut impl Future<Output = Result<ToolResult, Error>>>,

@@ -4,7 +4,7 @@ use crate::clock::Clock;
 use crate::{Arguments, Context, Error, Tool, ToolResult};
 
 /// How long a cancelled tool gets to return what it has, before it is dropped.
-const GRACE: Duration = Duration::from_secs(1);
+const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 /// Runs a tool until it returns, its time is up, or the caller cancels it.
 pub(super) async fn call(
@@ -20,7 +20,8 @@ pub(super) async fn call(
     let clock = Clock::start(outer.clock.clone());
     let (mut cx, token) = outer.child();
     cx.clock = Some(clock.clone());
-    // Work that the tool moved to a thread outlives a dropped future, and learns of it this way.
+    // Dropping this future does not stop work that the tool moved to a thread. Cancelling the token
+    // on drop tells that work to stop.
     let cancel_if_dropped = token.drop_guard();
 
     let mut call = tool.call(args, &cx);
@@ -36,7 +37,7 @@ pub(super) async fn call(
         }
     };
     drop(cancel_if_dropped);
-    match tokio::time::timeout(GRACE, call).await {
+    match tokio::time::timeout(CANCEL_GRACE, call).await {
         Ok(Ok(partial)) => Ok(partial),
         Ok(Err(_)) | Err(_) => Err(stopped),
     }

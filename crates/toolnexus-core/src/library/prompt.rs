@@ -21,23 +21,23 @@ impl Prompt {
         self
     }
 
-    /// The name to get it by.
+    /// Returns the name to pass to [`Library::get_prompt`](crate::Library::get_prompt).
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it is for.
+    /// Returns what the prompt is for.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }
 
-    /// What can be filled in.
+    /// Returns the arguments that the prompt takes.
     pub fn arguments(&self) -> &[PromptArgument] {
         self.arguments.as_deref().unwrap_or_default()
     }
 }
 
-/// A text that a [`Prompt`] takes.
+/// One argument of a [`Prompt`]. Its value is text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PromptArgument {
     name: String,
@@ -50,17 +50,17 @@ pub struct PromptArgument {
 }
 
 impl PromptArgument {
-    /// The name.
+    /// Returns the argument's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What to fill in.
+    /// Returns what the argument means.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }
 
-    /// Whether it must be given.
+    /// Returns whether the argument must be given.
     pub fn is_required(&self) -> bool {
         self.required.unwrap_or(false)
     }
@@ -75,7 +75,7 @@ pub struct PromptMessages {
 }
 
 impl PromptMessages {
-    /// The messages, in order.
+    /// Returns the messages, in order.
     pub fn messages(&self) -> &[PromptMessage] {
         &self.messages
     }
@@ -89,12 +89,12 @@ pub struct PromptMessage {
 }
 
 impl PromptMessage {
-    /// Who says it: `user` or `assistant`.
+    /// Returns who says the message: `user` or `assistant`.
     pub fn role(&self) -> &str {
         &self.role
     }
 
-    /// What is said.
+    /// Returns the content of the message.
     pub fn content(&self) -> &Content {
         &self.content
     }

@@ -17,22 +17,22 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// The URI to read it by.
+    /// Returns the URI to pass to [`Library::read_resource`](crate::Library::read_resource).
     pub fn uri(&self) -> &str {
         &self.uri
     }
 
-    /// The name.
+    /// Returns the resource's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it holds.
+    /// Returns what the resource holds.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }
 
-    /// The media type.
+    /// Returns the media type, if it is known.
     pub fn mime_type(&self) -> Option<&str> {
         self.mime_type.as_deref()
     }
@@ -51,17 +51,17 @@ pub struct ResourceTemplate {
 }
 
 impl ResourceTemplate {
-    /// The pattern of their URIs, by RFC 6570.
+    /// Returns the pattern of the URIs, as an RFC 6570 template.
     pub fn uri_template(&self) -> &str {
         &self.uri_template
     }
 
-    /// The name.
+    /// Returns the template's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What they hold.
+    /// Returns what these resources hold.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }

@@ -52,7 +52,7 @@ fn shown(error: &ValidationError<'_>) -> String {
     shorten(&error.instance().to_string(), 60).into_owned()
 }
 
-/// The `type` of a property that stands beside the `required` which failed.
+/// Returns the `type` of the missing property `name`, from the schema whose `required` failed.
 fn expected_type(schema: &Value, error: &ValidationError<'_>, name: &str) -> Option<String> {
     let object = error.schema_path().as_str().strip_suffix("/required")?;
     match &schema.pointer(object)?["properties"][name]["type"] {

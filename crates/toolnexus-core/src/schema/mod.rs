@@ -27,7 +27,8 @@ impl InputSchema {
         Some(self.compiled.get()?.as_ref().err()?)
     }
 
-    /// The arguments, repaired if need be, or what is wrong with them.
+    /// Returns the arguments, repaired if need be, or what is wrong with them. If the schema does
+    /// not compile, they pass unchecked.
     pub(crate) fn check(&self, args: Arguments) -> Result<Arguments, String> {
         let Ok(validator) = self.compiled.get_or_init(|| self.compile()) else {
             return Ok(args);
@@ -55,7 +56,8 @@ impl InputSchema {
 }
 
 impl From<Value> for InputSchema {
-    /// MCP wants `type: object` at the root. Arguments are always one, so saying it changes nothing.
+    /// Adds `type: object` if the root has no type, as MCP requires. Arguments are always an
+    /// object, so this does not change what is valid.
     fn from(mut json: Value) -> Self {
         match &mut json {
             Value::Object(root) => drop(root.entry("type").or_insert("object".into())),

@@ -1,4 +1,4 @@
-//! Models sometimes send `"[1, 2]"` for `[1, 2]`, or `"3"` for `3`.
+//! Repairs arguments that a model has quoted, such as `"[1, 2]"` for `[1, 2]`, or `"3"` for `3`.
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
@@ -36,7 +36,7 @@ fn repairs_for(error: &ValidationError<'_>) -> Option<Vec<Repair>> {
             let parsed: Value = serde_json::from_str(error.instance().as_str()?).ok()?;
             (!parsed.is_string()).then(|| vec![(error.instance_path().to_string(), parsed)])
         }
-        // One branch only: mixing the repairs of several could satisfy none.
+        // Take the repairs of one branch only, since a mix from several might satisfy none.
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
             context.iter().find_map(|branch| {
                 let repairs: Option<Vec<_>> = branch.iter().map(repairs_for).collect();

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::config::{Auth, OpenApiConfig};
 use super::document::{Document, MAX_SIZE};
-use crate::request::Place;
+use crate::request::ParameterLocation;
 
 /// A config with its variables expanded.
 pub(super) struct Access {
@@ -21,10 +21,11 @@ pub(super) struct Access {
     base: Option<Url>,
     pub(super) credentials: Credentials,
     options: HttpOptions,
-    /// They wait for the document, which says where they go.
+    /// The API keys, each with its scheme's name if one was given. They are kept here until the
+    /// document says where to send them.
     keys: Vec<(Option<String>, String)>,
     /// The parameters that the credentials fill in.
-    supplied: Vec<(Place, String)>,
+    supplied: Vec<(ParameterLocation, String)>,
     pub(super) secrets: Secrets,
 }
 
@@ -34,7 +35,7 @@ pub(super) enum Location {
 }
 
 impl Access {
-    /// Blocks on the files that its variables name.
+    /// Expands the config's variables. It blocks on any file that they name.
     pub(super) fn new(config: &OpenApiConfig) -> Result<Self, Problem> {
         let mut expander = config.remote.expander()?;
         let location = match http::parse_url(&expander.text("spec", &config.remote.location)?) {
@@ -75,7 +76,7 @@ impl Access {
         }
         let supplied = headers
             .keys()
-            .map(|name| (Place::Header, name.to_string()))
+            .map(|name| (ParameterLocation::Header, name.to_string()))
             .collect();
         let credentials = match (&base, &location) {
             (Some(url), _) | (None, Location::Url(url)) => Credentials::new(url, headers),
@@ -95,7 +96,8 @@ impl Access {
         })
     }
 
-    /// The host of a document is often not that of its API, so it gets no credentials until it asks.
+    /// Fetches the document. Its host is often not that of the API, so unless it is at the base
+    /// URL's origin, it is first requested without credentials.
     pub(super) async fn fetch(&self, url: &Url) -> Result<Vec<u8>, Problem> {
         let failed = |error| format!("cannot fetch {}: {error}", http::shown(url));
         let get = async |options: &HttpOptions, credentials| {
@@ -184,10 +186,10 @@ impl Access {
                 _ => set(&mut self.credentials.headers, name, &key)?,
             }
         }
-        // A key is not the model's to give, even if an operation lists it as a parameter too.
+        // The model must not supply an API key, even if an operation also lists it as a parameter.
         let place = |scheme: &Value| {
             Some((
-                Place::parse(scheme["in"].as_str()?)?,
+                ParameterLocation::parse(scheme["in"].as_str()?)?,
                 scheme["name"].as_str()?.to_owned(),
             ))
         };
@@ -196,13 +198,13 @@ impl Access {
         Ok(())
     }
 
-    pub(super) fn supplies(&self, place: Place, name: &str) -> bool {
+    pub(super) fn supplies(&self, place: ParameterLocation, name: &str) -> bool {
         self.supplied
             .iter()
             .any(|supplied| supplied.0 == place && supplied.1.eq_ignore_ascii_case(name))
     }
 
-    /// The URL that goes before a path, given the `servers` that hold for it.
+    /// Returns the base URL of an operation, given the `servers` list that applies to it.
     pub(super) fn server(&self, servers: &Value) -> Option<Url> {
         let server = &servers[0];
         let mut written = server["url"].as_str().unwrap_or("/").to_owned();
@@ -214,7 +216,8 @@ impl Access {
         }
         let is_relative = Url::parse(&written).is_err() && !written.starts_with("//");
         let url = match (&self.base, &self.location) {
-            // A bare origin takes the place of the document's own.
+            // A base URL without a path replaces only the origin, and the document's relative
+            // server path is kept.
             (Some(base), _) if is_relative && base.path() == "/" => base
                 .join(&written)
                 .ok()
@@ -226,9 +229,10 @@ impl Access {
         http::parse_url(url.as_str())
     }
 
-    /// Lets the credentials reach a server of the document. A file is the user's own word for that.
-    /// A document from a URL is not: it could name any host.
-    pub(super) fn admit(&mut self, server: &Url) -> Result<(), Problem> {
+    /// Allows the credentials to go to a server that the document names. A local file is trusted
+    /// for this, since the user chose it. A document from a URL is not, because it could name any
+    /// host.
+    pub(super) fn allow_credentials(&mut self, server: &Url) -> Result<(), Problem> {
         let has_any = !self.credentials.headers.is_empty()
             || !self.credentials.query.is_empty()
             || self.options.credentials.is_some();

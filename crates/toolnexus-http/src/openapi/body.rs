@@ -1,4 +1,4 @@
-//! An operation's request body, as arguments.
+//! Turns an operation's request body into tool arguments.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,11 @@ use super::inputs::{Input, Inputs};
 use super::style::read_style;
 use crate::request::{Encoding, Field, Payload, Shape, Style, file_schema};
 
-/// The most schemas that are looked at to learn what one object is made of.
+/// The most subschemas that are examined to find the properties of one object.
 const MAX_PARTS: usize = 64;
 
-/// A plain object gives an argument for each property. Anything else is the one argument `body`.
+/// Reads a request body. A plain object gives one argument for each property, and any other schema
+/// becomes the single argument `body`.
 pub(super) fn read<'a>(
     document: &'a Document,
     body: &'a Value,
@@ -174,7 +175,7 @@ fn field(name: &str, rules: &Value, encoding: Encoding) -> Result<Field, Problem
     let has_style = ["style", "explode", "allowReserved"]
         .iter()
         .any(|key| rules.get(key).is_some());
-    // It may be a list, or have a `*`, and then it is the caller's to choose.
+    // `contentType` may be a list or a wildcard, and then the caller chooses the type.
     let media_type = rules["contentType"]
         .as_str()
         .filter(|media_type| !media_type.contains([',', '*']));
@@ -189,7 +190,8 @@ fn field(name: &str, rules: &Value, encoding: Encoding) -> Result<Field, Problem
     Ok(field)
 }
 
-/// What a model gives in place of a schema that stands for bytes, or for a list of such.
+/// If `schema` describes a file or a list of files, returns the schema that a model gets in its
+/// place.
 fn file(document: &Document, schema: &Value) -> Option<Value> {
     let parts = parts(document, schema, &["allOf", "anyOf", "oneOf", "items"]);
     let is_bytes = |part: &&Value| {
@@ -206,7 +208,8 @@ fn file(document: &Document, schema: &Value) -> Option<Value> {
     })
 }
 
-/// A schema, and those that these keywords lead to. A reference that leads nowhere stays as it is.
+/// Returns `schema` and the subschemas that `keywords` lead to. A reference that cannot be resolved
+/// is returned unchanged.
 fn parts<'a>(document: &'a Document, schema: &'a Value, keywords: &[&str]) -> Vec<&'a Value> {
     let (mut parts, mut pending) = (Vec::new(), vec![schema]);
     while parts.len() < MAX_PARTS

@@ -16,7 +16,7 @@ const ENTRY: EntryForm = EntryForm {
     location_keys: &["spec", "url", "file"],
     no_location: "it needs a `spec`: the path or the URL of the document",
     not_an_entry: "the entry must be an object, a path or a URL",
-    // A misspelled filter or key must not be dropped in silence.
+    // Unknown keys are refused, so that a misspelled filter or credential is not silently ignored.
     known_keys: Some(&[
         "spec",
         "url",
@@ -74,7 +74,8 @@ pub(super) enum Auth {
 }
 
 impl OpenApiConfig {
-    /// The document in a file, or at a URL. It may be JSON or YAML, and OpenAPI 3.0 or 3.1.
+    /// Creates a config for the document in a file or at a URL. It may be JSON or YAML, and OpenAPI
+    /// 3.0 or 3.1.
     ///
     /// Variables in the location are expanded, unless you use [`literal`](toolnexus_core::literal).
     pub fn new(document: impl AsRef<Path>) -> Self {
@@ -98,7 +99,8 @@ impl OpenApiConfig {
         self
     }
 
-    /// Sets the tools' prefix, in place of the name. An empty one leaves it out.
+    /// Sets the prefix of the tools' names. The default is the [`name`](Self::name), and an empty
+    /// prefix leaves it out.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = Some(prefix.into());
         self
@@ -113,7 +115,8 @@ impl OpenApiConfig {
         self
     }
 
-    /// Adds a header to every call. A parameter of its name is no longer an argument.
+    /// Adds a header to every call. If an operation has a header parameter of this name, the model
+    /// is no longer asked for it.
     ///
     /// Variables in the value are expanded. Pass text that you did not write yourself, such as a
     /// user's token, through [`literal`](toolnexus_core::literal).
@@ -149,7 +152,8 @@ impl OpenApiConfig {
         self
     }
 
-    /// [`key`](Self::key), for a document that has several such schemes.
+    /// Like [`key`](Self::key), for a document that has several `apiKey` schemes. `scheme` is the
+    /// name of one.
     ///
     /// Variables in the key are expanded. Pass text that you did not write yourself, such as a
     /// user's token, through [`literal`](toolnexus_core::literal).
@@ -176,19 +180,24 @@ impl OpenApiConfig {
         self
     }
 
-    /// Takes only the operations that have one of these tags.
+    /// Keeps only the operations that have one of these tags, in any letter case. By default tags
+    /// are not filtered.
+    ///
+    /// An operation must also pass [`methods`](Self::methods) and [`filter`](Self::filter).
     pub fn tags(mut self, tags: impl IntoIterator<Item: Into<String>>) -> Self {
         self.tags.extend(tags.into_iter().map(Into::into));
         self
     }
 
-    /// Takes only the operations that have one of these methods.
+    /// Keeps only the operations that have one of these HTTP methods, in any letter case. By
+    /// default methods are not filtered.
     pub fn methods(mut self, methods: impl IntoIterator<Item: Into<String>>) -> Self {
         self.methods.extend(methods.into_iter().map(Into::into));
         self
     }
 
-    /// Takes only the operations whose name, with or without the prefix, this keeps.
+    /// Keeps only the operations that `filter` allows. A pattern may match a name with or without
+    /// its prefix. By default all are kept.
     pub fn filter(mut self, filter: ToolFilter) -> Self {
         self.filter = filter;
         self
@@ -206,7 +215,8 @@ impl OpenApiConfig {
         self
     }
 
-    /// An entry under `openapi` in a config. A bad one fails its own source.
+    /// Reads an entry under `openapi` in a config. An invalid entry gives a source that fails to
+    /// load, so that it does not affect the others.
     #[doc(hidden)]
     pub fn from_entry(name: &str, entry: &Value, variables: &Arc<Variables>) -> Self {
         let mut config = Self::new("");
@@ -296,7 +306,7 @@ macro_rules! from_place {
 
 from_place!(&str, String, &String, &Path, PathBuf, &PathBuf);
 
-/// Most of it may hold secrets.
+/// Most fields may hold secrets, so only the id is shown.
 impl fmt::Debug for OpenApiConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("OpenApiConfig").field(&self.id()).finish()

@@ -1,4 +1,4 @@
-//! The text of a document as JSON, and the references inside it.
+//! Parses an OpenAPI document, and resolves the references inside it.
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use toolnexus_io::fields::{Problem, as_text};
 use toolnexus_io::text;
 
 pub(super) const MAX_SIZE: usize = 64 << 20;
-/// The most references in a row that lead only to another.
+/// The longest chain of references that is followed.
 pub(super) const MAX_HOPS: usize = 16;
 
 pub(super) struct Document {
@@ -15,7 +15,7 @@ pub(super) struct Document {
 }
 
 impl Document {
-    /// `title` is what an error calls it.
+    /// Parses a document in JSON or YAML. `title` names it in errors.
     pub(super) fn parse(bytes: &[u8], title: &str) -> Result<Self, Problem> {
         let text::Decoded { text, invalid_line } = text::decode(bytes);
         if let Some(line) = invalid_line {
@@ -46,7 +46,8 @@ impl Document {
         }
     }
 
-    /// What a reference points to. One to another file or URL is never fetched.
+    /// Returns what a reference points to. A reference to another file or URL is an error, and is
+    /// never fetched.
     pub(super) fn target(&self, reference: &str) -> Result<&Value, Problem> {
         let pointer = reference
             .strip_prefix('#')
@@ -69,13 +70,14 @@ impl Document {
     }
 }
 
-/// The error starts with a line number.
+/// Parses YAML. An error message starts with its line number.
 fn parse_yaml(text: &str) -> Result<Value, Problem> {
-    // What aliases may add grows with the text, so that a small bomb is refused at once.
+    // The budget for expanding aliases grows with the size of the text, so that a small "billion
+    // laughs" document is refused at once.
     let nodes = text.len() + 250_000;
     let options = serde_saphyr::options! {
         with_snippet: false,
-        // `NO` in a list of countries is Norway.
+        // Only `true` and `false` are booleans, so that `NO` in a list of countries stays a string.
         strict_booleans: true,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         budget: serde_saphyr::budget! {

@@ -9,10 +9,10 @@ pub(super) struct Inputs<'a> {
     required: Vec<String>,
 }
 
-/// One of them.
+/// One argument of a tool.
 pub(super) struct Input<'a> {
     pub(super) name: &'a str,
-    /// Such as `query` or `body`.
+    /// Where the argument goes, such as `query` or `body`.
     pub(super) place: &'a str,
     pub(super) schema: Value,
     pub(super) description: &'a Value,
@@ -28,7 +28,8 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// Gives the argument's name. One that is taken gets its place in front: `body_id`.
+    /// Adds an argument, and returns its name. If the name is taken, its location is put in front,
+    /// as in `body_id`.
     pub(super) fn add(
         &mut self,
         Input {

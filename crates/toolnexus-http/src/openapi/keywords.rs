@@ -1,4 +1,4 @@
-//! The keywords of one schema as documents have them, in the words of JSON Schema.
+//! Rewrites the keywords of an OpenAPI schema as valid JSON Schema.
 
 use serde_json::{Map, Value, json};
 use toolnexus_io::fields::{Problem, as_flag, as_text};
@@ -7,9 +7,11 @@ const TYPES: [&str; 7] = [
     "array", "boolean", "integer", "null", "number", "object", "string",
 ];
 
-/// Mends what people write by hand. One such slip would turn off every check of a tool, and make a
-/// provider refuse the whole list. A type that it cannot mend is dropped, and is the error.
-pub(super) fn mend(schema: &mut Map<String, Value>) -> Result<(), Problem> {
+/// Repairs common mistakes in hand-written schemas, such as a number in quotes. One such mistake
+/// would turn off a tool's validation, and make a provider refuse the whole tool list.
+///
+/// A `type` that cannot be repaired is removed, and reported as the error.
+pub(super) fn repair(schema: &mut Map<String, Value>) -> Result<(), Problem> {
     for (key, value) in schema.iter_mut().filter(|(_, value)| value.is_string()) {
         let is_number = ["min", "max", "exclusiveM", "multipleOf"]
             .iter()
@@ -32,7 +34,7 @@ pub(super) fn mend(schema: &mut Map<String, Value>) -> Result<(), Problem> {
         schema.shift_remove("type");
         return Err(format!("`{written}` is not a type"));
     }
-    // YAML reads `enum: [1, 2]` as numbers.
+    // YAML reads `enum: [1, 2]` as numbers, even where the type is `string`.
     if let (Some(Value::Array(options)), "string") = (schema.get_mut("enum"), &*written) {
         for option in options {
             *option = as_text(option).map_or_else(|| option.take(), Value::from);
@@ -41,7 +43,7 @@ pub(super) fn mend(schema: &mut Map<String, Value>) -> Result<(), Problem> {
     Ok(())
 }
 
-/// 3.0 has its own words for `null`, and for a bound that is exclusive.
+/// Converts OpenAPI 3.0's `nullable` and its boolean exclusive bounds to JSON Schema.
 pub(super) fn from_3_0(mut schema: Map<String, Value>, is_nullable: bool) -> Value {
     for (flag, bound) in [
         ("exclusiveMinimum", "minimum"),

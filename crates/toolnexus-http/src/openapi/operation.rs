@@ -1,4 +1,4 @@
-//! One operation of a document, as a tool's spec and the plan of its requests.
+//! Turns one operation of a document into a tool's spec and a template for its requests.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use super::body;
 use super::document::Document;
 use super::inputs::{Input, Inputs};
 use super::style::read_style;
-use crate::request::{self, Field, Place, Plan, Style, Template};
+use crate::request::{self, Field, ParameterLocation, RequestTemplate, Style, UrlTemplate};
 use crate::tool;
 
 const METHODS: [Method; 8] = [
@@ -36,7 +36,7 @@ pub(super) struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    /// Those of one path, in the document's order.
+    /// Returns the operations of one path, in the document's order.
     pub(super) fn of_path(path: &'a str, item: &'a Value) -> impl Iterator<Item = Self> {
         item.as_object()
             .into_iter()
@@ -54,7 +54,7 @@ impl<'a> Operation<'a> {
             })
     }
 
-    /// Such as `GET /pets/{id}`.
+    /// Returns the method and the path, such as `GET /pets/{id}`.
     pub(super) fn route(&self) -> String {
         format!("{} {}", self.method, self.path)
     }
@@ -65,7 +65,7 @@ impl<'a> Operation<'a> {
             .filter(|id| !id.is_empty())
     }
 
-    /// Such as `get_pets_id`.
+    /// Returns a name made from the route, such as `get_pets_id`.
     pub(super) fn name_from_route(&self) -> String {
         let words = self
             .path
@@ -123,7 +123,7 @@ impl<'a> Operation<'a> {
         server: &Url,
         access: &Access,
         inputs: &mut Inputs<'a>,
-    ) -> Result<Plan, Problem> {
+    ) -> Result<RequestTemplate, Problem> {
         let url = format!(
             "{}/{}",
             server[..Position::AfterPath].trim_end_matches('/'),
@@ -132,10 +132,10 @@ impl<'a> Operation<'a> {
         let query = server.query().map_or(String::new(), |query| {
             format!("{}{query}", if url.contains('?') { '&' } else { '?' })
         });
-        let url = Template::parse(&(url + &query), |text| Ok(text.to_owned()))?;
+        let url = UrlTemplate::parse(&(url + &query), |text| Ok(text.to_owned()))?;
 
         let (mut declared, mut seen) = (Vec::new(), HashSet::new());
-        // The operation's own take the place of those of its path.
+        // The operation's own parameters override those that its path declares.
         for parameter in [self.fields, self.item]
             .iter()
             .filter_map(|level| level["parameters"].as_array())
@@ -162,7 +162,8 @@ impl<'a> Operation<'a> {
                 "its path has `:{name}`, which OpenAPI writes as `{{{name}}}`"
             ));
         }
-        // Documents forget to declare a placeholder, or declare one that the path does not have.
+        // Some documents forget to declare a placeholder, or declare one that the path does not
+        // have. The path decides.
         let placeholders: Vec<&str> = url.placeholders().collect();
         declared.retain(|(name, place, _)| *place != "path" || placeholders.contains(name));
         declared.extend(
@@ -175,9 +176,9 @@ impl<'a> Operation<'a> {
 
         let mut parameters = Vec::new();
         for (name, written, parameter) in declared {
-            let place = Place::parse(written).ok_or_else(|| format!("the parameter `{name}` is in `{written}`, which OpenAPI 3.0 and 3.1 do not have"))?;
+            let place = ParameterLocation::parse(written).ok_or_else(|| format!("the parameter `{name}` is in `{written}`, which OpenAPI 3.0 and 3.1 do not have"))?;
             if access.supplies(place, name)
-                || place == Place::Header && request::is_own_header(name)
+                || place == ParameterLocation::Header && request::is_reserved_header(name)
             {
                 continue;
             }
@@ -185,7 +186,7 @@ impl<'a> Operation<'a> {
             let schema = schema.map_or(json!({"type": "string"}), |schema| {
                 inputs.converter.convert(schema)
             });
-            let is_required = place == Place::Path || parameter["required"] == true;
+            let is_required = place == ParameterLocation::Path || parameter["required"] == true;
             field.argument = inputs.add(Input {
                 name,
                 place: written,
@@ -196,7 +197,7 @@ impl<'a> Operation<'a> {
             parameters.push((place, field));
         }
         let body = body::read(document, &self.fields["requestBody"], inputs)?;
-        Ok(Plan {
+        Ok(RequestTemplate {
             method: self.method.clone(),
             headers: self.accept(document),
             url,
@@ -205,7 +206,7 @@ impl<'a> Operation<'a> {
         })
     }
 
-    /// A server that can answer in several ways is asked for JSON.
+    /// Returns an `Accept` header that prefers JSON, if the operation can respond with it.
     fn accept(&self, document: &Document) -> HeaderMap {
         let responses = self.fields["responses"].as_object().into_iter().flatten();
         let successes = responses
@@ -223,13 +224,13 @@ impl<'a> Operation<'a> {
 
 fn read_parameter<'a>(
     name: &str,
-    place: Place,
+    place: ParameterLocation,
     parameter: &'a Value,
 ) -> Result<(Field, Option<&'a Value>), Problem> {
-    if place == Place::Header && HeaderName::try_from(name).is_err() {
+    if place == ParameterLocation::Header && HeaderName::try_from(name).is_err() {
         return Err(format!("`{name}` is not the name of a header"));
     }
-    let usual = if matches!(place, Place::Query | Place::Cookie) {
+    let usual = if matches!(place, ParameterLocation::Query | ParameterLocation::Cookie) {
         Style::Form
     } else {
         Style::Simple
@@ -245,6 +246,6 @@ fn read_parameter<'a>(
         Some(_) => (Field::new(name, usual), None),
         None => (read_style(name, parameter, usual)?, parameter.get("schema")),
     };
-    field.allow_reserved &= place == Place::Query;
+    field.allow_reserved &= place == ParameterLocation::Query;
     Ok((field, schema))
 }

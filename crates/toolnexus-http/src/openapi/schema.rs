@@ -15,7 +15,8 @@ const MAX_DEPTH: usize = 8;
 const MAX_SIZE: usize = 128 << 10;
 const MAX_NESTING: usize = 40;
 
-/// They tell a model nothing, or would change what a reference means.
+/// The keywords that are removed, because they tell a model nothing or would change what a
+/// reference means.
 const DROPPED: [&str; 11] = [
     "$anchor",
     "$defs",
@@ -57,7 +58,7 @@ impl<'a> Converter<'a> {
         self.schema(schema, 0)
     }
 
-    /// What the schemas so far refer to.
+    /// Converts every schema that has been referred to so far, and returns them as `$defs`.
     pub(super) fn definitions(&mut self) -> Map<String, Value> {
         let mut definitions = Map::new();
         while let Some((name, schema, depth)) = self.pending.pop_front() {
@@ -74,7 +75,7 @@ impl<'a> Converter<'a> {
         definitions
     }
 
-    /// Whether only responses have a property.
+    /// Returns whether a property is `readOnly`, and so appears only in responses.
     pub(super) fn is_read_only(&self, property: &Value) -> bool {
         let says_so = |schema: &Value| {
             schema["readOnly"] == true
@@ -121,7 +122,8 @@ impl<'a> Converter<'a> {
                     }
                     (key, kept.into())
                 }
-                // Branches overlap in real documents, and more so once they are cut.
+                // `oneOf` becomes `anyOf`, because branches often overlap in real documents, and
+                // more so once they are truncated.
                 (key @ ("allOf" | "anyOf" | "oneOf" | "prefixItems"), Value::Array(schemas)) => {
                     let key = if key == "oneOf" && !keywords.contains_key("anyOf") {
                         "anyOf"
@@ -136,7 +138,8 @@ impl<'a> Converter<'a> {
                             .collect(),
                     )
                 }
-                // What is cut takes anything, and so its opposite would take nothing.
+                // A referenced schema may be truncated to one that accepts anything, and its `not`
+                // would then reject everything.
                 ("not", _) if value.to_string().contains("$ref") => continue,
                 (
                     key @ ("items"
@@ -164,7 +167,7 @@ impl<'a> Converter<'a> {
             };
             out.insert(key.to_owned(), value);
         }
-        // One part may require what another says is read-only.
+        // One part of an `allOf` may require a property that another part marks as read-only.
         let parts = out
             .get_mut("allOf")
             .and_then(Value::as_array_mut)
@@ -173,7 +176,7 @@ impl<'a> Converter<'a> {
         for required in parts.filter_map(|part| part.get_mut("required")?.as_array_mut()) {
             required.retain(|name| !self.has_read_only(schema, name.as_str().unwrap_or_default()));
         }
-        self.problems.extend(keywords::mend(&mut out).err());
+        self.problems.extend(keywords::repair(&mut out).err());
         keywords::from_3_0(out, schema["nullable"] == true)
     }
 
@@ -207,7 +210,7 @@ impl<'a> Converter<'a> {
         let last = reference.rsplit('/').next().unwrap_or_default();
         let mut name = name::sanitize(last);
         if name != last || reference.strip_suffix(last) != Some("#/components/schemas/") {
-            // No name that is left as it is has a dot.
+            // This cannot collide with an unchanged name, since those never contain a dot.
             name = format!("{name}.{}", self.names.len());
         }
         self.names.insert(reference, name.clone());

@@ -48,7 +48,8 @@ pub struct OpenApiSource {
 }
 
 impl OpenApiSource {
-    /// A source that has not read its document yet.
+    /// Creates a source from a path, a URL or an [`OpenApiConfig`]. The document is not read until
+    /// the source is first used.
     pub fn new(config: impl Into<OpenApiConfig>) -> Self {
         let config = Arc::new(config.into());
         Self {

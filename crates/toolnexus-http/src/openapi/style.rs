@@ -1,12 +1,12 @@
-//! How a document says that a parameter or a form's field is written.
+//! Reads how a document wants a parameter or a form field to be serialized.
 
 use serde_json::Value;
 use toolnexus_io::fields::Problem;
 
 use crate::request::{Field, Style};
 
-/// The style of a parameter or of a form's field. Like the `usual` one for its place, it must
-/// either write name-value pairs or not.
+/// Reads the style of a parameter or a form field. `usual` is the default for its location. Another
+/// style is allowed only if it agrees with `usual` on whether it writes `name=value` pairs.
 pub(super) fn read_style(name: &str, rules: &Value, usual: Style) -> Result<Field, Problem> {
     let style = match rules["style"].as_str() {
         Some(style) => Style::parse(style)

@@ -17,14 +17,15 @@ use super::schema::Converter;
 use crate::tool::Service;
 use crate::{HttpTool, Output};
 
-/// Every tool has its own copy of what it refers to, so a small document can ask for a great deal.
+/// The limit on the schemas of all tools together. Each tool has its own copy of what it refers to,
+/// so a small document can expand enormously.
 const MAX_TOTAL_SIZE: usize = 32 << 20;
 const NO_SERVER: &str = "the document names no server that can be reached, so set a base URL";
 
 pub(super) struct Loaded {
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) notices: Vec<Notice>,
-    /// That of its first tool, without secrets.
+    /// The server URL of the first tool, with secrets hidden.
     pub(super) server: Option<String>,
 }
 
@@ -55,7 +56,8 @@ pub(super) fn load(
             Err(problem) => notices.push(skipped(path, &problem)),
         }
     }
-    // A name must not depend on the filters.
+    // All operations are named before any is filtered out, so that a name does not depend on the
+    // filters.
     let names = names(&operations);
     let exposed = name::expose(&Vec::from_iter(
         names.iter().map(|name| config.prefixed(name)),
@@ -90,7 +92,9 @@ pub(super) fn load(
             break;
         }
         let server = access.server(operation.servers(document));
-        server.iter().try_for_each(|server| access.admit(server))?;
+        server
+            .iter()
+            .try_for_each(|server| access.allow_credentials(server))?;
         let mut inputs = Inputs::new(Converter::new(document));
         match operation.plan(
             document,
@@ -180,7 +184,8 @@ fn unmatched_methods_and_tags<'a>(
     methods.chain(tags.filter(|it| !all.iter().any(|one| one.has_tag(it))))
 }
 
-/// Each one's id, or else its route, or else its route and a number.
+/// Returns a unique name for each operation: its id, or else its route, or else its route and a
+/// number.
 fn names(operations: &[Operation<'_>]) -> Vec<String> {
     let mut taken = HashSet::new();
     let ids: Vec<_> = operations

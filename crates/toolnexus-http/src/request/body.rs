@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use toolnexus_core::Arguments;
 use toolnexus_io::fields::Problem;
 
-use super::style::{Text, plain};
+use super::style::{Escaping, plain};
 use super::{Field, Style};
 
 /// How the body is made.
@@ -14,9 +14,9 @@ pub(crate) struct Payload {
     pub(crate) media_type: String,
     pub(crate) encoding: Encoding,
     pub(crate) shape: Shape,
-    /// The fields that are known. Any other has no style.
+    /// The declared fields. Any other field is written with [`Style::Items`].
     pub(crate) fields: Vec<Field>,
-    /// It goes out even if it has no field.
+    /// Whether the body is sent even if it has no fields.
     pub(crate) is_required: bool,
 }
 
@@ -31,15 +31,16 @@ pub(crate) enum Encoding {
 
 /// Which arguments make the body.
 pub(crate) enum Shape {
-    /// This one is all of it.
+    /// The argument of this name is the whole body.
     Whole(String),
-    /// Each known field is one.
+    /// Each declared field is a separate argument.
     Fields,
-    /// All that have no other place.
+    /// The body has all the arguments that are not parameters.
     Rest,
 }
 
-/// A file is what the caller gives. There is no way to name one of ours.
+/// A file, whose content the caller supplies. It has no path on purpose, so that a model cannot
+/// upload a local file.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct File {
@@ -58,7 +59,7 @@ pub(crate) fn file_schema() -> Value {
 }
 
 impl Payload {
-    /// Takes its arguments, and gives the media type and the bytes.
+    /// Removes the body's arguments from `args`, and returns the body's media type and bytes.
     pub(super) async fn write(
         &self,
         args: &mut Arguments,
@@ -85,7 +86,7 @@ impl Payload {
             Encoding::Json => value.to_string().into_bytes(),
             Encoding::Form => Vec::from_iter(
                 self.given(&value)?
-                    .flat_map(|(field, value)| field.write(value, Text::Url)),
+                    .flat_map(|(field, value)| field.write(value, Escaping::Url)),
             )
             .join("&")
             .into_bytes(),
@@ -126,7 +127,8 @@ impl Payload {
     }
 
     async fn multipart(&self, body: &Value) -> Result<(String, Vec<u8>), Problem> {
-        // Few servers read the `name*=` that reqwest would write. This is how browsers do it.
+        // Names are escaped as browsers do it, because few servers read the `name*=` form that
+        // reqwest would write.
         let quoted = |name: &str| {
             name.replace('"', "%22")
                 .replace('\r', "%0D")
@@ -135,7 +137,7 @@ impl Payload {
         let mut form = Form::new().percent_encode_noop();
         for (field, value) in self.given(body)? {
             if !field.is_file && field.style != Style::Items {
-                for (name, text) in field.pairs(value, Text::Plain) {
+                for (name, text) in field.pairs(value, Escaping::Plain) {
                     form = form.text(quoted(&name.unwrap_or_default()), text);
                 }
                 continue;

@@ -12,12 +12,13 @@ use toolnexus_io::fields::Problem;
 use url::Url;
 
 pub(crate) use self::body::{Encoding, Payload, Shape, file_schema};
+use self::style::Escaping;
 pub(crate) use self::style::Style;
-use self::style::Text;
-pub(crate) use self::template::Template;
+pub(crate) use self::template::UrlTemplate;
 
-/// They say where a request goes, how it is framed or who sends it, so no argument may set them.
-const OWN_HEADERS: [&str; 11] = [
+/// The headers that no argument may set, because they say where a request goes, how it is framed or
+/// who sends it.
+const RESERVED_HEADERS: [&str; 11] = [
     "accept",
     "authorization",
     "connection",
@@ -31,17 +32,17 @@ const OWN_HEADERS: [&str; 11] = [
     "upgrade",
 ];
 
-/// Where each argument goes.
-pub(crate) struct Plan {
+/// Describes how to build a request from a call's arguments.
+pub(crate) struct RequestTemplate {
     pub(crate) method: Method,
-    pub(crate) url: Template,
+    pub(crate) url: UrlTemplate,
     pub(crate) headers: HeaderMap,
-    pub(crate) parameters: Vec<(Place, Field)>,
+    pub(crate) parameters: Vec<(ParameterLocation, Field)>,
     pub(crate) body: Option<Payload>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum ParameterLocation {
     /// A placeholder in the URL.
     Path,
     Query,
@@ -49,7 +50,7 @@ pub(crate) enum Place {
     Cookie,
 }
 
-impl Place {
+impl ParameterLocation {
     pub(crate) fn parse(name: &str) -> Option<Self> {
         Some(match name {
             "path" => Self::Path,
@@ -72,7 +73,7 @@ pub(crate) struct Field {
     pub(crate) explode: bool,
     pub(crate) allow_reserved: bool,
     pub(crate) is_file: bool,
-    /// That of its part in a multipart body.
+    /// The media type of the field's part in a multipart body.
     pub(crate) media_type: Option<String>,
 }
 
@@ -90,11 +91,13 @@ impl Field {
     }
 }
 
-pub(crate) fn is_own_header(name: &str) -> bool {
-    OWN_HEADERS.iter().any(|own| own.eq_ignore_ascii_case(name))
+pub(crate) fn is_reserved_header(name: &str) -> bool {
+    RESERVED_HEADERS
+        .iter()
+        .any(|own| own.eq_ignore_ascii_case(name))
 }
 
-impl Plan {
+impl RequestTemplate {
     pub(crate) async fn request(&self, mut args: Arguments) -> Result<Request, Problem> {
         let (mut placeholders, mut query, mut cookies, mut headers) =
             (Vec::new(), Vec::new(), Vec::new(), self.headers.clone());
@@ -106,15 +109,15 @@ impl Plan {
                 continue;
             };
             match place {
-                Place::Path => {
-                    placeholders.push((&*field.name, field.write(&value, Text::Url).concat()))
+                ParameterLocation::Path => {
+                    placeholders.push((&*field.name, field.write(&value, Escaping::Url).concat()))
                 }
-                Place::Query => query.extend(field.write(&value, Text::Url)),
-                Place::Cookie => cookies.extend(field.write(&value, Text::Cookie)),
-                Place::Header => set(
+                ParameterLocation::Query => query.extend(field.write(&value, Escaping::Url)),
+                ParameterLocation::Cookie => cookies.extend(field.write(&value, Escaping::Cookie)),
+                ParameterLocation::Header => set(
                     &mut headers,
                     &field.name,
-                    &field.write(&value, Text::Plain).concat(),
+                    &field.write(&value, Escaping::Plain).concat(),
                 )
                 .ok_or_else(|| {
                     format!(

@@ -10,7 +10,8 @@ const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
-/// With `allowReserved`. What would end the value, or change it, is still encoded.
+/// The characters that are encoded even with `allowReserved`, because they would end the value or
+/// change it.
 const RESERVED: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'#')
@@ -20,7 +21,8 @@ const RESERVED: &AsciiSet = &CONTROLS
     .add(b'%')
     .add(b'[')
     .add(b']');
-/// Many servers do not decode a cookie, so this is only what RFC 6265 rules out.
+/// The characters that are encoded in a cookie. Many servers do not decode cookies, so these are
+/// only the ones that RFC 6265 forbids.
 const COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b',').add(b';').add(b'\\');
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,15 +34,16 @@ pub(crate) enum Style {
     SpaceDelimited,
     PipeDelimited,
     DeepObject,
-    /// A field of a form that has no style: each item of an array for itself, and an object as JSON.
+    /// The default for a form field: each item of an array is a separate pair, and an object is
+    /// JSON.
     Items,
     /// A parameter whose `content` is JSON. With `true`, its name goes before it.
     Json(bool),
 }
 
-/// What the value has to be safe in.
+/// How a value is escaped, which depends on where it is written.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Text {
+pub(super) enum Escaping {
     Url,
     Cookie,
     Plain,
@@ -71,7 +74,7 @@ impl Style {
 
 impl Field {
     /// The `name=value` pairs of a style that has them, or else the pieces of one text.
-    pub(super) fn write(&self, value: &Value, text: Text) -> Vec<String> {
+    pub(super) fn write(&self, value: &Value, text: Escaping) -> Vec<String> {
         let pairs = self.pairs(value, text).into_iter().enumerate();
         let piece = |(index, (name, value)): (usize, (Option<String>, String))| {
             let lead = match self.style {
@@ -92,16 +95,16 @@ impl Field {
     }
 
     /// Each value, with the name that goes before it. Both are encoded.
-    pub(super) fn pairs(&self, value: &Value, text: Text) -> Vec<(Option<String>, String)> {
+    pub(super) fn pairs(&self, value: &Value, text: Escaping) -> Vec<(Option<String>, String)> {
         let key = |key: &str| match text {
-            Text::Url => utf8_percent_encode(key, UNRESERVED).to_string(),
-            Text::Cookie => utf8_percent_encode(key, COOKIE)
+            Escaping::Url => utf8_percent_encode(key, UNRESERVED).to_string(),
+            Escaping::Cookie => utf8_percent_encode(key, COOKIE)
                 .to_string()
                 .replace('=', "%3D"),
-            Text::Plain => key.to_owned(),
+            Escaping::Plain => key.to_owned(),
         };
         let encode = |value: &str| match text {
-            Text::Url => utf8_percent_encode(
+            Escaping::Url => utf8_percent_encode(
                 value,
                 if self.allow_reserved {
                     RESERVED
@@ -110,8 +113,8 @@ impl Field {
                 },
             )
             .to_string(),
-            Text::Cookie => utf8_percent_encode(value, COOKIE).to_string(),
-            Text::Plain => value.to_owned(),
+            Escaping::Cookie => utf8_percent_encode(value, COOKIE).to_string(),
+            Escaping::Plain => value.to_owned(),
         };
         let item = |value: &Value| encode(&plain(value));
         let name = (self.style.has_pairs() || self.style == Style::Matrix).then(|| key(&self.name));
@@ -153,18 +156,19 @@ impl Field {
     }
 }
 
-/// Text without its quotes, and anything else as JSON.
+/// Returns a string without its quotes, `null` as an empty string, and anything else as JSON.
 pub(super) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
-        // A schema takes `5.0` as an integer, and a server may not.
+        // JSON Schema accepts `5.0` as an integer, but a server may not, so it is written as `5`.
         Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
         _ => value.to_string(),
     }
 }
 
-/// The specification has one level. Those who use the style go deeper, as in `items[0][price]`.
+/// Flattens a value for the `deepObject` style. The specification defines only one level, but APIs
+/// that use the style nest further, as in `items[0][price]`.
 fn leaves(path: String, value: &Value) -> Vec<(String, &Value)> {
     match value {
         Value::Object(fields) => fields

@@ -1,32 +1,34 @@
 use toolnexus_io::fields::Problem;
 
 /// A URL with `{placeholders}` in its path or its query.
-pub(crate) struct Template(Vec<Piece>);
+pub(crate) struct UrlTemplate(Vec<UrlPart>);
 
-enum Piece {
+enum UrlPart {
     Text(String),
     Placeholder(String),
 }
 
-impl Template {
+impl UrlTemplate {
     /// `expand` gets each run of text between the placeholders. Braces that belong to a variable,
     /// as in `${HOST}` or `{env:HOST}`, are text.
     pub(crate) fn parse(
         url: &str,
         mut expand: impl FnMut(&str) -> Result<String, Problem>,
     ) -> Result<Self, Problem> {
-        let (mut pieces, mut text) = (Vec::new(), String::new());
+        let (mut parts, mut text) = (Vec::new(), String::new());
         for run in url.split_inclusive('}') {
             match run.strip_suffix('}').and_then(|run| run.rsplit_once('{')) {
                 Some((before, name)) if !before.ends_with('$') && !name.contains(':') => {
-                    pieces.push(Piece::Text(expand(&(std::mem::take(&mut text) + before))?));
-                    pieces.push(Piece::Placeholder(name.to_owned()));
+                    parts.push(UrlPart::Text(expand(
+                        &(std::mem::take(&mut text) + before),
+                    )?));
+                    parts.push(UrlPart::Placeholder(name.to_owned()));
                 }
                 _ => text += run,
             }
         }
-        pieces.push(Piece::Text(expand(&text)?));
-        let template = Self(pieces);
+        parts.push(UrlPart::Text(expand(&text)?));
+        let template = Self(parts);
         let is_past_host = template
             .texts()
             .next()
@@ -40,32 +42,32 @@ impl Template {
         Ok(template)
     }
 
-    /// The URL with nothing in place of each placeholder.
-    pub(crate) fn outline(&self) -> String {
+    /// Returns the URL with its placeholders removed.
+    pub(crate) fn without_placeholders(&self) -> String {
         self.texts().collect()
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| match piece {
-            Piece::Text(text) => Some(&**text),
-            Piece::Placeholder(_) => None,
+        self.0.iter().filter_map(|part| match part {
+            UrlPart::Text(text) => Some(&**text),
+            UrlPart::Placeholder(_) => None,
         })
     }
 
     pub(crate) fn placeholders(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| match piece {
-            Piece::Placeholder(name) => Some(&**name),
-            Piece::Text(_) => None,
+        self.0.iter().filter_map(|part| match part {
+            UrlPart::Placeholder(name) => Some(&**name),
+            UrlPart::Text(_) => None,
         })
     }
 
-    /// The values are percent-encoded already.
+    /// Fills in the placeholders. The values must be percent-encoded already.
     pub(super) fn fill(&self, values: &[(&str, String)]) -> Result<String, Problem> {
         let (mut url, mut in_path) = (String::new(), Vec::new());
-        for piece in &self.0 {
-            url += match piece {
-                Piece::Text(text) => text,
-                Piece::Placeholder(name) => {
+        for part in &self.0 {
+            url += match part {
+                UrlPart::Text(text) => text,
+                UrlPart::Placeholder(name) => {
                     in_path.extend(
                         (!url.contains(['?', '#']))
                             .then(|| (name, url.rfind('/').map_or(0, |slash| slash + 1))),
@@ -80,7 +82,8 @@ impl Template {
                 .split(['/', '?', '#'])
                 .next()
                 .unwrap_or_default();
-            // Some proxies decode a slash before they resolve the dots.
+            // Some proxies decode an encoded slash before they resolve `..`, so look for `..`
+            // between those too.
             let climbs = segment
                 .replace("%5C", "%2F")
                 .split("%2F")

@@ -1,4 +1,4 @@
-//! Where in its file each client keeps the servers.
+//! Finds the servers in a config, under whichever key its MCP client uses.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl<'a> Layout<'a> {
         };
         let wrappers: Vec<_> = root.iter().filter(is_wrapper).collect();
         if wrappers.is_empty() {
-            layout.servers = bare(root)?;
+            layout.servers = top_level_servers(root)?;
         }
         for (key, value) in wrappers {
             match value {
@@ -91,8 +91,9 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// With no wrapper, only the look of the values tells a config from any other JSON.
-fn bare(root: &Map<String, Value>) -> Result<Vec<(&String, &Value)>, Problem> {
+/// Returns the servers of a config that has no wrapper key, such as `mcpServers`. Only the shape of
+/// the values can tell such a config from any other JSON.
+fn top_level_servers(root: &Map<String, Value>) -> Result<Vec<(&String, &Value)>, Problem> {
     let is_reserved = |key: &str| RESERVED.iter().any(|name| is_same(key, name));
     let is_candidate = |(key, value): &(&String, &Value)| value.is_object() && !is_reserved(key);
     let servers: Vec<_> = root.iter().filter(is_candidate).collect();
@@ -112,7 +113,8 @@ fn bare(root: &Map<String, Value>) -> Result<Vec<(&String, &Value)>, Problem> {
     Err(r#"it names no server; write {"mcpServers": {"NAME": {"command": "…"}}}"#.to_owned())
 }
 
-/// Tells a server that is called `mcp` or `servers` from the wrapper of that name.
+/// Returns whether `value` has a command or a URL. That tells a server which is called `mcp` or
+/// `servers` from the wrapper key of that name.
 fn has_endpoint(value: &Value) -> bool {
     let endpoint = value
         .as_object()

@@ -23,18 +23,18 @@ use crate::{document, home, text};
 /// It is this large because Claude Code keeps its history in the same file as its servers.
 const MAX_SIZE: u64 = 64 << 20;
 
-/// One config that has been read.
+/// A config that has been read and split into its parts.
 #[non_exhaustive]
 pub struct Config {
-    /// Its file, as an absolute path.
+    /// The absolute path of the file, if the config came from one.
     pub file: Option<PathBuf>,
     /// Its MCP servers, in order.
     pub servers: Vec<Server>,
-    /// Its keys that are about other sources.
+    /// The top-level keys that configure something other than MCP servers.
     pub sections: Vec<Section>,
-    /// What the variables inside it stand for.
+    /// The values of the variables that the config may use.
     pub variables: Arc<Variables>,
-    /// What is odd about it, such as a key that is given twice.
+    /// Warnings about the config, such as a key that is given twice.
     pub notices: Vec<Notice>,
 }
 
@@ -42,9 +42,9 @@ pub struct Config {
 #[non_exhaustive]
 #[expect(missing_debug_implementations, reason = "an entry may hold secrets")]
 pub struct Server {
-    /// Its key.
+    /// The server's name, which is its key in the config.
     pub name: String,
-    /// As it was written.
+    /// The entry as it was written, with its variables not expanded.
     pub entry: Value,
     /// Whether a list elsewhere in the config switches it off.
     pub is_excluded: bool,
@@ -138,12 +138,13 @@ impl Config {
     }
 }
 
-/// What a message calls the config in this file.
+/// Returns the name for a config in messages: its path, or `<config>` if it has no file.
 pub fn title(file: Option<&Path>) -> String {
     file.map_or("<config>".to_owned(), |file| file.display().to_string())
 }
 
-/// The project of a config in this folder: `p` for `p/.vscode`. A user's global config has none.
+/// Returns the project folder of a config in `folder`, such as `p` for `p/.vscode`. A user's global
+/// config has none.
 fn project(folder: &Path) -> Option<&Path> {
     let editors = [
         ".vscode",

@@ -13,14 +13,16 @@ use super::failure;
 /// How much of a reply to take, and how long to wait for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The most bytes in all. Past it comes [`FileTooLarge`](io::ErrorKind::FileTooLarge).
+    /// The most bytes in total. A longer body fails with
+    /// [`FileTooLarge`](io::ErrorKind::FileTooLarge).
     pub size: usize,
-    /// The longest silence. Past it comes [`TimedOut`](io::ErrorKind::TimedOut).
+    /// The longest wait for the next chunk. A longer one fails with
+    /// [`TimedOut`](io::ErrorKind::TimedOut).
     pub silence: Duration,
 }
 
 impl Limits {
-    /// For a caller with a deadline of its own.
+    /// Limits only the size, for a caller that has a deadline of its own.
     pub const fn of_size(size: usize) -> Self {
         Self {
             size,
@@ -29,7 +31,7 @@ impl Limits {
     }
 }
 
-/// The whole body.
+/// Reads the whole body, within `limits`.
 pub async fn read(response: Response, limits: Limits) -> io::Result<Vec<u8>> {
     let (mut chunks, mut body) = (pin!(chunks(response, limits)), Vec::new());
     while let Some(chunk) = chunks.try_next().await? {
@@ -38,7 +40,7 @@ pub async fn read(response: Response, limits: Limits) -> io::Result<Vec<u8>> {
     Ok(body)
 }
 
-/// The first `size` bytes of the body, and whether more follow.
+/// Reads the first `size` bytes of the body, and returns them with whether more follow.
 pub async fn head(mut response: Response, size: usize) -> io::Result<(Vec<u8>, bool)> {
     let mut body = Vec::new();
     while body.len() <= size
@@ -61,7 +63,7 @@ pub fn is_event_stream(response: &Response) -> bool {
     })
 }
 
-/// The data of each server-sent event.
+/// Streams the data of each server-sent event. Events without data are skipped.
 pub fn events(response: Response, limits: Limits) -> impl Stream<Item = io::Result<String>> + Send {
     let unwrap = |error| match error {
         sse_stream::Error::Body(cause) => {

@@ -10,16 +10,18 @@ use super::{basic, header};
 /// Headers and query pairs that only some origins may see.
 #[derive(Clone, Default)]
 pub struct Credentials {
-    /// Those origins.
+    /// The origins that may receive these credentials.
     pub origins: Vec<Origin>,
-    /// Headers, each of which replaces one of its name. A cookie joins the others.
+    /// The headers to send. Each replaces the request's header of that name, except that cookies
+    /// are combined.
     pub headers: HeaderMap,
-    /// Pairs for the query.
+    /// The names and values to add to the query.
     pub query: Vec<(String, String)>,
 }
 
 impl Credentials {
-    /// Headers for the origin of `url` alone. A user and a password in it become one of them.
+    /// Creates credentials that go only to the origin of `url`. A user and a password in the URL
+    /// become an `Authorization` header, unless `headers` has one.
     pub fn new(url: &Url, mut headers: HeaderMap) -> Self {
         if !url.username().is_empty() || url.password().is_some() {
             let plain = |text| percent_decode_str(text).decode_utf8_lossy();
@@ -37,7 +39,7 @@ impl Credentials {
         }
     }
 
-    /// Whether a request to `url` gets them.
+    /// Returns whether a request to `url` gets these credentials.
     pub fn reach(&self, url: &Url) -> bool {
         self.origins.contains(&url.origin())
     }

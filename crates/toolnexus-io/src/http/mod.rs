@@ -1,4 +1,4 @@
-//! HTTP whose credentials stay with their origin, and whose replies have a limit.
+//! An HTTP client that sends credentials only to their own origin, and limits the size of replies.
 //!
 //! No error holds a URL, since a URL may hold a key.
 
@@ -19,19 +19,21 @@ pub use self::body::{Limits, events, head, is_event_stream, read};
 pub use self::client::{Http, HttpOptions, builder, refusal};
 pub use self::configured::Credentials;
 
-/// The URL, if it is one of HTTP.
+/// Parses a URL, and returns it if its scheme is `http` or `https`.
 pub fn parse_url(text: &str) -> Option<Url> {
     let url = Url::parse(text.trim()).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// A URL for a message: with no user and no query, since either may be a credential.
+/// Formats a URL for a message. The user and the query are left out, since either may be a
+/// credential.
 pub fn shown(url: &Url) -> String {
     let place = &url[Position::BeforeHost..Position::AfterPath];
     format!("{}://{place}", url.scheme())
 }
 
-/// A header that `Debug` does not show. The error never quotes the value.
+/// Parses a header, and marks its value as sensitive so that `Debug` hides it. The error never
+/// quotes the value.
 pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
     let invalid = |what| format!("`headers.{name}` is not a valid header {what}");
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid("value"))?;
@@ -47,7 +49,7 @@ pub fn basic(user: &str, password: &str) -> String {
     )
 }
 
-/// A request that posts the text of some JSON.
+/// Builds a `POST` request whose body is this JSON text.
 pub fn post_json(url: Url, json: impl Into<Body>) -> Request {
     let mut request = Request::new(Method::POST, url);
     request
@@ -65,7 +67,8 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Keeps only the innermost cause, such as "Connection refused". The outer ones name no reason.
+/// Converts an error, keeping only its innermost cause, such as "Connection refused". The outer
+/// errors do not say what went wrong.
 fn failure(error: reqwest::Error) -> io::Error {
     let kind = match &error {
         error if error.is_connect() => io::ErrorKind::NotConnected,

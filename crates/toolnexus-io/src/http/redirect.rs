@@ -46,8 +46,8 @@ pub(super) fn within_origin(attempt: Attempt<'_>) -> Action {
     }
 }
 
-/// Whether a user's client may follow redirects by itself. reqwest tells only through `Debug`, and
-/// has no way to turn them off for one request.
+/// Returns whether a user's client may follow redirects by itself. reqwest reveals its policy only
+/// through `Debug`, and cannot turn redirects off for one request.
 pub(super) fn are_followed_by(client: &Client) -> bool {
     !format!("{client:?}").contains(r#"redirect_policy: "Policy(None)""#)
 }

@@ -25,7 +25,7 @@ pub struct ProcessGroup {
 #[derive(Debug)]
 struct State {
     child: Box<dyn ChildWrapper>,
-    /// Once a group is gone its id can be reused, and must not be signalled again.
+    /// Whether the group has ended. Its id can then be reused, so it must not be signalled again.
     is_gone: bool,
 }
 
@@ -39,7 +39,8 @@ pub struct Pipes {
 }
 
 impl ProcessGroup {
-    /// Starts `command` as the leader of a new group, which no Ctrl-C of ours reaches.
+    /// Starts `command` as the leader of a new group. A Ctrl-C sent to this process does not reach
+    /// the group.
     pub fn spawn(command: Command) -> io::Result<(Self, Pipes)> {
         let mut command = CommandWrap::from(command);
         #[cfg(unix)]
@@ -69,8 +70,8 @@ impl ProcessGroup {
 
     /// Waits for the leader alone. Only one task may wait at a time.
     pub async fn exited(&self) -> io::Result<ExitStatus> {
-        // The wait keeps its state in the child, so a fresh future for each poll loses nothing,
-        // and the lock stays free for a kill.
+        // The state of the wait is stored in the child, so each poll can use a new future. That way
+        // the lock is not held between polls, and `kill` can take it.
         poll_fn(|cx| self.state.lock().child.inner_mut().wait().as_mut().poll(cx)).await
     }
 
@@ -112,7 +113,7 @@ impl ProcessGroup {
         is_empty
     }
 
-    /// A job cannot be asked, so it counts as running until it is killed.
+    /// A job object cannot be queried here, so it counts as running until it is killed.
     #[cfg(not(unix))]
     fn is_empty(&self) -> bool {
         self.state.lock().is_gone

@@ -13,12 +13,13 @@ use tokio::time::Instant;
 
 use super::ProcessGroup;
 
-/// The most text that waits as news.
-const MAX_NEWS: usize = 4 << 10;
+/// The most bytes of recent output that are kept for `take_news`.
+const MAX_RECENT: usize = 4 << 10;
 /// How long the pipe is read after the leader has ended, if another process holds it open.
-const LINGER: Duration = Duration::from_millis(50);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// What a process prints on both streams, in constant memory: its start and its end.
+/// Captures a process's stdout and stderr in constant memory, by keeping only the start and the
+/// end.
 #[derive(Debug)]
 pub struct Printed {
     pipe: Option<ChildStdout>,
@@ -27,11 +28,12 @@ pub struct Printed {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     total: u64,
-    news: VecDeque<u8>,
+    recent: VecDeque<u8>,
 }
 
 impl ProcessGroup {
-    /// Starts `command` with no stdin. `kept` bytes of the start of its output are kept, and as many of the end.
+    /// Starts `command` with no stdin, and captures its output. The first `kept` bytes and the last
+    /// `kept` bytes are kept.
     pub fn spawn_printing(mut command: Command, kept: usize) -> io::Result<(Self, Printed)> {
         // One pipe for both streams keeps their lines in the order in which they were written.
         let (reader, writer) = io::pipe()?;
@@ -47,14 +49,15 @@ impl ProcessGroup {
             head: Vec::new(),
             tail: VecDeque::new(),
             total: 0,
-            news: VecDeque::new(),
+            recent: VecDeque::new(),
         };
         Ok((group, printed))
     }
 }
 
 impl Printed {
-    /// Reads one more piece. After the last it waits for ever, so it belongs in a `select!`.
+    /// Reads one more chunk. After the end of the output it never completes, so use it in a
+    /// `select!`.
     pub async fn read(&mut self) {
         let Some(pipe) = &mut self.pipe else {
             return std::future::pending().await;
@@ -67,14 +70,14 @@ impl Printed {
         let (head, rest) = chunk.split_at(length.min(self.kept - self.head.len()));
         self.head.extend_from_slice(head);
         keep_last(&mut self.tail, rest, self.kept);
-        keep_last(&mut self.news, chunk, MAX_NEWS);
+        keep_last(&mut self.recent, chunk, MAX_RECENT);
         self.total += length as u64;
     }
 
     /// Reads what is left once the leader has ended.
     pub async fn drain(&mut self) {
-        // A pipe holds far less than this, so more can only come from the background.
-        let (deadline, enough) = (Instant::now() + LINGER, self.total + (2 << 20));
+        // A pipe holds far less than 2 MiB, so any more must come from a background process.
+        let (deadline, enough) = (Instant::now() + DRAIN_TIMEOUT, self.total + (2 << 20));
         while self.pipe.is_some() && self.total < enough {
             let is_late = Instant::now() > deadline;
             if tokio::time::timeout_at(deadline, self.read())
@@ -87,18 +90,19 @@ impl Printed {
         }
     }
 
-    /// Whether anything has come since the last [`take_news`](Self::take_news).
+    /// Returns whether there is new output since the last [`take_news`](Self::take_news).
     pub fn has_news(&self) -> bool {
-        !self.news.is_empty()
+        !self.recent.is_empty()
     }
 
-    /// The count of all bytes so far, and the end of those that are new.
+    /// Returns the total number of bytes read, and up to the last 4 KiB of the output since the
+    /// previous call.
     pub fn take_news(&mut self) -> (u64, String) {
-        let news = Vec::from_iter(self.news.drain(..));
-        (self.total, String::from_utf8_lossy(&news).into_owned())
+        let recent = Vec::from_iter(self.recent.drain(..));
+        (self.total, String::from_utf8_lossy(&recent).into_owned())
     }
 
-    /// The text, and the pipe if something still holds its other end.
+    /// Returns the captured text, and the pipe if another process may still write to it.
     pub fn into_parts(mut self) -> (String, Option<ChildStdout>) {
         let left_out = self.total - (self.head.len() + self.tail.len()) as u64;
         if left_out > 0 {

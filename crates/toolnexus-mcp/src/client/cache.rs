@@ -1,4 +1,5 @@
-//! Catalogs on disk, so that a server need not run just to be listed.
+//! Caches catalogs on disk, so that a server need not run just to be listed. Every function here
+//! blocks.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,10 +10,12 @@ use toolnexus_io::private_file;
 use super::catalog::Catalog;
 use super::launch::Launch;
 
-/// A server that is never called would otherwise keep an old list for good.
+/// How long a cached list is used. Without a limit, a server that is never called would keep an old
+/// list forever.
 const MAX_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Blocks. A file that is missing, old or broken is no list, and the next connection replaces it.
+/// Reads the cached catalog. A file that is missing, too old or broken gives `None`, and the next
+/// connection replaces it.
 pub(super) fn load(launch: &Launch) -> Option<Catalog> {
     let path = path(launch)?;
     let age = path
@@ -26,7 +29,7 @@ pub(super) fn load(launch: &Launch) -> Option<Catalog> {
     serde_json::from_slice(&bytes).ok()
 }
 
-/// Blocks.
+/// Writes the catalog to the cache, unless it contains a secret.
 pub(super) fn save(launch: &Launch, catalog: &Catalog) -> io::Result<()> {
     let Some(path) = path(launch) else {
         return Ok(());
@@ -38,13 +41,14 @@ pub(super) fn save(launch: &Launch, catalog: &Catalog) -> io::Result<()> {
     private_file::write(&path, text.as_bytes())
 }
 
-/// Blocks.
+/// Removes the cached catalog, if there is one.
 pub(super) fn forget(launch: &Launch) {
     drop(path(launch).map(std::fs::remove_file));
 }
 
 fn path(launch: &Launch) -> Option<PathBuf> {
-    // The list may depend on the credentials, and the file's name cannot tell them apart.
+    // With a `Credentials` provider nothing is cached. The list may depend on the credentials, and
+    // they cannot be made a part of the file's name.
     if launch.http.credentials.is_some() {
         return None;
     }

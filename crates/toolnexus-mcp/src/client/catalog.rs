@@ -16,7 +16,7 @@ const MAX_PAGES: usize = 10_000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Catalog {
-    /// Still JSON, so that one malformed tool does not fail the rest.
+    /// The tools are kept as raw JSON, so that one malformed tool does not fail the rest.
     pub(super) tools: Vec<Box<RawValue>>,
     pub(super) instructions: Option<String>,
     pub(super) has_prompts: bool,
@@ -73,7 +73,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    /// For the list that each page has under `key`.
+    /// Starts a list whose items are under `key` in each page.
     pub(super) fn new(key: &'static str) -> Self {
         Self {
             key,

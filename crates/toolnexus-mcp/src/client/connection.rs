@@ -63,7 +63,8 @@ impl Connection {
         &self.handler.launch
     }
 
-    /// Whether it speaks a revision without a handshake, 2026-07-28 or later.
+    /// Returns whether the server speaks a revision that has no handshake, which is 2026-07-28 or
+    /// later.
     fn is_stateless(&self) -> bool {
         self.info
             .as_ref()
@@ -72,7 +73,7 @@ impl Connection {
 
     /// Sends one request. Dropping the future cancels it on the server too.
     ///
-    /// Progress and questions go to `cx`. Without one, the request counts as nobody's.
+    /// Progress and questions go to `cx`. With `None`, the request is not linked to any call.
     pub(super) async fn request(
         &self,
         method: &str,
@@ -90,7 +91,7 @@ impl Connection {
         }
         let undelivered = || RequestError::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
         let sent = self.peer.send_request_with_option(request, options).await;
-        let mut pending = Pending {
+        let mut pending = PendingRequest {
             handle: None,
             registration,
         };
@@ -117,7 +118,8 @@ impl Connection {
         }
     }
 
-    /// A server without a session tells of changes only while it is asked to. Never returns.
+    /// Keeps a subscription to list changes open, because a stateless server reports them only
+    /// while one is. It never returns.
     pub(super) async fn listen(&self) {
         let mut all = SubscriptionFilter::default();
         (
@@ -160,7 +162,8 @@ impl Connection {
             .await
             .is_some()
         {
-            // Its children may hold the pipe open. Replies that are in the pipe still arrive.
+            // The server's own children may hold its stdout open, so they are killed. Replies that
+            // are already in the pipe still arrive.
             child.kill();
             let _ = timeout(CLOSE_TIMEOUT, self.handler.hung_up.cancelled()).await;
         }
@@ -176,29 +179,30 @@ impl Connection {
 
     pub(super) async fn close(&self) {
         let service = self.service.lock().take();
-        let goodbye = async {
+        let close_service = async {
             if let Some(mut service) = service {
                 drop(service.close().await);
             }
         };
         match &self.child {
-            Some(child) => child.stop(goodbye).await,
-            None => drop(timeout(CLOSE_TIMEOUT, goodbye).await),
+            Some(child) => child.stop(close_service).await,
+            None => drop(timeout(CLOSE_TIMEOUT, close_service).await),
         }
     }
 }
 
-/// A request on the wire. If it is dropped with its handle, the server is told to stop.
-struct Pending {
+/// A request that awaits its reply. Dropping it while it still has its handle cancels the request
+/// on the server.
+struct PendingRequest {
     handle: Option<RequestHandle<RoleClient>>,
     registration: Option<Registration>,
 }
 
-impl Drop for Pending {
+impl Drop for PendingRequest {
     fn drop(&mut self) {
         let registration = self.registration.take();
         if let Some(registration) = &registration {
-            registration.call.over.cancel();
+            registration.call.finished.cancel();
         }
         if let Some(handle) = self.handle.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
@@ -209,7 +213,8 @@ impl Drop for Pending {
                         .cancel(Some("the caller stopped waiting".to_owned()))
                         .await,
                 );
-                // While the call stays registered, its late question cannot go to another caller.
+                // Keep the call registered for a while, so that a late question from it is not
+                // given to another caller.
                 sleep(LATE_QUESTION_WINDOW).await;
                 drop(registration);
             });

@@ -1,4 +1,4 @@
-//! A server's question, as a request to a person.
+//! Turns a server's elicitation into a request to a person, and the answer into its result.
 
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
 use serde_json::{Value, json};
@@ -23,7 +23,8 @@ pub(super) async fn ask(
                 Some(schema),
             )
         }
-        // A host may hand the link to the system, which would also open a file or run a script.
+        // Only web links are passed on. A host may let the operating system open the link, and
+        // another scheme could open a file or run a script.
         ElicitRequestParams::UrlElicitationParams { message, url, .. } if is_web_link(&url) => {
             let request = Request::new(RequestKind::Authorization, message).with_url(url);
             (request.with_data(json!({"server": server})), None)

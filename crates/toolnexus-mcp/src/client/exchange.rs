@@ -20,7 +20,7 @@ use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
 use super::{elicitation, lifecycle, sign_in};
 
-/// How often a server may send one request back for more input.
+/// How many times one request may be sent, since a server can keep asking for more input.
 const MAX_ROUNDS: usize = 32;
 /// A first sign-in, and one more for a wider scope.
 const MAX_SIGN_INS: usize = 2;
@@ -31,9 +31,10 @@ const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 pub(super) struct Exchange<'a> {
     supervisor: &'a Arc<Supervisor>,
     cx: &'a Context,
-    /// Whether running it twice does no more than running it once.
+    /// Whether the request is idempotent, and so can be sent again even if the server may have got
+    /// it.
     is_repeatable: bool,
-    /// The failure that the one retry was spent on.
+    /// The failure that caused a retry. Only one retry is allowed.
     retried_after: Option<Failure>,
     sign_ins: usize,
 }
@@ -53,7 +54,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The rare paths are boxed. Otherwise their state would make the future of every call larger.
+    /// Sends the request until it has a result. The futures of the rare paths are boxed, because
+    /// they would otherwise make the future of every call larger.
     pub(super) async fn run<T: Reply>(
         mut self,
         method: &str,
@@ -108,7 +110,7 @@ impl<'a> Exchange<'a> {
 
     async fn reconnect(&mut self) -> Result<Lease, Error> {
         loop {
-            // A start has its own timeout.
+            // Starting a server has a timeout of its own, so the call's timeout is paused.
             match self.cx.untimed(lifecycle::connect(self.supervisor)).await {
                 Ok(lease) => return Ok(lease),
                 Err(Unavailable::Down(failure)) if failure.challenge.is_some() => {
@@ -124,7 +126,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// `Ok` if the request may be sent again.
+    /// Handles a transport error. It returns `Ok` if the request may be sent again.
     async fn recover(&mut self, fault: Fault, lease: Lease) -> Result<(), Error> {
         let (supervisor, connection) = (self.supervisor, &lease.connection);
         let mut failure = fault.failure(Phase::Running, connection.launch());
@@ -149,7 +151,8 @@ impl<'a> Exchange<'a> {
                 }
                 if matches!(fault.kind, FaultKind::Unauthorized(_)) {
                     go_down(&failure);
-                    // Another process may have stored newer tokens since we read ours.
+                    // Reconnect once before asking for a sign-in. Another process may have stored
+                    // newer tokens since we read ours.
                     if self.retried_after.replace(failure.clone()).is_none() {
                         return Ok(());
                     }
@@ -193,7 +196,8 @@ impl<'a> Exchange<'a> {
         self.cx.untimed(sign_in).await
     }
 
-    /// From revision 2026-07-28, a question is a result, and its answer goes with the next try.
+    /// Asks the questions in a result, and adds the answers to `params` for the next attempt.
+    /// Servers ask in this way from revision 2026-07-28.
     async fn answer(
         &self,
         wanted: InputRequiredResult,
@@ -218,7 +222,8 @@ impl<'a> Exchange<'a> {
             answers.insert(key, answer);
         }
         if answers.is_empty() {
-            // It only wants to be called again.
+            // The server has no question and only wants to be called again, so pause to avoid a
+            // busy loop.
             sleep(Duration::from_millis(250)).await;
         }
         if let Value::Object(params) = params {
@@ -233,7 +238,8 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// In revision 2025-11-25, an error may list pages to visit before the next try.
+    /// Handles an error from the server. In revision 2025-11-25, an error may list pages for a
+    /// person to visit, and this returns `Ok` once they have all been accepted.
     async fn visit_links(&self, refusal: ErrorData, connection: &Connection) -> Result<(), Error> {
         self.supervisor.note_success();
         let links = refusal

@@ -5,16 +5,16 @@ use std::process::ExitStatus;
 
 use toolnexus_core::{Error, ErrorKind, Report, Status};
 
-/// None of its text holds a secret.
+/// Why a server is down. Secrets are already hidden in all of its text.
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub(super) phase: Phase,
     pub(super) cause: String,
     pub(super) exit: Option<ExitStatus>,
     pub(super) stderr: String,
-    /// What the server sent with its demand for a sign-in. It may be empty.
+    /// The `WWW-Authenticate` header, if the server demands a sign-in. It may be empty.
     pub(super) challenge: Option<String>,
-    /// The kind of its error, where the phase does not decide that.
+    /// The kind of error to report, in place of the one that the phase implies.
     pub(super) kind: Option<ErrorKind>,
 }
 

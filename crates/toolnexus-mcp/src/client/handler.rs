@@ -45,7 +45,8 @@ impl ConnectionHandler {
         })
     }
 
-    /// From revision 2026-07-28, each request says for itself what we can do and want to hear.
+    /// Returns the client's capabilities and log level, which each request carries from revision
+    /// 2026-07-28.
     pub(super) fn request_meta(&self, cx: &Context) -> RequestMetaObject {
         let mut meta = RequestMetaObject::default();
         meta.set_client_capabilities(self.capabilities(cx.can_ask()));
@@ -71,7 +72,7 @@ impl ConnectionHandler {
         )
     }
 
-    /// How often the tool list has been said to be out of date.
+    /// Returns how many times the tool list has been marked as out of date.
     pub(super) fn tool_changes(&self) -> u64 {
         self.tool_changes.load(Ordering::Acquire)
     }
@@ -150,15 +151,15 @@ impl ClientHandler for ConnectionHandler {
             Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
             _ => None,
         };
-        let calls = self.in_flight.askers(id);
+        let calls = self.in_flight.candidates_for_question(id);
         let Some(asker) = calls.iter().find(|call| call.cx.can_ask()) else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };
-        // Any of the calls may be the one that waits, so none of them may time out.
+        // The question may belong to any of these calls, so the timeouts of all of them are paused.
         let all_over = join_all(
             calls
                 .iter()
-                .map(|call| call.cx.untimed(call.over.cancelled())),
+                .map(|call| call.cx.untimed(call.finished.cancelled())),
         );
         let withdrawn = || ElicitResult::new(ElicitationAction::Cancel);
         Ok(tokio::select! {

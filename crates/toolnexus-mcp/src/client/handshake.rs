@@ -1,4 +1,4 @@
-//! Opens a connection: finds the wire and the revision that a server speaks.
+//! Opens a connection, and finds out which transport and protocol revision the server speaks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +19,11 @@ use super::transport::{
     Child, Fault, FaultKind, HttpClient, Interceptor, SseTransport, streamable,
 };
 
-/// A legacy server names its endpoint at once. Any other may keep the stream open and silent.
-const SSE_PROBE: Duration = Duration::from_secs(5);
+/// How long to wait when probing for HTTP+SSE. Such a server names its endpoint at once, while any
+/// other may keep the stream open and send nothing.
+const SSE_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Hands each process to `track_child` as soon as it runs.
+/// Connects to the server. Each process that it starts is passed to `track_child` at once.
 pub(super) async fn open(
     launch: &Arc<Launch>,
     track_child: impl Fn(&Arc<Child>),
@@ -33,7 +34,8 @@ pub(super) async fn open(
     }
 }
 
-/// The old handshake goes first: an old server may crash on the new one, or stay silent.
+/// Starts a local server. The `initialize` handshake is tried first, because an older server may
+/// crash or stay silent on the newer `discover`.
 async fn local(
     program: &Program,
     launch: &Arc<Launch>,
@@ -49,13 +51,13 @@ async fn local(
     let mut first_failure = None;
     loop {
         let spawned = Child::spawn(program, launch);
-        let (child, wire) =
+        let (child, transport) =
             spawned.map_err(|cause| Failure::new(Phase::Spawn, launch.secrets.hide(cause)))?;
         let child = Arc::new(child);
         track_child(&child);
         let fault = tokio::select! {
             biased;
-            outcome = handshake(wire, mode, launch, Some(Arc::clone(&child))) => match outcome {
+            outcome = handshake(transport, mode, launch, Some(Arc::clone(&child))) => match outcome {
                 Ok(connection) => return Ok(connection),
                 Err(fault) => fault,
             },
@@ -102,8 +104,8 @@ where
     let limit = launch.options.max_message_size;
     let legacy = || SseTransport::open(client.clone(), address, limit);
     if address.is_sse {
-        let wire = legacy().await.map_err(|error| Fault::of_send(&error))?;
-        return handshake(wire, ClientLifecycleMode::Initialize, launch, None).await;
+        let transport = legacy().await.map_err(|error| Fault::of_send(&error))?;
+        return handshake(transport, ClientLifecycleMode::Initialize, launch, None).await;
     }
     let mode = pinned(launch).unwrap_or(ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
@@ -118,7 +120,8 @@ where
         )
     };
     let outcome = match current(mode).await {
-        // rmcp falls back on an orderly refusal of the new handshake, but not on `{}` or a 500.
+        // rmcp falls back to `initialize` if the server refuses `discover` properly, but not if it
+        // answers `{}` or status 500.
         Err(fault) if fault.kind == FaultKind::Refused && launch.protocol.is_none() => {
             current(ClientLifecycleMode::Initialize).await
         }
@@ -126,9 +129,9 @@ where
     };
     match outcome {
         Err(fault) if fault.kind == FaultKind::Refused => {
-            match timeout(SSE_PROBE, legacy()).await {
-                Ok(Ok(wire)) => {
-                    handshake(wire, ClientLifecycleMode::Initialize, launch, None).await
+            match timeout(SSE_PROBE_TIMEOUT, legacy()).await {
+                Ok(Ok(transport)) => {
+                    handshake(transport, ClientLifecycleMode::Initialize, launch, None).await
                 }
                 Ok(Err(error)) if error.auth_challenge().is_some() => Err(Fault::of_send(&error)),
                 _ => Err(fault),
@@ -139,14 +142,14 @@ where
 }
 
 async fn handshake(
-    wire: impl Transport<RoleClient> + 'static,
+    transport: impl Transport<RoleClient> + 'static,
     mode: ClientLifecycleMode,
     launch: &Arc<Launch>,
     child: Option<Arc<Child>>,
 ) -> Result<Connection, Fault> {
     let handler = ConnectionHandler::new(launch);
     let intercepted = Interceptor {
-        wire,
+        transport,
         handler: Arc::clone(&handler),
     };
     match Arc::clone(&handler)

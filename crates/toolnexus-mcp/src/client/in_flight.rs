@@ -19,11 +19,11 @@ pub(super) struct InFlightCall {
     token: i64,
     id: OnceLock<RequestId>,
     pub(super) cx: Context,
-    /// The caller has its answer, or has stopped waiting.
-    pub(super) over: CancellationToken,
+    /// Cancelled once the caller has its answer, or has stopped waiting.
+    pub(super) finished: CancellationToken,
 }
 
-/// Keeps a call in the list.
+/// Keeps a call registered in [`InFlight`] until it is dropped.
 pub(super) struct Registration {
     in_flight: Arc<InFlight>,
     pub(super) call: Arc<InFlightCall>,
@@ -35,7 +35,7 @@ impl InFlight {
             token: self.next.fetch_add(1, Ordering::Relaxed),
             id: OnceLock::new(),
             cx: cx.clone(),
-            over: CancellationToken::new(),
+            finished: CancellationToken::new(),
         });
         self.by_token.lock().insert(call.token, Arc::clone(&call));
         let in_flight = Arc::clone(self);
@@ -48,12 +48,12 @@ impl InFlight {
             NumberOrString::String(text) => text.parse().ok()?,
         };
         let call = self.by_token.lock().get(&token).cloned();
-        call.filter(|call| !call.over.is_cancelled())
+        call.filter(|call| !call.finished.is_cancelled())
     }
 
-    /// The calls that a question may belong to, oldest first. None if they have different callers,
-    /// since the question might then reach the wrong person.
-    pub(super) fn askers(&self, id: Option<&RequestId>) -> Vec<Arc<InFlightCall>> {
+    /// Returns the calls that a question may belong to, oldest first. The list is empty if they
+    /// have different callers, since the question might then reach the wrong person.
+    pub(super) fn candidates_for_question(&self, id: Option<&RequestId>) -> Vec<Arc<InFlightCall>> {
         let is_possible = |call: &&Arc<InFlightCall>| id.is_none_or(|id| call.id.get() == Some(id));
         let mut calls: Vec<_> = self
             .by_token
@@ -65,7 +65,7 @@ impl InFlight {
         let has_one_caller = calls
             .windows(2)
             .all(|pair| pair[0].cx.caller() == pair[1].cx.caller());
-        calls.retain(|call| has_one_caller && !call.over.is_cancelled());
+        calls.retain(|call| has_one_caller && !call.finished.is_cancelled());
         calls
     }
 }

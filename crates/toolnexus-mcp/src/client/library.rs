@@ -37,7 +37,7 @@ impl McpLibrary {
         cx.timed(method, self.launch.call_timeout, request).await
     }
 
-    /// A malformed item is left out.
+    /// Fetches all pages of a list. A malformed item is left out.
     async fn list<T: DeserializeOwned>(
         &self,
         is_offered: bool,

@@ -29,7 +29,7 @@ impl Listing {
         for (index, tool) in catalog.tools.iter().enumerate() {
             match read_spec(tool) {
                 Ok(spec) if listed.insert(spec.name().to_owned()) => specs.push(spec),
-                // A cursor that repeats brings the same page twice.
+                // This is a duplicate, as when a server repeats a cursor and so sends a page twice.
                 Ok(_) => {}
                 Err(problem) => {
                     let tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();

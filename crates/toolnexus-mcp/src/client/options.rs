@@ -35,7 +35,7 @@ pub struct McpOptions {
 }
 
 impl McpOptions {
-    /// The defaults, which each method states.
+    /// Creates the default options. Each setter states its default.
     pub fn new() -> Self {
         Self {
             variables: BTreeMap::new(),
@@ -58,8 +58,10 @@ impl McpOptions {
         self
     }
 
-    /// Passes the whole environment to local servers. By default they get `PATH`, `HOME` and the
-    /// like, and what their entry lists. An entry's `inheritEnv` comes first.
+    /// Sets whether local servers get this process's whole environment. The default is `false`,
+    /// with which they get only `PATH`, `HOME` and the like, and what their entry lists.
+    ///
+    /// An entry's `inheritEnv` takes precedence.
     pub fn inherit_env(mut self, inherit: bool) -> Self {
         self.inherit_env = inherit;
         self
@@ -72,8 +74,10 @@ impl McpOptions {
         self
     }
 
-    /// Tells servers which folders to work in. By default none is sent, because a server may put
-    /// them in place of the folders that the user allowed it. An entry's `roots` come first.
+    /// Tells servers which folders to work in. An entry's `roots` take precedence.
+    ///
+    /// By default no roots are sent, because a server may use them in place of the folders that the
+    /// user allowed it.
     pub fn roots(mut self, roots: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         self.roots = roots.into_iter().map(Into::into).collect();
         self

@@ -1,4 +1,4 @@
-//! A result of rmcp's as a type of ours.
+//! Converts rmcp's results into our types.
 
 use rmcp::model::{CallToolResult, ContentBlock, ServerResult};
 use serde::de::DeserializeOwned;
@@ -7,7 +7,7 @@ use toolnexus_core::{Content, PromptMessages, ToolResult};
 
 pub(super) trait Reply: DeserializeOwned {
     fn from_result(result: ServerResult) -> serde_json::Result<Self> {
-        by_text(&result)
+        via_json_text(&result)
     }
 }
 
@@ -16,7 +16,8 @@ impl Reply for Value {}
 impl Reply for PromptMessages {}
 
 impl Reply for ToolResult {
-    /// Most results are plain text, which need not be written and parsed once more.
+    /// Converts plain text directly. Most results are plain text, and this saves serializing and
+    /// parsing them again.
     fn from_result(result: ServerResult) -> serde_json::Result<Self> {
         let is_plain = |block: &ContentBlock| {
             block
@@ -40,12 +41,13 @@ impl Reply for ToolResult {
                 };
                 Ok(Self::new(content.into_iter().filter_map(text)).with_error(is_error))
             }
-            other => by_text(&other),
+            other => via_json_text(&other),
         }
     }
 }
 
-/// In text, an `f32` keeps its digits.
-fn by_text<T: DeserializeOwned>(result: &ServerResult) -> serde_json::Result<T> {
+/// Converts through JSON text. Going through a `Value` would widen each `f32` and change its
+/// digits.
+fn via_json_text<T: DeserializeOwned>(result: &ServerResult) -> serde_json::Result<T> {
     serde_json::from_slice(&serde_json::to_vec(result)?)
 }

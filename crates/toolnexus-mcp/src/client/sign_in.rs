@@ -10,7 +10,7 @@ use super::launch::Launch;
 use super::oauth::{Account, SIGN_IN_TIMEOUT, authorize};
 use super::supervisor::{Supervisor, Unavailable};
 
-/// The server's launch, if it is one that can be signed in to.
+/// Returns the server's launch, or an error if OAuth does not apply to the server.
 pub(super) async fn check_applies(supervisor: &Arc<Supervisor>) -> Result<Arc<Launch>, Error> {
     let launch = supervisor
         .launch()

@@ -12,30 +12,75 @@ use serde_json::Value;
 use toolnexus_core::async_trait;
 use toolnexus_io::private_file;
 
-/// Keeps the OAuth credentials of remote servers: in files, a keyring or a database.
+/// Stores the OAuth tokens of remote servers, so that a sign-in can outlast the process.
 ///
-/// A key is 64 hex digits that stand for a server's name and URL.
+/// Pass a store to [`McpOptions::token_store`](crate::McpOptions::token_store). [`FileTokenStore`]
+/// keeps tokens in files. Implement this trait to use a keyring or a database. Each key is 64 hex
+/// digits, derived from a server's name and URL.
+///
+/// # Examples
+///
+/// A store that keeps each value as JSON text, as you would in a database:
+///
+/// ```
+/// use std::collections::HashMap;
+/// use tokio::sync::Mutex;
+/// use toolnexus_core::async_trait;
+/// use toolnexus_mcp::{Credentials, McpOptions, TokenStore};
+///
+/// #[derive(Default)]
+/// struct Table(Mutex<HashMap<String, String>>);
+///
+/// #[async_trait]
+/// impl TokenStore for Table {
+///     async fn load(&self, key: &str) -> anyhow::Result<Option<Credentials>> {
+///         let rows = self.0.lock().await;
+///         Ok(rows.get(key).map(|json| serde_json::from_str(json)).transpose()?)
+///     }
+///
+///     async fn save(&self, key: &str, credentials: Credentials) -> anyhow::Result<()> {
+///         self.0.lock().await.insert(key.to_owned(), serde_json::to_string(&credentials)?);
+///         Ok(())
+///     }
+///
+///     async fn remove(&self, key: &str) -> anyhow::Result<()> {
+///         self.0.lock().await.remove(key);
+///         Ok(())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let store = Table::default();
+/// assert!(store.load("unknown").await?.is_none());
+/// let options = McpOptions::new().token_store(store);
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait TokenStore: Send + Sync {
-    /// What was last saved under `key`.
+    /// Returns the credentials that were last saved under `key`, or `None` if there are none.
     async fn load(&self, key: &str) -> anyhow::Result<Option<Credentials>>;
 
-    /// Replaces what is under `key`.
+    /// Saves `credentials` under `key`, in place of any earlier ones.
     async fn save(&self, key: &str, credentials: Credentials) -> anyhow::Result<()>;
 
-    /// Removes what is under `key`, if anything is.
+    /// Removes the credentials under `key`. It must succeed if there are none.
     async fn remove(&self, key: &str) -> anyhow::Result<()>;
 
-    /// Keeps other processes from refreshing these credentials until the value is dropped.
-    /// A refresh token may be good for one use only. By default it locks nothing.
+    /// Keeps other processes from refreshing these credentials until the returned guard is dropped.
+    /// By default it locks nothing.
+    ///
+    /// Implement it if several processes share the store, because a refresh token may be valid for
+    /// one use only.
     async fn lock(&self, key: &str) -> anyhow::Result<Box<dyn Send>> {
         let _ = key;
         Ok(Box::new(()))
     }
 }
 
-/// One server's tokens and client registration. Store it as it serializes: that form has a
-/// version, and every later release reads it.
+/// The OAuth tokens and the client registration for one server.
+///
+/// A [`TokenStore`] should treat this as opaque, and store its serialized form. That form has a
+/// version, and every later release can read it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
     pub(super) version: Version,
@@ -80,14 +125,18 @@ impl TryFrom<u32> for Version {
     }
 }
 
-/// One JSON file for each server, in a folder. Only their owner can read them.
+/// A [`TokenStore`] that keeps one JSON file for each server in a folder.
+///
+/// The files are not encrypted, and on Unix only their owner can read them. Several processes can
+/// share the folder.
 #[derive(Clone, Debug)]
 pub struct FileTokenStore {
     folder: PathBuf,
 }
 
 impl FileTokenStore {
-    /// A store in this folder, which is created on the first sign-in.
+    /// Creates a store in `folder`, which may start with `~`. The folder is created on the first
+    /// sign-in.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         let folder = toolnexus_io::home::expand(folder.into());
         Self { folder }

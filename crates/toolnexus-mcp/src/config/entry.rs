@@ -1,4 +1,5 @@
-//! One server's entry, field by field, since people mix dialects. Variables are still unexpanded.
+//! Reads one server's entry. Each field is read on its own, because people mix the dialects of
+//! different clients. Variables are not expanded yet.
 
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ pub(crate) struct Local {
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
     pub(crate) cwd: Option<String>,
-    /// Variables of ours that the child gets too.
+    /// The names of this process's environment variables that the child inherits too.
     pub(crate) passed_env: Vec<String>,
     pub(crate) inherit_env: Option<bool>,
 }
@@ -47,7 +48,7 @@ pub(crate) struct Remote {
     pub(crate) oauth: Option<OAuthClient>,
 }
 
-/// What a user knows of an OAuth client. The rest is discovered.
+/// The OAuth settings that an entry gives. Anything that is missing is discovered from the server.
 #[derive(Clone, Default)]
 pub(crate) struct OAuthClient {
     pub(crate) id: Option<String>,
@@ -58,7 +59,8 @@ pub(crate) struct OAuthClient {
 }
 
 impl Entry {
-    /// `None` for a server that is switched off, whatever else is wrong with it.
+    /// Reads an entry. It returns `None` for a server that is turned off, even if its other fields
+    /// are invalid.
     pub(super) fn read(name: &str, value: &Value) -> Result<Option<Self>, Problem> {
         let fields = Fields(value.as_object().ok_or("the entry must be an object")?);
         if fields.is_off()? {

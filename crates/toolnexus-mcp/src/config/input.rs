@@ -12,7 +12,7 @@ use toolnexus_io::config;
 pub struct ConfigInput(config::ConfigInput);
 
 impl ConfigInput {
-    /// The form in which a toolkit reads it, with this crate or without.
+    /// Returns the form that a toolkit reads, which does not depend on this crate.
     #[doc(hidden)]
     pub fn into_inner(self) -> config::ConfigInput {
         self.0

@@ -48,7 +48,7 @@ pub struct McpConfig {
 /// One server of a config.
 pub(crate) struct ServerConfig {
     pub(crate) name: String,
-    /// `None` if it is switched off.
+    /// The parsed entry, or `Ok(None)` if the server is turned off.
     pub(crate) entry: Result<Option<Entry>, Problem>,
     /// The entry as it was written.
     pub(crate) written: Value,
@@ -83,7 +83,8 @@ impl McpConfig {
                 variables: Arc::clone(&config.variables),
             })
         });
-        // Merging finds a name that two of the config's wrapper keys both have.
+        // Merging reports a server that appears under two wrapper keys, such as `mcpServers` and
+        // `servers`.
         Self::default().merge(Self {
             servers: servers.collect(),
             sections: config.sections,
@@ -91,7 +92,8 @@ impl McpConfig {
         })
     }
 
-    /// Adds a later config. The first server of a name wins.
+    /// Adds the servers of a later config. If two have the same name, the first is kept, and the
+    /// other is reported in [`notices`](Self::notices).
     pub fn merge(mut self, later: Self) -> Self {
         self.notices.extend(later.notices);
         let mut taken: HashSet<String> = self.names().map(str::to_owned).collect();
@@ -109,18 +111,19 @@ impl McpConfig {
         self
     }
 
-    /// The names of the servers, disabled and broken ones too.
+    /// Returns the names of the servers in order, including disabled and invalid ones.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.servers.iter().map(|server| server.name.as_str())
     }
 
-    /// The servers that lost their name, and the keys that were given twice.
+    /// Returns the warnings from reading, such as a key that is given twice, or a server that was
+    /// left out because an earlier one has its name.
     pub fn notices(&self) -> &[Notice] {
         &self.notices
     }
 }
 
-/// Entries may hold secrets.
+/// Entries may hold secrets, so only their names are shown.
 impl fmt::Debug for McpConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<&str> = self.names().collect();

@@ -1,4 +1,4 @@
-//! Which of a server's tools the model sees, and as what.
+//! Which of a server's tools the model sees, and with what names, descriptions and arguments.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +8,13 @@ use toolnexus_io::fields::{Fields, Problem, as_flag, as_list};
 
 #[derive(Clone)]
 pub(crate) struct Presentation {
-    /// Empty, or ends in `_`.
+    /// The prefix of each tool's name. It is empty, or ends in `_`.
     prefix: String,
-    /// A tool must pass each of them.
+    /// A tool is shown only if all of these filters allow it.
     filters: Vec<NameFilter>,
-    /// An allow-list with nothing on it, which a `NameFilter` cannot express.
+    /// Whether the entry has an empty allowlist, which a `NameFilter` cannot express.
     hides_all: bool,
-    /// For every tool that has an argument of the name.
+    /// Fixed argument values. Each applies to every tool that has an argument of that name.
     pub(crate) pins: Arguments,
     pub(crate) overrides: BTreeMap<String, ToolOverride>,
 }
@@ -27,7 +27,7 @@ pub(crate) struct ToolOverride {
 }
 
 impl Presentation {
-    /// Every tool, behind the server's name.
+    /// Creates a presentation that shows every tool, with `prefix` before its name.
     pub(crate) fn plain(prefix: &str) -> Self {
         Self {
             prefix: if prefix.is_empty() {
@@ -94,7 +94,7 @@ impl Presentation {
         format!("{}{name}", self.prefix)
     }
 
-    /// Whether a name can be told to be this server's without its list.
+    /// Returns whether a name can be recognized as one of this server's tools without listing them.
     pub(crate) fn claims(&self, exposed: &str) -> bool {
         let mut chosen = self
             .overrides
@@ -134,7 +134,8 @@ fn listed(names: &[String], keep: bool) -> NameFilter {
     names.iter().map(|name| (name, keep)).collect()
 }
 
-/// Our map of booleans. Copilot writes a list here, with `*` for all, and Codex a table per tool.
+/// Reads the `tools` field. Ours is a map of booleans. Copilot writes a list, with `*` for all
+/// tools. Codex writes a table for each tool, which is ignored.
 fn tools_filter(tools: &Value) -> Option<NameFilter> {
     let Value::Object(tools) = tools else {
         let names = as_list(tools)?;

@@ -1,4 +1,4 @@
-//! One line of JSON for each call.
+//! The audit log, which has one line of JSON for each call.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,7 +12,8 @@ use toolnexus_core::{Error, InnerCall, ToolResult, ToolSpec};
 
 use super::caller::Client;
 
-/// A client chooses these texts, and must not be able to fill the disk with them.
+/// The most characters of a name that are logged. A client chooses these names, and must not be
+/// able to fill the disk with them.
 const MAX_NAME: usize = 200;
 
 pub(super) struct Audit {
@@ -21,18 +22,18 @@ pub(super) struct Audit {
     with_arguments: bool,
 }
 
-/// Makes the lines for one call of a client's, and for the calls that its tool makes.
+/// Formats the audit lines for a client's call, and for the inner calls that its tool makes.
 #[derive(Clone)]
-pub(super) struct Lines {
+pub(super) struct AuditFormatter {
     client: String,
     caller: Option<String>,
-    /// The source of a tool that names none.
+    /// The source to log for a tool that has no origin.
     source: String,
     with_arguments: bool,
 }
 
 /// A call that has ended.
-pub(super) struct Ended<'a> {
+pub(super) struct FinishedCall<'a> {
     pub(super) name: &'a str,
     pub(super) spec: Option<&'a ToolSpec>,
     pub(super) arguments: &'a Value,
@@ -40,12 +41,12 @@ pub(super) struct Ended<'a> {
     pub(super) outcome: &'a Result<ToolResult, Error>,
     /// The tool that made the call, if the client did not.
     pub(super) outer: Option<&'a str>,
-    /// The tool that it called first, if it does nothing but call others.
+    /// For a tool that only calls other tools, the first tool that it called.
     pub(super) target: Option<&'a str>,
 }
 
-impl Lines {
-    pub(super) fn of(&self, call: &Ended<'_>) -> Value {
+impl AuditFormatter {
+    pub(super) fn of(&self, call: &FinishedCall<'_>) -> Value {
         let cut = |name: &str| name.chars().take(MAX_NAME).collect::<String>();
         let began = SystemTime::now() - call.duration;
         let source = call.spec.map(|spec| match spec.origin() {
@@ -80,7 +81,7 @@ impl Lines {
     }
 
     pub(super) fn of_inner(&self, call: &InnerCall<'_>) -> Value {
-        self.of(&Ended {
+        self.of(&FinishedCall {
             name: call.name(),
             spec: call.spec(),
             arguments: call.arguments(),
@@ -109,8 +110,8 @@ impl Audit {
         self.append(String::new()).await
     }
 
-    pub(super) fn lines(&self, client: &Client, source: &str) -> Lines {
-        Lines {
+    pub(super) fn formatter(&self, client: &Client, source: &str) -> AuditFormatter {
+        AuditFormatter {
             client: client.name.clone(),
             caller: client.verified.clone(),
             source: source.to_owned(),

@@ -1,4 +1,4 @@
-//! One call of a client's: its progress, its questions and its end.
+//! Runs one client's call, and relays its progress, its questions and its result.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,11 +18,11 @@ use toolnexus_core::{
     Arguments, Context, Error, Handler, InnerCalls, Progress, ToolResult, ToolSpec,
 };
 
-use super::audit::{Audit, Ended, Lines};
+use super::audit::{Audit, AuditFormatter, FinishedCall};
 use super::caller::Client;
+use super::convert;
 use super::gateway::{CANCEL_WAIT, Gateway};
 use super::question::Question;
-use super::wire;
 
 /// Past this many reports that a client has not taken, new ones are dropped.
 const MAX_UNSENT_PROGRESS: usize = 256;
@@ -39,7 +39,8 @@ pub(super) struct ClientCall {
     _cancel_if_dropped: DropGuard,
 }
 
-/// From revision 2026-07-28, a server cannot send requests.
+/// Returns whether questions must be sent as results. From revision 2026-07-28, a server cannot
+/// send requests to a client.
 fn asks_by_result(request: &RequestContext<RoleServer>) -> bool {
     request
         .protocol_version()
@@ -82,7 +83,8 @@ impl ClientCall {
             cx,
         );
         let result = match can_ask && asks_by_result(request) {
-            // It may outlast this request.
+            // The call may be suspended on a question and outlast this request, so it runs in a
+            // task of its own.
             true => tokio::spawn(run)
                 .map(|ended| ended.unwrap_or_else(|_| Error::cancelled().into()))
                 .boxed(),
@@ -117,7 +119,7 @@ impl ClientCall {
                 Some(question) = self.questions.recv(), if !is_asking => {
                     let shows = request.client_capabilities().and_then(|client| client.elicitation);
                     match shows.and_then(|client| question.params(&client)) {
-                        Some(params) if asks_by_result(request) => return gateway.parked.park(gateway, self, question, params),
+                        Some(params) if asks_by_result(request) => return gateway.suspended.suspend(gateway, self, question, params),
                         Some(params) => (asking, is_asking) = (ask(question, params, &request.peer).boxed().fuse(), true),
                         None => {}
                     }
@@ -128,10 +130,11 @@ impl ClientCall {
             report(progress, request).await;
         }
         if is_asking {
-            // The question is withdrawn by now, and this tells the client.
+            // The call has ended, so its question is withdrawn. Polling `asking` sends the
+            // cancellation to the client.
             let _ = tokio::time::timeout(CANCEL_WAIT, asking).await;
         }
-        wire::result(result).into()
+        convert::result(result).into()
     }
 }
 
@@ -142,20 +145,28 @@ async fn run(
     args: Arguments,
     cx: Context,
 ) -> ToolResult {
-    // It is held until the audit line is written, so that a shutdown waits for that too.
-    let admission = gateway.admit();
+    // The permit is held until the audit line is written, so that a shutdown waits for that too.
+    let permit = gateway.admit();
     let prepare = async |cx| {
-        admission.as_ref().map_err(Error::clone)?;
+        permit.as_ref().map_err(Error::clone)?;
         gateway.handler(&name, cx).await
     };
     let outcome = match &gateway.audit {
         Some(audit) => {
-            let lines = audit.lines(&client, gateway.source.id().as_str());
+            let formatter = audit.formatter(&client, gateway.source.id().as_str());
             let (sender, inner_lines) = mpsc::unbounded_channel();
-            let inner = lines.clone();
+            let inner = formatter.clone();
             let cx =
                 cx.with_inner_call_observer(move |call| drop(sender.send(inner.of_inner(call))));
-            Box::pin(audited(audit, lines, inner_lines, &name, args, prepare(cx))).await
+            Box::pin(audited(
+                audit,
+                formatter,
+                inner_lines,
+                &name,
+                args,
+                prepare(cx),
+            ))
+            .await
         }
         None => async { prepare(cx).await?.run(args).await }.await,
     };
@@ -165,14 +176,14 @@ async fn run(
 /// Runs a call, and writes the lines of its inner calls as they end, and then its own.
 async fn audited(
     audit: &Audit,
-    lines: Lines,
+    formatter: AuditFormatter,
     mut inner_lines: mpsc::UnboundedReceiver<Value>,
     name: &str,
     args: Arguments,
     handler: impl Future<Output = Result<Handler, Error>>,
 ) -> Result<ToolResult, Error> {
     let (began, ended) = (Instant::now(), CancellationToken::new());
-    let arguments = lines.has_arguments().then(|| args.clone()).into();
+    let arguments = formatter.has_arguments().then(|| args.clone()).into();
     let (mut spec, mut first_inner) = (None, None);
     let call = async {
         let _ended = ended.drop_guard_ref();
@@ -196,7 +207,7 @@ async fn audited(
     let (outcome, ()) = tokio::join!(call, write_inner_lines);
     let only_calls = spec.as_ref().map(ToolSpec::inner_calls) == Some(InnerCalls::Only);
     let target = first_inner.as_ref().filter(|_| only_calls);
-    let line = lines.of(&Ended {
+    let line = formatter.of(&FinishedCall {
         name,
         spec: spec.as_ref(),
         arguments: &arguments,
@@ -217,7 +228,8 @@ async fn report(progress: Progress, request: &RequestContext<RoleServer>) {
     }
 }
 
-/// It must run in the task of the request, or rmcp would not know on which HTTP stream to send it.
+/// Sends a question to the client, and passes the answer on. This must run in the request's own
+/// task, or rmcp would not know which HTTP stream to use.
 async fn ask(mut question: Question, params: ElicitRequestParams, client: &Peer<RoleServer>) {
     let request = ServerRequest::ElicitRequest(ElicitRequest::new(params));
     let Ok(mut sent) = client

@@ -1,12 +1,13 @@
-//! Who sends a request, and which session is whose.
+//! Identifies the sender of a request, and records which caller owns each session.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use toolnexus_core::Context;
+use uuid::Uuid;
 
 /// The host's way to tell who sends an HTTP request.
 pub(super) type Identify =
@@ -22,18 +23,21 @@ pub(super) struct Client {
     pub(super) name: String,
     /// The name that the host has verified, if it identifies callers.
     pub(super) verified: Option<String>,
-    /// It always names a caller. Without a verified name, each session is a caller of its own.
+    /// The context for this client's calls. It always names a caller: without a verified name, each
+    /// session counts as a separate caller.
     pub(super) context: Context,
 }
 
 impl Client {
-    /// `session` is a number that no other session has.
+    /// Creates a client. `session` must be unique, since it keeps anonymous callers apart.
     pub(super) fn new(name: String, session: u64, identity: Option<&Identity>) -> Self {
         let context = identity.map(|it| Context::clone(&it.0)).unwrap_or_default();
         let verified = context.caller().map(str::to_owned);
-        let context = match verified {
-            Some(_) => context,
-            None => context.with_caller(format!("{name}#{session}")),
+        let context = match (&verified, identity) {
+            (Some(_), _) => context,
+            // A client chooses its own name, and could otherwise choose that of a verified caller.
+            (None, Some(_)) => context.with_caller(anonymous(session)),
+            (None, None) => context.with_caller(format!("{name}#{session}")),
         };
         Self {
             name,
@@ -41,6 +45,12 @@ impl Client {
             context,
         }
     }
+}
+
+/// Returns a caller's name that no user can have, since a part of it is random.
+fn anonymous(session: u64) -> String {
+    static RANDOM: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
+    format!("anonymous#{session}#{}", RANDOM.simple())
 }
 
 /// The caller who opened each HTTP session.
@@ -59,5 +69,19 @@ impl SessionOwners {
     pub(super) fn is_owner(&self, session: &[u8], caller: &Identity) -> bool {
         let owner = self.0.lock().get(session).and_then(Weak::upgrade);
         owner.is_some_and(|owner| owner.caller() == caller.0.caller())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_without_a_verified_name_cannot_choose_that_of_a_user() {
+        let unnamed = Identity(Arc::default());
+        let caller = |session| Client::new("ada".to_owned(), session, Some(&unnamed)).context;
+        assert!(!caller(7).caller().unwrap().starts_with("ada"));
+        assert_eq!(caller(7).caller(), caller(7).caller());
+        assert_ne!(caller(7).caller(), caller(8).caller());
     }
 }

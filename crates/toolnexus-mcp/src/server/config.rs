@@ -66,7 +66,8 @@ impl McpServerConfig {
         Self::new(Transport::Stdio)
     }
 
-    /// Serves one client as on stdio, over a socket or any other pair of streams.
+    /// Serves one client over a socket or any other pair of streams, with the same framing as on
+    /// stdio.
     pub fn streams(
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
@@ -81,7 +82,8 @@ impl McpServerConfig {
         Self::new(Transport::Http(address.into()))
     }
 
-    /// Listens nowhere. You mount its [`service`](crate::McpServer::service).
+    /// Serves streamable HTTP inside an app of your own. The server opens no port, and you mount
+    /// its [`service`](crate::McpServer::service) in your router.
     pub fn mounted() -> Self {
         Self::new(Transport::Mounted)
     }
@@ -117,7 +119,10 @@ impl McpServerConfig {
         self
     }
 
-    /// Makes every HTTP request show `Authorization: Bearer <token>`.
+    /// Requires `Authorization: Bearer <token>` on every HTTP request except those to `/healthz`.
+    /// By default no token is required.
+    ///
+    /// The token must be visible ASCII, with no space.
     pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
         self.settings.token = Some(token.into());
         self
@@ -153,27 +158,35 @@ impl McpServerConfig {
         self
     }
 
-    /// Takes this `Host`, as `name` or `name:port`, beside loopback. With none, a server that has
-    /// a bearer token takes any.
+    /// Accepts requests with this `Host` header, given as `name` or `name:port`.
+    ///
+    /// By default only loopback names and the listening address are accepted. The exception is a
+    /// server that has a [`bearer_token`](Self::bearer_token): it accepts any host until you add
+    /// one here.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.settings.hosts.push(host.into());
         self
     }
 
-    /// Takes this `Origin`, such as `https://app.example.com`, beside loopback.
+    /// Accepts requests with this `Origin` header, such as `https://app.example.com`. By default
+    /// only loopback origins are accepted.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.settings.origins.push(origin.into());
         self
     }
 
-    /// Keeps no HTTP sessions, so that any replica can take any request. Clients of revisions
-    /// before 2026-07-28 then get no questions and no list changes.
+    /// Sets whether the server works without HTTP sessions, so that any replica can handle any
+    /// request. The default is `false`.
+    ///
+    /// Without sessions, clients of revisions before 2026-07-28 get no questions and no
+    /// notifications of list changes.
     pub fn stateless(mut self, stateless: bool) -> Self {
         self.settings.is_stateless = stateless;
         self
     }
 
-    /// Shortens longer tool names, for clients that add a prefix of their own. From 16 to 64.
+    /// Sets the length to which longer tool names are shortened. The default is 64, and it must be
+    /// from 16 to 64. Lower it for clients that add a prefix of their own.
     pub fn max_name_length(mut self, length: usize) -> Self {
         self.settings.max_name_length = length;
         self
@@ -197,15 +210,17 @@ impl McpServerConfig {
         self
     }
 
-    /// Sets how long an idle session lasts, and a call whose question a client does not come back
-    /// to answer. The default is 30 minutes.
+    /// Sets how long an idle session lasts, and how long a call waits for a client to come back
+    /// with the answer to its question. The default is 30 minutes.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.settings.idle_timeout = timeout;
         self
     }
 
-    /// Sets how long after the start a client is held while sources still load, since many clients
-    /// read the list only once. The default is 8 seconds, within the 10 that Codex allows.
+    /// Sets how long after the server's start a client must wait for sources that are still
+    /// loading. Many clients read the tool list only once, and would miss their tools.
+    ///
+    /// The default is 8 seconds, which is within the 10 that Codex allows.
     pub fn startup_wait(mut self, wait: Duration) -> Self {
         self.settings.startup_wait = wait;
         self
@@ -218,13 +233,15 @@ impl McpServerConfig {
         self
     }
 
-    /// Appends a line of JSON to this file for each call, a refused one too. Processes can share it.
+    /// Appends a line of JSON to this file for each call, including refused calls. By default there
+    /// is no audit file. Several processes can share one.
     pub fn audit_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.audit_file = Some(file.into());
         self
     }
 
-    /// Puts the arguments into the audit file too. They may hold secrets.
+    /// Sets whether the [audit file](Self::audit_file) records the arguments of each call. The
+    /// default is `false`, because arguments may hold secrets.
     pub fn audit_arguments(mut self, include: bool) -> Self {
         self.settings.audit_arguments = include;
         self

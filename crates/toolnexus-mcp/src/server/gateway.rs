@@ -10,22 +10,24 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use toolnexus_core::{Context, Error, ErrorKind, Handler, Status, ToolSource, ToolSourceExt, name};
 
-use super::announcements::Announcements;
 use super::audit::Audit;
 use super::config::Settings;
-use super::parked::Parked;
+use super::list_changes::ListChanges;
+use super::suspended::SuspendedCalls;
 
 /// How long to wait after cancelling calls. Each has a second to end, and then sends its reply.
 pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(2);
-/// How often to look at the sources during the start, since one need not announce that it has failed.
+/// How often the sources' status is checked during startup. A source need not announce that it has
+/// failed, so waiting for a change is not enough.
 const STARTUP_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Gateway {
     pub(super) source: Arc<dyn ToolSource>,
     pub(super) settings: Settings,
     pub(super) audit: Option<Audit>,
-    pub(super) parked: Parked,
-    /// Counts the changes of the tool list. It also fires for a change of anything else.
+    pub(super) suspended: SuspendedCalls,
+    /// Counts the changes of the tool list. Receivers are also woken by any other change of the
+    /// source.
     pub(super) changes: watch::Sender<u64>,
     pub(super) sessions: Arc<Semaphore>,
     call_permits: Arc<Semaphore>,
@@ -40,7 +42,7 @@ pub(super) struct Gateway {
 }
 
 /// Counts a call as in flight for as long as it is held.
-pub(super) struct Admission {
+pub(super) struct CallPermit {
     _permit: OwnedSemaphorePermit,
     _work: TaskTrackerToken,
 }
@@ -51,7 +53,7 @@ impl Gateway {
         Arc::new(Self {
             source,
             audit: settings.audit(),
-            parked: Parked::default(),
+            suspended: SuspendedCalls::default(),
             changes: watch::Sender::new(0),
             sessions: limit(settings.max_sessions),
             call_permits: limit(settings.max_calls),
@@ -65,7 +67,7 @@ impl Gateway {
         })
     }
 
-    pub(super) fn admit(&self) -> Result<Admission, Error> {
+    pub(super) fn admit(&self) -> Result<CallPermit, Error> {
         let work = self.work.token();
         if self.work.is_closed() || self.cancelled.is_cancelled() {
             return Err(Error::new(
@@ -82,7 +84,7 @@ impl Gateway {
                 );
                 Error::new(ErrorKind::LimitExceeded, message)
             })?;
-        Ok(Admission {
+        Ok(CallPermit {
             _permit: permit,
             _work: work,
         })
@@ -97,7 +99,8 @@ impl Gateway {
         let _ = timeout(CANCEL_WAIT, self.work.wait()).await;
     }
 
-    /// Waits for the sources that are still loading, but only just after the start.
+    /// Waits for the sources that are still loading, until `startup_wait` has passed since the
+    /// start.
     pub(super) async fn loaded(&self) {
         let all_loaded = async {
             let mut changes = self.changes.subscribe();
@@ -129,10 +132,10 @@ impl Gateway {
     }
 
     /// The changes from now on, of the source as this caller sees it.
-    pub(super) fn announcements(&self, caller: &Context) -> Announcements {
+    pub(super) fn list_changes(&self, caller: &Context) -> ListChanges {
         match self.source.for_caller(caller) {
-            Some(own) => Announcements::of_own(own),
-            None => Announcements::of_shared(Arc::clone(&self.source), &self.changes),
+            Some(own) => ListChanges::for_caller(own),
+            None => ListChanges::for_shared(Arc::clone(&self.source), &self.changes),
         }
     }
 

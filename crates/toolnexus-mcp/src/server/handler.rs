@@ -1,4 +1,4 @@
-//! The protocol's methods, for one client. Without a session, that is for one request.
+//! Implements MCP's methods for one session, or for one request if there are no sessions.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -22,7 +22,7 @@ use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 use super::call::ClientCall;
 use super::caller::{Client, Identity};
 use super::gateway::Gateway;
-use super::{stdio, wire};
+use super::{convert, stdio};
 
 type Request = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
@@ -32,13 +32,13 @@ pub(super) struct Handler {
     gateway: Arc<Gateway>,
     number: u64,
     session: OnceLock<Session>,
-    announcer: OnceLock<AbortOnDropHandle<()>>,
+    notifier: OnceLock<AbortOnDropHandle<()>>,
 }
 
 /// What a session holds for as long as it lasts.
 struct Session {
     _permit: OwnedSemaphorePermit,
-    /// Holding it keeps the session among the `SessionOwners`.
+    /// `SessionOwners` holds only a weak reference, so this keeps the session's entry there alive.
     _identity: Option<Identity>,
     caller: Context,
 }
@@ -48,7 +48,7 @@ struct EmptyLibrary;
 
 impl Library for EmptyLibrary {}
 
-/// What the host said of the HTTP request that brought a message.
+/// Returns the identity that the host's `identify` gave to the HTTP request that carried a message.
 fn identity(extensions: &Extensions) -> Option<&Identity> {
     extensions.get::<Parts>()?.extensions.get()
 }
@@ -60,7 +60,7 @@ impl Handler {
             gateway: Arc::clone(gateway),
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             session: OnceLock::new(),
-            announcer: OnceLock::new(),
+            notifier: OnceLock::new(),
         }
     }
 
@@ -79,7 +79,7 @@ impl Handler {
     }
 
     fn client(&self, request: &Request) -> Client {
-        // Where nobody has said who the client is, rmcp names itself.
+        // Without a session, `client_info` returns rmcp's own name, so it is used only within one.
         let of_session = || self.session.get().and_then(|_| request.client_info());
         let info = request.meta.client_info().or_else(of_session);
         let name = info.map_or("unknown".to_owned(), |info| info.name);
@@ -101,13 +101,14 @@ impl Handler {
         own
     }
 
-    /// A request to the library counts as a call.
+    /// Returns the caller's library, and a guard to hold during the request. The request counts
+    /// against the limit on calls.
     async fn library(&self, request: &Request) -> Reply<(Arc<dyn Library>, impl Send + use<>)> {
-        let admission = self.gateway.admit().map_err(wire::error)?;
+        let permit = self.gateway.admit().map_err(convert::error)?;
         let source = self.source(request).await;
         let library = source.library().unwrap_or(Arc::new(EmptyLibrary));
         // A source that was made for this caller may stop working when it is dropped.
-        Ok((library, (admission, source)))
+        Ok((library, (permit, source)))
     }
 
     fn context(&self, request: &Request) -> Context {
@@ -159,13 +160,13 @@ impl ServerHandler for Handler {
         Ok(DiscoverResult::from_server_info(versions, info))
     }
 
-    /// All on one page, since some clients read only the first.
+    /// Lists all tools on one page, since some clients read only the first.
     async fn list_tools(&self, _: Page, request: Request) -> Reply<ListToolsResult> {
         self.gateway.loaded().await;
         let source = self.gateway.source_for(&self.client(&request).context);
-        let tools = source.tools().await.map_err(wire::error)?;
+        let tools = source.tools().await.map_err(convert::error)?;
         let specs = tools.iter().map(|tool| tool.spec());
-        let tools = specs.filter_map(|spec| wire::tool(spec, self.gateway.exposed(spec.name())));
+        let tools = specs.filter_map(|spec| convert::tool(spec, self.gateway.exposed(spec.name())));
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
@@ -176,18 +177,18 @@ impl ServerHandler for Handler {
     ) -> Reply<CallToolResponse> {
         let client = self.client(&request);
         let call = match &params.request_state {
-            Some(state) => self.gateway.parked.resume(state, &client, &params),
+            Some(state) => self.gateway.suspended.resume(state, &client, &params),
             None => Ok(ClientCall::start(&self.gateway, client, params, &request)),
         };
         Ok(match call {
             Ok(call) => call.drive(&self.gateway, &request).await,
-            Err(error) => wire::result(error.into()).into(),
+            Err(error) => convert::result(error.into()).into(),
         })
     }
 
     async fn list_prompts(&self, _: Page, request: Request) -> Reply<ListPromptsResult> {
         let (library, _held) = self.library(&request).await?;
-        wire::items(library.prompts().await).map(ListPromptsResult::with_all_items)
+        convert::items(library.prompts().await).map(ListPromptsResult::with_all_items)
     }
 
     async fn get_prompt(
@@ -199,12 +200,12 @@ impl ServerHandler for Handler {
         let prompt = library
             .get_prompt(&params.name, params.arguments.unwrap_or_default(), &cx)
             .await;
-        wire::convert::<GetPromptResult>(prompt.map_err(wire::error)?).map(Into::into)
+        convert::via_json::<GetPromptResult>(prompt.map_err(convert::error)?).map(Into::into)
     }
 
     async fn list_resources(&self, _: Page, request: Request) -> Reply<ListResourcesResult> {
         let (library, _held) = self.library(&request).await?;
-        wire::items(library.resources().await).map(ListResourcesResult::with_all_items)
+        convert::items(library.resources().await).map(ListResourcesResult::with_all_items)
     }
 
     async fn list_resource_templates(
@@ -213,7 +214,7 @@ impl ServerHandler for Handler {
         request: Request,
     ) -> Reply<ListResourceTemplatesResult> {
         let (library, _held) = self.library(&request).await?;
-        wire::items(library.resource_templates().await)
+        convert::items(library.resource_templates().await)
             .map(ListResourceTemplatesResult::with_all_items)
     }
 
@@ -227,13 +228,12 @@ impl ServerHandler for Handler {
             .read_resource(&params.uri, &self.context(&request))
             .await
         {
-            Ok(contents) => {
-                wire::convert::<ReadResourceResult>(json!({"contents": contents})).map(Into::into)
-            }
+            Ok(contents) => convert::via_json::<ReadResourceResult>(json!({"contents": contents}))
+                .map(Into::into),
             Err(error) if error.kind() == ErrorKind::InvalidArguments => {
                 Err(ErrorData::resource_not_found(error.to_string(), None))
             }
-            Err(error) => Err(wire::error(error)),
+            Err(error) => Err(convert::error(error)),
         }
     }
 
@@ -257,17 +257,17 @@ impl ServerHandler for Handler {
         let Some(Session { caller, .. }) = self.session.get() else {
             return;
         };
-        let mut announcements = self.gateway.announcements(caller);
-        let announce = async move {
+        let mut list_changes = self.gateway.list_changes(caller);
+        let notify = async move {
             loop {
-                for notification in announcements.next().await {
+                for notification in list_changes.next().await {
                     drop(session.peer.send_notification(notification).await);
                 }
             }
         };
         drop(
-            self.announcer
-                .set(AbortOnDropHandle::new(tokio::spawn(announce))),
+            self.notifier
+                .set(AbortOnDropHandle::new(tokio::spawn(notify))),
         );
     }
 
@@ -281,15 +281,16 @@ impl ServerHandler for Handler {
     async fn listen(&self, subscription: SubscriptionContext) -> Reply<()> {
         let _session = self.take_session()?;
         let caller = self.client(subscription.request_context()).context;
-        let mut announcements = self.gateway.announcements(&caller);
+        let mut list_changes = self.gateway.list_changes(&caller);
         loop {
             let notifications = tokio::select! {
-                notifications = announcements.next() => notifications,
+                notifications = list_changes.next() => notifications,
                 () = subscription.cancelled() => return Ok(()),
                 () = self.gateway.draining.cancelled() => return Ok(()),
             };
             for notification in notifications {
-                // It refuses those that the client did not ask for.
+                // The sink refuses a notification that the client did not subscribe to, so errors
+                // are ignored.
                 drop(subscription.sink().send(notification).await);
             }
         }

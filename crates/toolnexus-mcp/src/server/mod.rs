@@ -1,18 +1,18 @@
 //! Any source as one MCP server. A transport (`stdio` or `http`) gives each client a `handler`,
 //! and all of them share one `gateway`, through which each `call` runs.
 
-mod announcements;
 mod audit;
 mod call;
 mod caller;
 mod config;
+mod convert;
 mod gateway;
 mod handler;
 mod http;
-mod parked;
+mod list_changes;
 mod question;
 mod stdio;
-mod wire;
+mod suspended;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -56,7 +56,8 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    /// Starts to serve. To keep using the source, pass an `Arc` of it, or a clone of a toolkit.
+    /// Starts serving `source` in a background task. To keep using the source yourself, pass an
+    /// `Arc` of it, or a clone of a toolkit.
     ///
     /// # Errors
     ///
@@ -102,7 +103,7 @@ impl McpServer {
             let _ended = shared.stopped.clone().drop_guard();
             tokio::select! {
                 outcome = serve => outcome,
-                never = announcements::count_changes(&*shared.source, &shared.changes) => match never {},
+                never = list_changes::count_changes(&*shared.source, &shared.changes) => match never {},
             }
         });
         Ok(Self {
@@ -115,13 +116,13 @@ impl McpServer {
         })
     }
 
-    /// The URL for clients, if it listens on HTTP itself.
+    /// Returns the URL for clients, if the server was started with [`McpServerConfig::http`].
     pub fn url(&self) -> Option<String> {
         self.address.map(|address| format!("http://{address}/mcp"))
     }
 
-    /// Streamable HTTP as a tower service, to mount in an app of your own:
-    /// `Router::new().nest_service("/mcp", server.service())`.
+    /// Returns the server's streamable HTTP endpoint as a tower service, to mount in an app of your
+    /// own. [`McpService`] has an example.
     pub fn service(&self) -> McpService {
         self.service.clone()
     }
@@ -131,8 +132,14 @@ impl McpServer {
         self.gateway.stopped.cancelled().await;
     }
 
-    /// Takes no new clients, lets calls finish within the
-    /// [drain timeout](McpServerConfig::drain_timeout), cancels the rest, and joins its task.
+    /// Stops the server gracefully, and waits until it has stopped.
+    ///
+    /// New calls are refused. Calls in flight get the [drain
+    /// timeout](McpServerConfig::drain_timeout) to finish, and are then cancelled.
+    ///
+    /// # Errors
+    ///
+    /// If the transport had an I/O error, or the server's task panicked.
     pub async fn shutdown(self) -> Result<(), Error> {
         self.gateway.draining.cancel();
         let outcome = self

@@ -1,11 +1,11 @@
-//! A request to a person, as MCP elicitation.
+//! Turns a request to a person into an MCP elicitation, and its result into an answer.
 
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationCapability};
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 use toolnexus_core::{Answer, Request, RequestKind};
 
-/// A request that waits for a client's answer. Dropped, it is cancelled.
+/// A request that waits for a client's answer. Dropping it cancels the request.
 pub(super) struct Question {
     request: Request,
     reply: oneshot::Sender<Answer>,
@@ -25,7 +25,7 @@ impl Question {
         self.reply.closed().await;
     }
 
-    /// `None` if this client cannot show it.
+    /// Returns the parameters of the elicitation, or `None` if this client cannot show it.
     pub(super) fn params(&self, client: &ElicitationCapability) -> Option<ElicitRequestParams> {
         let (request, data) = (&self.request, self.request.data().unwrap_or(&Value::Null));
         let form = |message: &str, schema: &Value| json!({"mode": "form", "message": message, "requestedSchema": schema});

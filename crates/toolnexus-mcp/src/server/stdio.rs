@@ -1,4 +1,4 @@
-//! One client on a pair of streams.
+//! Serves one client over stdio, or over any other pair of streams.
 
 use std::borrow::Cow;
 use std::io;
@@ -14,11 +14,12 @@ use super::gateway::Gateway;
 use super::handler::Handler;
 use crate::json_repair::{self, Unreadable};
 
-/// The method that stands in for a request which cannot be read. rmcp would skip it in silence.
+/// The method of the placeholder request that replaces an unreadable one. The handler answers it
+/// with a parse error, whereas rmcp would skip the original silently.
 pub(super) const UNREADABLE: &str = "toolnexus/unreadable";
 const BUFFER: usize = 64 << 10;
-/// Time for the last requests of the input to become calls, before calls are refused.
-const UNREAD: Duration = Duration::from_millis(20);
+/// How long the last requests of the input get to start their calls, before new calls are refused.
+const LAST_REQUESTS_WAIT: Duration = Duration::from_millis(20);
 
 type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub(super) type Streams = (Input, Box<dyn AsyncWrite + Send + Unpin>);
@@ -26,10 +27,10 @@ pub(super) type Streams = (Input, Box<dyn AsyncWrite + Send + Unpin>);
 pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> io::Result<()> {
     let limit = gateway.settings.max_message_size;
     let (messages, mut relayed) = tokio::io::duplex(BUFFER);
-    let wire = AsyncRwTransport::new(messages, output).with_max_line_length(limit);
+    let transport = AsyncRwTransport::new(messages, output).with_max_line_length(limit);
     let session = async {
         match Handler::new(gateway)
-            .serve_with_ct(wire, gateway.stopped.child_token())
+            .serve_with_ct(transport, gateway.stopped.child_token())
             .await
         {
             Ok(session) => drop(session.waiting().await),
@@ -38,12 +39,13 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> i
         gateway.draining.cancel();
     };
     let until_the_end = async {
-        // rmcp reads nothing during a handshake, and lets calls run on after the end of its input.
+        // The end of the input is detected here, because rmcp reads nothing during a handshake, and
+        // lets calls keep running after its input has ended.
         let outcome = gateway
             .draining
             .run_until_cancelled(relay(input, &mut relayed, limit))
             .await;
-        tokio::time::sleep(UNREAD).await;
+        tokio::time::sleep(LAST_REQUESTS_WAIT).await;
         gateway.drain().await;
         gateway.stopped.cancel();
         outcome.unwrap_or(Ok(()))
@@ -54,42 +56,44 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> i
 async fn relay(input: Input, mut to: impl AsyncWrite + Unpin, limit: usize) -> io::Result<()> {
     let (mut input, mut starts_line) = (BufReader::with_capacity(BUFFER, input), true);
     loop {
-        let mut piece = Vec::new();
+        let mut chunk = Vec::new();
         if (&mut input)
             .take(limit as u64)
-            .read_until(b'\n', &mut piece)
+            .read_until(b'\n', &mut chunk)
             .await?
             == 0
         {
             return Ok(());
         }
-        let ends_line = piece.ends_with(b"\n");
-        // A line past the limit comes in pieces, and rmcp refuses it.
-        if starts_line && ends_line && !piece.trim_ascii().is_empty() {
+        let ends_line = chunk.ends_with(b"\n");
+        // Only whole lines are repaired. A line over the limit is forwarded in chunks, and rmcp
+        // refuses it.
+        if starts_line && ends_line && !chunk.trim_ascii().is_empty() {
             to.write_all(
-                json_repair::message(&piece)
-                    .unwrap_or_else(stand_in)
+                json_repair::message(&chunk)
+                    .unwrap_or_else(placeholder_request)
                     .as_bytes(),
             )
             .await?;
         } else {
-            to.write_all(&piece).await?;
+            to.write_all(&chunk).await?;
         }
         starts_line = ends_line;
     }
 }
 
-/// What gets the client an error. rmcp answers `{}` with one that has no id.
-fn stand_in<'a>(Unreadable { id, cause }: Unreadable) -> Cow<'a, str> {
+/// Returns a request to send in place of an unreadable one, so that the client gets an error. If
+/// the id is unknown it returns `{}`, which rmcp answers with an error that has no id.
+fn placeholder_request<'a>(Unreadable { id, cause }: Unreadable) -> Cow<'a, str> {
     let request =
         |id| json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": {"cause": cause}});
     format!("{}\n", id.map_or(json!({}), request)).into()
 }
 
-/// The process's own streams.
+/// Returns this process's stdin and stdout.
 ///
-/// tokio's `stdin` hands each read to a thread, which is slow, and keeps the runtime from ending.
-/// What a client connects is a pipe or a socket, and needs no thread.
+/// tokio's `stdin` does each read on a thread, which is slow and keeps the runtime from shutting
+/// down. A client connects pipes or sockets, which can be polled without a thread.
 pub(super) fn standard() -> io::Result<Streams> {
     #[cfg(unix)]
     {

@@ -1,6 +1,7 @@
-//! Scope files. All of it blocks.
+//! Reads and writes scope files. Every function here blocks.
 //!
-//! A file holds switches and nothing else, so one that came with a checkout cannot start a program.
+//! A scope file holds only switches, so one that comes with a cloned repository cannot start a
+//! program.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,7 +16,7 @@ use super::switches::{FORMAT_VERSION, check_version};
 
 const MAX_SIZE: u64 = 4 << 20;
 
-/// A file that is missing mentions nothing.
+/// Reads a scope file. A missing file counts as empty.
 pub(crate) fn read(path: &Path) -> Result<Switches, Notice> {
     parse(
         &text(path).map_err(|error| broken(path, error, None))?,
@@ -24,10 +25,11 @@ pub(crate) fn read(path: &Path) -> Result<Switches, Notice> {
     .map(|(_, switches)| switches)
 }
 
-/// Changes one switch, and keeps all else in the file, which another process may just have written.
+/// Changes one switch, and returns all the file's switches. The file is read again under a lock, so
+/// that what another process has just written is kept.
 pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches, Notice> {
     let failed = |error: io::Error| broken(path, error, None);
-    // A link stays a link.
+    // Write to the target of a symbolic link, so that the link itself is not replaced.
     let real = fs::canonicalize(path)
         .or_else(|_| std::path::absolute(path))
         .map_err(failed)?;
@@ -36,7 +38,8 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     }
     let folder = real.parent().unwrap_or(&real);
     fs::create_dir_all(folder).map_err(failed)?;
-    // The file is about to be replaced, so the lock is on something else.
+    // The file is about to be replaced, which would lose a lock on it. So the folder is locked on
+    // Unix, and a separate lock file elsewhere.
     let lock = if cfg!(unix) {
         File::open(folder)
     } else {
@@ -48,7 +51,8 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     let before = text(&real).map_err(failed)?;
     let (mut document, mut switches) = parse(&before, path)?;
     if document.is_empty() {
-        // Comments alone would otherwise end up below what is added.
+        // The file has at most comments. Append the version as text, because the editor would put
+        // new keys above them.
         let newline = if before.is_empty() || before.ends_with('\n') {
             ""
         } else {
@@ -74,7 +78,7 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
 fn text(path: &Path) -> io::Result<String> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        // A link to a pipe or a terminal would never end.
+        // Reading a pipe or a terminal, which a link could point to, might never end.
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
         _ => toolnexus_io::text::read_exact(path, MAX_SIZE),
     }
@@ -146,7 +150,7 @@ fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
         }
         (Some(on), None) => drop(tools.insert(id, toml_edit::value(on))),
         (None, _) => {
-            // The lines of comment above it stay, above whatever comes next.
+            // Keep the comment lines above the removed key, by moving them to whatever follows it.
             let above = |decor: &Decor| {
                 decor
                     .prefix()
@@ -180,7 +184,7 @@ fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
 fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
     let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
     if let Ok(existing) = fs::metadata(path) {
-        // A rename would get past the file's own write protection.
+        // Check that the file is writable, because a rename would replace even a read-only one.
         File::options().append(true).open(path)?;
         file.as_file().set_permissions(existing.permissions())?;
     }

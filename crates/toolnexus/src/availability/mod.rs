@@ -1,4 +1,5 @@
-//! Which tools a model gets. [`Rules::decide`] is the one function that says so, and it is pure.
+//! Decides which tools a model gets. The whole decision is in [`Rules::decide`], which is a pure
+//! function.
 
 pub(crate) mod file;
 mod preset;
@@ -14,16 +15,16 @@ pub use self::preset::Preset;
 pub(crate) use self::switches::check_id;
 pub use self::switches::{Scope, Switches};
 
-/// Whether a model has a tool.
+/// Whether a tool is available to a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
-    /// It is in the list.
+    /// The tool is in the model's list, and can be called.
     Loaded,
-    /// It is not, and `discover_tools` can find it.
+    /// The tool is not in the list, but the model can find it with `discover_tools`.
     Discoverable,
-    /// It cannot be found or called.
+    /// The tool cannot be found or called.
     Off,
 }
 
@@ -39,9 +40,9 @@ impl fmt::Display for State {
 
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
-    /// Each id that the host rules out, with its reason.
-    pub(crate) floor: HashMap<String, String>,
-    /// The floor of `disable_tools`, which takes names only.
+    /// Each id that the host has forbidden, with the reason. No switch can override these.
+    pub(crate) forbidden: HashMap<String, String>,
+    /// The tool names given to `disable_tools`. No switch can override these either.
     pub(crate) disabled: HashSet<String>,
     pub(crate) groups: BTreeMap<String, HashSet<String>>,
     pub(crate) scopes: BTreeMap<Scope, Switches>,
@@ -57,15 +58,25 @@ pub(crate) struct Verdict<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause<'a> {
+    /// The host or the view rules the tool out for this reason, and no switch can override that.
     Floor(&'a str),
+    /// The switch for this id in this scope decided.
     Switch(&'a str, Scope),
+    /// `discover_tools` has loaded the tool into this view.
     Mount,
+    /// No other rule applied.
     Preset(Preset),
 }
 
 impl Rules {
-    /// The floor comes first. Then any id of the tool that is off, from the widest, so a kind that
-    /// is off beats a source that is on. Then any that is on, then a mount, then the preset.
+    /// Decides a tool's state. The first of these rules that applies wins:
+    ///
+    /// 1. The host has forbidden or disabled the tool, and it is off.
+    /// 2. Its kind, its source, one of its groups or its name is switched off. So a kind that is
+    ///    off beats a source that is on.
+    /// 3. One of those ids is switched on.
+    /// 4. The preset decides. A tool that it makes discoverable is loaded if `is_mounted`, which
+    ///    means that `discover_tools` has loaded it.
     pub(crate) fn decide<'a>(
         &'a self,
         name: &'a str,
@@ -90,7 +101,7 @@ impl Rules {
             .then_some("the host has disabled it");
         if let Some(reason) = ids
             .clone()
-            .find_map(|id| self.floor.get(id))
+            .find_map(|id| self.forbidden.get(id))
             .map(String::as_str)
             .or(disabled)
         {
@@ -111,7 +122,7 @@ impl Rules {
         }
     }
 
-    /// What the strongest scope that mentions an id says of it.
+    /// Returns the switch for `id` from the strongest scope that has one, and that scope.
     pub(crate) fn switch(&self, id: &str) -> Option<(bool, Scope)> {
         self.scopes
             .iter()
@@ -121,7 +132,7 @@ impl Rules {
 }
 
 impl Verdict<'_> {
-    /// Whether it is off by somebody's word, and not only by the preset.
+    /// Returns whether the tool was turned off explicitly, rather than left out by the preset.
     pub(crate) fn is_ruled_out(&self) -> bool {
         self.state == State::Off && !matches!(self.cause, Cause::Preset(_))
     }

@@ -6,19 +6,43 @@ use toolnexus_core::Error;
 use super::State;
 
 const MINIMAL: [&str; 4] = ["read", "write", "edit", "bash"];
-const FINDERS: [&str; 3] = ["grep", "glob", "skill"];
+const DISCOVER_EXTRAS: [&str; 3] = ["grep", "glob", "skill"];
 
-/// What becomes of a tool that no switch mentions.
+/// Decides the state of each tool that no switch mentions.
+///
+/// Set it with [`ToolkitBuilder::preset`](crate::ToolkitBuilder::preset), or later with
+/// [`Toolkit::set_preset`](crate::Toolkit::set_preset). It also parses from its name, in any letter
+/// case.
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus::{Arguments, FnTool, Preset, State, Toolkit};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let toolkit = Toolkit::builder()
+///     .builtins(false)
+///     .extra_tools([FnTool::new("roll", "Rolls a die.", |_: Arguments| 4)])
+///     .preset(Preset::Discover)
+///     .build()
+///     .await?;
+/// assert_eq!(toolkit.availability()[0].state(), State::Discoverable);
+///
+/// toolkit.set_preset("minimal".parse()?);
+/// assert_eq!(toolkit.availability()[0].state(), State::Off);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Preset {
-    /// Every tool is loaded.
+    /// Every tool is loaded. This is the default.
     #[default]
     Default,
-    /// `read`, `write`, `edit` and `bash` are loaded, and the rest are off. Also called `pi`.
+    /// `read`, `write`, `edit` and `bash` are loaded, and the rest are off. It also parses from
+    /// `pi`.
     Minimal,
-    /// Those four, `grep`, `glob` and `skill` are loaded, and `discover_tools` finds the rest.
-    /// Also called `omp`.
+    /// `read`, `write`, `edit`, `bash`, `grep`, `glob` and `skill` are loaded, and the model finds
+    /// the rest with `discover_tools`. It also parses from `omp`.
     Discover,
 }
 
@@ -28,7 +52,7 @@ impl Preset {
             Self::Default => State::Loaded,
             _ if MINIMAL.contains(&tool) => State::Loaded,
             Self::Minimal => State::Off,
-            Self::Discover if FINDERS.contains(&tool) => State::Loaded,
+            Self::Discover if DISCOVER_EXTRAS.contains(&tool) => State::Loaded,
             Self::Discover => State::Discoverable,
         }
     }

@@ -8,18 +8,41 @@ use toolnexus_core::Error;
 pub(super) const FORMAT_VERSION: i64 = 1;
 const MAX_ID: usize = 256;
 
-/// Where a switch is kept, weakest first. For each id, the strongest scope that mentions it wins.
+/// One layer of the [`Switches`] that turn tools on and off.
+///
+/// The scopes are listed from the weakest to the strongest. If several mention the same id, the
+/// strongest wins. A scope is kept in memory, unless you give it a
+/// [file](crate::ToolkitBuilder::scope_file).
+///
+/// # Examples
+///
+/// ```
+/// use toolnexus::{Arguments, FnTool, Scope, Toolkit};
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let toolkit = Toolkit::builder()
+///     .builtins(false)
+///     .extra_tools([FnTool::new("roll", "Rolls a die.", |_: Arguments| 4)])
+///     .scope(Scope::Global, "-roll".parse()?)
+///     .build()
+///     .await?;
+/// assert!(toolkit.tools().is_empty());
+///
+/// toolkit.switch("roll", true, Scope::Session).await?;
+/// assert_eq!(toolkit.tools().len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Scope {
-    /// A user's choices everywhere.
+    /// A user's choices for all projects.
     Global,
-    /// A project's, which may come with its checkout.
+    /// The choices for one project, which may be committed to its repository.
     Project,
-    /// One conversation's.
+    /// The choices for one conversation.
     Session,
-    /// One run's, from a flag or from code.
+    /// The choices for one run of the program, from a flag or from code.
     Runtime,
 }
 
@@ -66,12 +89,12 @@ impl FromStr for Scope {
 pub struct Switches(BTreeMap<String, bool>);
 
 impl Switches {
-    /// Whether `id` is on or off, if it is mentioned.
+    /// Returns whether `id` is switched on, or `None` if it is not mentioned.
     pub fn get(&self, id: &str) -> Option<bool> {
         self.0.get(id).copied()
     }
 
-    /// Switches `id` on or off. `None` leaves it to the weaker scopes.
+    /// Switches `id` on or off. `None` removes the switch, so that the weaker scopes decide.
     pub fn set(&mut self, id: impl Into<String>, on: impl Into<Option<bool>>) {
         match on.into() {
             Some(on) => self.0.insert(id.into(), on),
@@ -79,7 +102,7 @@ impl Switches {
         };
     }
 
-    /// Each id that is mentioned, in order.
+    /// Returns each id with whether it is on, sorted by id.
     pub fn iter(&self) -> impl Iterator<Item = (&str, bool)> {
         self.0.iter().map(|(id, on)| (id.as_str(), *on))
     }
@@ -96,7 +119,8 @@ impl<S: Into<String>> FromIterator<(S, bool)> for Switches {
     }
 }
 
-/// Ids with commas between. A `-` before one turns it off.
+/// Parses a comma-separated list of ids. An id that starts with `-` is switched off, and any other
+/// is switched on.
 impl FromStr for Switches {
     type Err = Error;
 
@@ -119,7 +143,8 @@ impl FromStr for Switches {
     }
 }
 
-/// Only the name of a source, after its colon, can hold any text.
+/// Checks that `id` is well formed. Only a source's name, after the colon, may contain spaces and
+/// arbitrary punctuation.
 pub(crate) fn check_id(id: &str) -> Result<(), Error> {
     let (kind, name) = id.split_once(':').unwrap_or((id, id));
     let is_plain = !kind.is_empty()

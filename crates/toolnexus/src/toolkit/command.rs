@@ -1,4 +1,4 @@
-//! `/tools`, for a host's chat.
+//! The `/tools` command, which a host can offer in its chat.
 
 use toolnexus_core::{Error, ErrorKind, Status};
 
@@ -16,6 +16,11 @@ impl Toolkit {
     /// | `enable ID [SCOPE]`, `disable …`, `reset …` | [Switches](Self::switch) an id, in the project scope by default |
     /// | `preset NAME` | Changes the preset |
     /// | `reload` | [Reloads](Self::reload) |
+    ///
+    /// # Errors
+    ///
+    /// If the line is not one of these commands, if it has an invalid id, scope or preset, or if
+    /// the switch or the reload fails.
     pub async fn command(&self, line: &str) -> Result<String, Error> {
         let line = line.trim().trim_start_matches("/tools").trim_start();
         let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
@@ -44,7 +49,7 @@ impl Toolkit {
 
     async fn switch_and_tell(&self, rest: &str, on: Option<bool>) -> Result<String, Error> {
         let (id, scope) = match rest.rsplit_once(char::is_whitespace) {
-            // A server's name may have a space in it.
+            // A server's name may contain a space, so the last word is not always a scope.
             Some(_) if self.source_ids().iter().any(|id| id.as_str() == rest) => {
                 (rest, Scope::Project)
             }

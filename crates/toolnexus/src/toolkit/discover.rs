@@ -91,7 +91,8 @@ fn with_origin(spec: ToolSpec) -> ToolSpec {
 fn call_tool() -> FnTool {
     let call = |mut args: Arguments, cx: Context| async move {
         let (name, arguments) = (args.remove("name"), args.remove("arguments"));
-        // If an argument stands beside `arguments`, the tool must not run without it.
+        // Refuse any key besides `name` and `arguments`. It is probably a misplaced argument, and
+        // the tool must not run without it.
         let name = name
             .as_ref()
             .and_then(Value::as_str)
@@ -122,13 +123,14 @@ fn discover_spec(is_fixed: bool) -> ToolSpec {
         "Finds tools and skills that are not in your list. Before you decide that something cannot be done, \
          search with `query`. When you have found a tool, {then}. With no arguments, it gives an overview."
     );
-    // A function tool is the way to derive the schema as for any other.
+    // This `FnTool` is never called. It only derives the schema in the same way as for other tools.
     let template = FnTool::new(DISCOVER_TOOLS, description, |_: Args| ());
     let hints = Hints::new().read_only(true).open_world(false);
     with_origin(template.spec().clone().with_hints(hints))
 }
 
-/// A view makes one each time that it lists, so the spec is shared and not derived again.
+/// The `discover_tools` tool. A view creates one each time that it lists its tools, so the spec is
+/// static rather than derived again.
 struct DiscoverTool {
     spec: &'static ToolSpec,
     toolkit: WeakToolkit,
@@ -169,8 +171,8 @@ async fn discover(toolkit: &Toolkit, args: Args) -> ToolResult {
     ToolResult::text(parts.join("\n")).with_error(failures > 0 && failures == names.len())
 }
 
-/// The prompt has no instructions of a source that is only discoverable, so they come with its
-/// first tool.
+/// Loads one tool for the model. The prompt leaves out the instructions of a source whose tools are
+/// all only discoverable, so they are returned with the first tool that is loaded.
 async fn load(toolkit: &Toolkit, name: &str, parts: &mut Vec<String>) -> Result<(), Error> {
     let tool = toolkit.resolve_for(Purpose::Load, name).await?;
     let (rules, snapshot) = (toolkit.shared.rules.get(), toolkit.snapshot());
@@ -258,7 +260,7 @@ fn overview(toolkit: &Toolkit) -> String {
         return "Every tool that you can have is loaded.".to_owned();
     }
     let line = |(source, names): (&&SourceId, &Vec<&str>)| {
-        // Spread over the list, since neighbours tend to be alike.
+        // Sample evenly across the list, since neighbouring tools tend to be alike.
         let sample: Vec<&str> = names
             .iter()
             .step_by(names.len().div_ceil(SAMPLE))

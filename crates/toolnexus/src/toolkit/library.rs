@@ -18,7 +18,8 @@ pub(super) struct Libraries {
 type List<T> = for<'a> fn(&'a dyn Library) -> BoxFuture<'a, Result<Vec<T>, Error>>;
 
 impl Libraries {
-    /// Each item with its library. The first wins a key, and a library that fails is left out.
+    /// Returns the items of all libraries, each with its library. If two items have the same key,
+    /// the first is kept. A library that fails is left out.
     async fn gather<T>(&self, list: List<T>, key: fn(&T) -> &str) -> Vec<(&dyn Library, T)> {
         let lists = join_all(self.all.iter().map(|library| list(&**library))).await;
         let (mut all, mut keys) = (Vec::new(), HashSet::new());
@@ -116,7 +117,8 @@ impl Library for Libraries {
         if let Some(library) = self.owner(uri).await {
             return library.read_resource(uri, cx).await;
         }
-        // A result may link to a resource that is in no list.
+        // A tool's result may link to a resource that no library lists, so try each library in
+        // turn.
         for library in &self.all {
             match library.read_resource(uri, cx).await {
                 Err(error) if error.kind() != ErrorKind::Cancelled => {}

@@ -1,4 +1,5 @@
-//! Many lists become one. It is a pure function of the lists, and of who held each name before.
+//! Merges the tool lists of all sources into one. The result depends only on the lists, and on
+//! which source had each name before.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -45,8 +46,9 @@ impl Entry {
 }
 
 impl Snapshot {
-    /// The snapshot after this one. The first list wins a name, unless another source has that name
-    /// in this snapshot: a model may be using it, and its meaning must not change.
+    /// Merges `lists` into the next snapshot. A name goes to the first list that has it, unless a
+    /// source that still offers it has it in this snapshot. A model may be using that name, so its
+    /// meaning must not change.
     pub(super) fn next(
         &self,
         lists: &[List],

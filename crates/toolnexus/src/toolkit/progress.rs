@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 use toolnexus_core::ChangeNotifier;
 
-/// How much of what a source has announced, and of what was asked of it, is in its last list.
+/// How many of a source's announced changes and requested reloads its last list reflects.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
-    /// Whether the first load has ended, well or not.
+    /// Whether the first load has ended, in success or failure.
     pub(super) is_loaded: bool,
     pub(super) changes: u64,
     pub(super) reloads: u64,
@@ -18,7 +18,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// That of a source which has been removed. Nobody should wait for it any longer.
+    /// The progress of a source that has been removed. It satisfies every wait.
     pub(super) const FINAL: Self = Self {
         is_loaded: true,
         changes: u64::MAX,
@@ -31,7 +31,8 @@ impl Progress {
 #[derive(Default)]
 pub(super) struct Version {
     number: AtomicU64,
-    /// It also fires for a change of the switches, which needs no new merge.
+    /// Notifies of each new version, and also of a change of the switches, which needs no new
+    /// merge.
     pub(super) changes: ChangeNotifier,
 }
 

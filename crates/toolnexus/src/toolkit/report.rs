@@ -7,7 +7,7 @@ use super::source_set::SourceSet;
 use crate::availability::State;
 
 impl Toolkit {
-    /// How each source is doing, and what was left out and why.
+    /// Returns the status of each source, and what was left out and why.
     ///
     /// A toolkit builds in spite of sources that fail, so show [`Report::problems`] to your user.
     pub fn report(&self) -> Report {

@@ -1,4 +1,4 @@
-//! The rules of availability as they are now, and the files behind their scopes.
+//! Holds the current availability rules, and keeps their scopes in step with the scope files.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::availability::{Rules, Scope, Switches, file};
 pub(super) struct RuleStore {
     rules: Mutex<Arc<Rules>>,
     pub(super) files: BTreeMap<Scope, PathBuf>,
-    /// Why each broken file was not taken.
+    /// The problem with each scope file that could not be read.
     pub(super) broken: Mutex<BTreeMap<Scope, Notice>>,
     /// The unknown ids that have been logged, so that each is logged once.
     pub(super) warned: Mutex<HashSet<String>>,
@@ -58,7 +58,8 @@ impl RuleStore {
         });
     }
 
-    /// With a file, the switch counts only once it is written.
+    /// Sets one switch. If the scope has a file, the switch takes effect only once it has been
+    /// written there.
     pub(super) async fn switch(
         &self,
         id: &str,
@@ -78,7 +79,7 @@ impl RuleStore {
         Ok(())
     }
 
-    /// A broken file keeps its last good state.
+    /// Reads every scope file. A scope whose file is broken keeps its last good switches.
     pub(super) async fn read_files(&self) {
         let _file_access = self.file_access.lock().await;
         for (scope, path) in self.files.clone() {

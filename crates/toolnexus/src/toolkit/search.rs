@@ -16,7 +16,7 @@ pub struct Matches {
     warning: Option<String>,
 }
 
-/// One thing that can be found.
+/// One result of a search.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Hit {
@@ -35,12 +35,12 @@ pub enum Hit {
 }
 
 impl Matches {
-    /// The tools and skills.
+    /// Returns the tools and skills that were found, best first.
     pub fn hits(&self) -> &[Hit] {
         &self.hits
     }
 
-    /// The tools alone.
+    /// Returns only the tools that were found, best first.
     pub fn tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
         self.hits.iter().filter_map(|hit| match hit {
             Hit::Tool(tool) => Some(tool),
@@ -48,14 +48,14 @@ impl Matches {
         })
     }
 
-    /// Why the search went by words alone, if it had an embedder that failed.
+    /// Returns a warning if the embedder failed, so that only the words were searched.
     pub fn warning(&self) -> Option<&str> {
         self.warning.as_deref()
     }
 }
 
 impl Hit {
-    /// The name of the tool or skill.
+    /// Returns the name of the tool or skill.
     pub fn name(&self) -> &str {
         match self {
             Self::Tool(tool) => tool.spec().name(),
@@ -63,7 +63,7 @@ impl Hit {
         }
     }
 
-    /// What it is for.
+    /// Returns the description of the tool or skill.
     pub fn description(&self) -> &str {
         match self {
             Self::Tool(tool) => tool.spec().description(),
@@ -72,15 +72,15 @@ impl Hit {
     }
 }
 
-/// All that can be found in one snapshot. What is switched off is left out of each search instead,
-/// so that a switch does not need a new index.
+/// The index of everything in one snapshot. Tools that are switched off are filtered from the
+/// results of each search, so that a switch does not need a new index.
 pub(super) struct SearchIndex {
     hits: Vec<Hit>,
     index: Index,
 }
 
 impl SearchIndex {
-    /// For a large list this takes long enough to count as blocking.
+    /// Builds the index. For a large list this is slow, so call it on a blocking thread.
     fn new(hits: Vec<Hit>) -> Self {
         let documents = hits.iter().map(|hit| {
             let document = Document::new(hit.name(), hit.description());
@@ -95,10 +95,12 @@ impl SearchIndex {
 }
 
 impl Toolkit {
-    /// Finds up to `limit` tools and skills that fit a query best, among those that are not off.
+    /// Returns up to `limit` of the tools and skills that best match `query`. Those that are off
+    /// are never returned.
     ///
-    /// It goes by words, and needs no model. With an [embedder](crate::ToolkitBuilder::embedder)
-    /// it goes by meaning too. It does not wait for a source that is still loading.
+    /// By default it matches words, and needs no model. With an
+    /// [embedder](crate::ToolkitBuilder::embedder) it matches by meaning too. It does not wait for
+    /// a source that is still loading.
     pub async fn search(&self, query: &str, limit: usize) -> Matches {
         self.caught_up().await;
         let (rules, snapshot) = (self.shared.rules.get(), self.snapshot());

@@ -10,7 +10,7 @@ use super::{Toolkit, discover};
 use crate::availability::{Preset, Scope, State, Switches, check_id};
 use crate::wiring::KINDS;
 
-/// One tool's state, and why.
+/// The state of one tool and the reason for it, as [`Toolkit::availability`] returns them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Availability {
     name: String,
@@ -22,32 +22,36 @@ pub struct Availability {
 }
 
 impl Availability {
-    /// The tool's name.
+    /// Returns the tool's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its source.
+    /// Returns the id of the tool's source.
     pub fn source(&self) -> &SourceId {
         &self.source
     }
 
-    /// Its state.
+    /// Returns whether the tool is loaded, discoverable or off.
     pub fn state(&self) -> State {
         self.state
     }
 
-    /// The scope that decided, unless the floor, a mount or the preset did.
+    /// Returns the scope whose switch decided the state.
+    ///
+    /// It is `None` if no switch did: the host or the view rules the tool out, `discover_tools` has
+    /// loaded it, or the preset applies.
     pub fn scope(&self) -> Option<Scope> {
         self.scope
     }
 
-    /// Why it has this state.
+    /// Returns why the tool has this state, in words to show to a user.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// About how many tokens it takes when it is loaded, at four bytes each.
+    /// Estimates how many tokens the tool's name, description and schema take when it is loaded, at
+    /// four bytes a token.
     pub fn tokens(&self) -> usize {
         self.tokens
     }
@@ -56,12 +60,16 @@ impl Availability {
 /// A change applies at once, to every view: to the list, the prompt and each call that starts
 /// afterwards. It starts and stops no server.
 impl Toolkit {
-    /// Switches an id on or off in a scope. `None` leaves it to the weaker scopes.
+    /// Switches an id on or off in a scope. `None` removes the switch, so that the weaker scopes
+    /// decide.
+    ///
+    /// An id is a tool's name, a group, a source such as `mcp:github`, or a kind such as `mcp`. If
+    /// the scope has a [file](crate::ToolkitBuilder::scope_file), the switch is saved there.
     ///
     /// # Errors
     ///
-    /// If the scope has a [file](crate::ToolkitBuilder::scope_file) that is broken or cannot be
-    /// written. Nothing has changed then.
+    /// [`InvalidConfig`](crate::ErrorKind::InvalidConfig) if the id is malformed, or if the scope's
+    /// file is broken or cannot be written. Nothing has changed then.
     pub async fn switch(
         &self,
         id: &str,
@@ -72,7 +80,7 @@ impl Toolkit {
         self.shared.rules.switch(id, on.into(), scope).await
     }
 
-    /// A scope as a value.
+    /// Returns a copy of the switches in `scope`.
     pub fn scope(&self, scope: Scope) -> Switches {
         self.shared
             .rules
@@ -83,25 +91,25 @@ impl Toolkit {
             .unwrap_or_default()
     }
 
-    /// Replaces a scope, and writes no file. A scope that has a file gets the file's again at the
-    /// next reload.
+    /// Replaces all the switches in `scope`, in memory only. If the scope has a file, the next
+    /// reload restores the file's switches.
     pub fn set_scope(&self, scope: Scope, switches: Switches) {
         self.shared.rules.edit(scope, |old| *old = switches);
     }
 
-    /// The preset.
+    /// Returns the current preset.
     pub fn preset(&self) -> Preset {
         self.shared.rules.get().preset
     }
 
-    /// Changes the preset.
+    /// Changes the preset, which decides the state of each tool that no switch mentions.
     pub fn set_preset(&self, preset: Preset) {
         self.shared
             .rules
             .change(|rules| std::mem::replace(&mut rules.preset, preset) != preset);
     }
 
-    /// Every tool of every source, with its state in this view.
+    /// Returns every tool of every source, with its state in this view and the reason for it.
     pub fn availability(&self) -> Vec<Availability> {
         let (rules, snapshot) = (self.shared.rules.get(), self.snapshot());
         let rows = self.verdicts(&rules, &snapshot).map(|(entry, verdict)| {
@@ -121,8 +129,8 @@ impl Toolkit {
         rows.collect()
     }
 
-    /// A warning for each id that a scope mentions and that stands for nothing, once all is loaded.
-    /// The log gets each only once.
+    /// Returns a warning for each switched id that matches no tool, group, source or kind. There
+    /// are none while a source is still loading. Each id is logged only once.
     pub(super) fn unknown_ids(&self) -> Vec<(String, Notice)> {
         let (rules, sources) = (self.shared.rules.get(), self.sources());
         let mentioned: BTreeSet<&str> = rules
@@ -148,7 +156,8 @@ impl Toolkit {
             .chain([discover::DISCOVER_TOOLS])
             .collect();
         let warn = |id: &str| {
-            // A server's bare name is the likeliest slip.
+            // The likeliest mistake is a server's name without its kind, such as `github` for
+            // `mcp:github`.
             let by_name = sources
                 .iter()
                 .find(|source| source.id().name() == id)
@@ -158,7 +167,8 @@ impl Toolkit {
                 .iter()
                 .map(|entry| entry.name())
                 .chain(wide.iter().copied());
-            // A kind is no correction for a source that is missing: it would switch all of its kind.
+            // Do not suggest a kind in place of a missing source, since that would switch every
+            // source of the kind.
             let known = known.filter(|known| known.contains(':') == id.contains(':'));
             let advice = by_name
                 .or_else(|| name::did_you_mean(id, known).filter(|_| mentioned.len() <= 100))

@@ -39,7 +39,8 @@ impl Files {
 }
 
 impl Watched {
-    /// Call it before the files are read, so that no change can fall in between.
+    /// Records the state of the files. Call it before they are read, so that no change in between
+    /// is missed.
     pub(crate) async fn new(scopes: Vec<PathBuf>, configs: Vec<PathBuf>) -> Self {
         Self {
             scopes: Files::new(scopes).await,
@@ -47,7 +48,8 @@ impl Watched {
         }
     }
 
-    /// It holds the toolkit only for a moment at a time, so that dropping the last clone ends it.
+    /// Polls the files until the toolkit is closed or dropped. It holds only a weak reference
+    /// between polls, so it does not keep the toolkit alive.
     pub(super) async fn follow(mut self, toolkit: Weak<Shared>) {
         let mut took = Duration::ZERO;
         loop {

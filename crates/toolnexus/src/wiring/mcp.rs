@@ -11,13 +11,15 @@ type Change = Box<dyn FnOnce(McpOptions) -> McpOptions + Send>;
 
 #[derive(Default)]
 pub(super) struct Settings {
-    /// They apply at the build, when it is known whether anybody can be asked.
+    /// The user's changes to the options. They are applied in `build`, once it is known whether
+    /// there is a `wait_for`.
     changes: Mutex<Vec<Change>>,
     options: McpOptions,
 }
 
 impl ToolkitBuilder {
-    /// Changes what holds for all MCP servers: `mcp_options(|options| options.lazy("~/.cache/app"))`.
+    /// Changes the [`McpOptions`] of all MCP servers, as in
+    /// `mcp_options(|options| options.lazy("~/.cache/app"))`. Several calls apply in order.
     pub fn mcp_options(
         mut self,
         change: impl FnOnce(McpOptions) -> McpOptions + Send + 'static,

@@ -35,7 +35,8 @@ pub(crate) use self::wired::Wired;
 use crate::Toolkit;
 use crate::toolkit::Rank;
 
-/// The kinds of our sources. A switch for one is no mistake, even in a toolkit that has none of it.
+/// The kinds of source that this crate provides. A switch for one is never reported as unknown,
+/// even if the toolkit has no such source.
 pub(crate) const KINDS: [&str; 7] = [
     "mcp", "skills", "a2a", "http", "scripts", "extra", "builtin",
 ];
@@ -82,7 +83,8 @@ pub(crate) struct Wiring {
     builtins: toolnexus_builtins::BuiltinsConfig,
     #[cfg(feature = "builtins")]
     builtins_need_config: bool,
-    /// The folders of skills, whose files a model is told to read.
+    /// The skill folders. The built-ins may read them, because a skill tells the model to read its
+    /// files.
     #[cfg(any(feature = "skills", feature = "builtins"))]
     readable: Vec<PathBuf>,
 }

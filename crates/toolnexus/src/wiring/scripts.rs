@@ -10,7 +10,8 @@ use crate::toolkit::Rank;
 #[derive(Default)]
 pub(super) struct Settings {
     config: Option<ScriptsConfig>,
-    /// It is made once, so that its filters stay when it is removed and a reload brings it back.
+    /// The registry is created once, so that its filters survive if it is removed and a reload
+    /// brings it back.
     registry: Arc<ScriptRegistry>,
 }
 

@@ -7,7 +7,8 @@ use super::Wired;
 use crate::ToolkitBuilder;
 use crate::toolkit::Rank;
 
-/// The first skill of a name wins: folders, then data, then providers.
+/// If two skills have the same name, the first wins. Folders come first, then skills given as data,
+/// then providers.
 impl ToolkitBuilder {
     /// Adds the skills under a folder, at any depth. A folder that is missing is reported.
     /// Built-ins that are confined to a root can read it.
@@ -30,7 +31,8 @@ impl ToolkitBuilder {
         self.map_skills(|config| config.provider(provider))
     }
 
-    /// Keeps only some skills. With any `true`, only those. With only `false`, all but those.
+    /// Chooses skills by name. If any name is paired with `true`, only those skills are kept.
+    /// Otherwise all are kept except those paired with `false`. By default all are kept.
     pub fn skills_filter(self, names: impl IntoIterator<Item = (impl Into<String>, bool)>) -> Self {
         self.map_skills(|config| config.filter(names))
     }

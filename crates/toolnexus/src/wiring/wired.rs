@@ -4,7 +4,8 @@ use toolnexus_core::{Notice, NoticeKind, SourceId, ToolSource};
 
 use crate::toolkit::{NewSource, Rank};
 
-/// The sources that the wiring makes, none of which has started.
+/// The sources that [`Wiring::wire`](super::Wiring::wire) has created. None of them has started to
+/// load.
 #[derive(Default)]
 pub(crate) struct Wired {
     pub(crate) sources: Vec<NewSource>,
@@ -59,8 +60,11 @@ impl Wired {
             .push(Notice::new(NoticeKind::Shadowed, message));
     }
 
-    /// The configs that were `given` in code, and then each entry under `key` in the config files.
-    /// Each comes with its definition. What was given in code never changes, so that is empty.
+    /// Returns the configs that were `given` in code, and then one for each entry under `key` in
+    /// the config files.
+    ///
+    /// Each comes with its definition, the text that a reload compares to detect a change. A config
+    /// from code never changes, so its definition is empty.
     #[cfg(any(feature = "a2a", feature = "http"))]
     pub(super) fn entries<T: Clone>(
         &mut self,

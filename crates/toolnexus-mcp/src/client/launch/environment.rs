@@ -34,7 +34,8 @@ fn read_env_file(path: &Path) -> Result<BTreeMap<String, String>, Problem> {
     let text = text::read_exact(path, MAX_ENV_FILE)
         .map_err(|error| format!("cannot read the `envFile` {file}: {error}"))?;
     let pairs: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
-    // The parser's own message quotes the line, secret and all.
+    // The parser's own message quotes the line, which may hold a secret, so only the line number is
+    // reported.
     pairs.map_err(|error| {
         let at = match error {
             dotenvy::Error::LineParse(rest, _) => text.find(rest.trim_end()),

@@ -12,7 +12,8 @@ use crate::client::digest::digest;
 use crate::client::options::McpOptions;
 use crate::config::{Local, Problem, ServerConfig};
 
-/// What programs need in order to run at all, and what holds no credential.
+/// The variables that every local server inherits. Programs need them in order to run, and they
+/// hold no credentials.
 #[rustfmt::skip]
 const SAFE_ENV: &[&str] = &[
     "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
@@ -23,12 +24,13 @@ const SAFE_ENV: &[&str] = &[
     "PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
 ];
 
-/// Lists the entries that led to a process, as digests.
+/// The environment variable that holds a digest of each config entry which led to this process
+/// being started.
 const ANCESTRY: &str = "TOOLNEXUS_ANCESTRY";
 
 /// A local server's process.
 pub(in crate::client) struct Program {
-    /// As the user wrote it, if it was not found.
+    /// The resolved path, or `Err` with the command as the user wrote it if it was not found.
     path: Result<PathBuf, PathBuf>,
     args: Vec<String>,
     folder: PathBuf,
@@ -100,8 +102,8 @@ impl Program {
         })
     }
 
-    /// People paste `toolnexus serve` into the very config that it serves. It would start itself
-    /// without end.
+    /// Adds this entry to the ancestry, and fails if it is there already. People paste
+    /// `toolnexus serve` into the config that it serves, where it would start itself without end.
     pub(super) fn started_by(mut self, config: &ServerConfig) -> Result<Self, Problem> {
         if let Some(file) = &config.file {
             let entry = digest(&json!([file.to_string_lossy(), config.name]));

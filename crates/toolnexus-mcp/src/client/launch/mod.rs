@@ -1,4 +1,5 @@
-//! An entry with its variables expanded and its program found: all that it takes to connect.
+//! Everything that is needed to connect to a server: its entry with the variables expanded and the
+//! program located.
 
 mod environment;
 mod local;
@@ -62,7 +63,8 @@ pub(super) enum Target {
 }
 
 impl Launch {
-    /// Blocks on files. It runs before each connection, so a changed secret is picked up.
+    /// Prepares a launch, and may block on reading files. It runs before each connection, so that a
+    /// changed secret is picked up.
     pub(super) fn new(
         config: &ServerConfig,
         entry: &Entry,
@@ -140,7 +142,7 @@ impl Launch {
         matches!(&self.target, Target::Remote(address) if address.oauth.is_some())
     }
 
-    /// What a person needs to see why it does not connect, without secrets.
+    /// Returns facts that help a person to diagnose the connection, with secrets hidden.
     pub(super) fn details(&self) -> Vec<(&'static str, String)> {
         let details = match &self.target {
             Target::Local(program) => program.details(&self.secrets),

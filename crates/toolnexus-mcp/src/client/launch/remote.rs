@@ -11,7 +11,7 @@ use crate::config::{OAuthClient, Problem, Remote};
 /// The transport writes these itself, and rmcp refuses a request that brings its own.
 const OWN_HEADERS: [&str; 3] = ["accept", "content-type", "mcp-session-id"];
 
-/// Where a remote server is, and what to show it.
+/// The URL of a remote server, and the credentials to send to it.
 pub(in crate::client) struct Address {
     pub(in crate::client) url: Url,
     pub(in crate::client) is_sse: bool,

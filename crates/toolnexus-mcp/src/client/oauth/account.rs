@@ -20,7 +20,8 @@ use crate::config::OAuthClient;
 const MAX_METADATA: usize = 1 << 20;
 
 pub(in crate::client) struct Account<'a> {
-    /// Without the query, which rmcp would log and send to the authorization server.
+    /// The server's URL without its query, which rmcp would log and send to the authorization
+    /// server.
     url: Url,
     pub(super) client: &'a OAuthClient,
     tokens: StoreAdapter,
@@ -28,7 +29,7 @@ pub(in crate::client) struct Account<'a> {
 }
 
 impl<'a> Account<'a> {
-    /// `None` for a server that OAuth does not apply to.
+    /// Returns the account for this server, or `None` if OAuth does not apply to it.
     pub(in crate::client) fn of(launch: &'a Launch) -> Option<Self> {
         let Target::Remote(address) = &launch.target else {
             return None;
@@ -47,7 +48,8 @@ impl<'a> Account<'a> {
         })
     }
 
-    /// What attaches and refreshes the stored tokens, if there are any.
+    /// Returns a manager that attaches and refreshes the stored tokens, or `None` if there are
+    /// none.
     pub(in crate::client) async fn resume(
         mut self,
     ) -> anyhow::Result<Option<AuthorizationManager>> {
@@ -60,7 +62,7 @@ impl<'a> Account<'a> {
         if !manager.initialize_from_store().await? {
             return Ok(None);
         }
-        // A refresh is sent to no redirect URI, so any will do.
+        // A refresh does not use the redirect URI, so any value will do.
         let mut config = OAuthClientConfig::new(saved.client_id, self.url);
         config.client_secret = self.client.secret.clone().or(self.tokens.client_secret);
         manager.configure_client(config)?;
@@ -70,13 +72,14 @@ impl<'a> Account<'a> {
     /// Removes the stored tokens, and tells whether there were any.
     pub(in crate::client) async fn forget(self) -> anyhow::Result<bool> {
         let StoreAdapter { store, key, .. } = self.tokens;
-        // Tokens that cannot be read are still tokens to remove.
+        // Tokens that cannot be read count as present, and are removed too.
         let had_tokens = !matches!(store.load(&key).await, Ok(None));
         store.remove(&key).await?;
         Ok(had_tokens)
     }
 
-    /// Finds the authorization server and registers with it, as far as the link to visit.
+    /// Finds the authorization server and registers with it if need be. The returned session has
+    /// the link for the person to visit.
     pub(super) async fn begin(
         &mut self,
         challenge: Option<&str>,
@@ -145,11 +148,12 @@ impl<'a> Account<'a> {
     }
 
     async fn discover(&self) -> anyhow::Result<(AuthorizationManager, AuthorizationMetadata)> {
-        // A company's authorization server is often on its own network.
+        // Private addresses are allowed, because a company's authorization server is often on its
+        // own network.
         let mut manager =
             AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
-        // rmcp's own client stays unless the user has one, since it checks the address of each
-        // host that a server names.
+        // Keep rmcp's own client unless the user has given one, because rmcp's checks the address
+        // of each host that a server names.
         let http = Http::new(self.http).for_sessions();
         if let Some(client) = &self.http.client {
             // A token request has its secrets in the body, which a redirect would take along.
@@ -163,7 +167,8 @@ impl<'a> Account<'a> {
             .await
         {
             // A server of revision 2025-03-26 has its metadata at its root, whatever path its
-            // issuer has. Within one origin, nobody can pose as another.
+            // issuer has. The mismatch is safe to accept when both issuers are at the server's own
+            // origin.
             Err(AuthError::AuthorizationServerMismatch {
                 expected_issuer,
                 received_issuer,

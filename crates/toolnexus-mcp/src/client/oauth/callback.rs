@@ -1,4 +1,4 @@
-//! The page on this machine to which the browser comes back.
+//! The loopback HTTP listener that the browser is redirected to after a sign-in.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -11,10 +11,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use url::form_urlencoded;
 
-/// A browser also sends the cookies of every other app that has run on this host.
+/// This is large because a browser also sends the cookies of every other app that has run on this
+/// host.
 const MAX_REQUEST_HEAD: u64 = 256 << 10;
 const MAX_HEADERS: usize = 100;
-/// A browser may open a connection ahead of time, and never use it.
+/// A browser may open a connection ahead of time and never use it, so each one has a time limit.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 

@@ -1,4 +1,4 @@
-//! OAuth with one remote server: the way through the browser, and the tokens that come of it.
+//! The OAuth flow for one remote server: signing in through the browser, and storing the tokens.
 
 mod account;
 mod callback;
@@ -43,7 +43,7 @@ pub(super) async fn authorize(
         match answer.data().and_then(|data| data["url"].as_str()) {
             _ if !answer.is_accepted() => bail!("it was {}", answer.reason().unwrap_or("declined")),
             Some(url) => Ok(url.trim().to_owned()),
-            // The person has taken the link, and the browser is still to come.
+            // The person has accepted without pasting a URL, so wait for the browser's redirect.
             None => std::future::pending().await,
         }
     };

@@ -8,7 +8,7 @@ use toolnexus_core::async_trait;
 
 use crate::client::token_store::{Credentials, TokenStore, Version};
 
-/// One server's place in the user's store, in the form that rmcp wants.
+/// Presents one server's entry in the user's [`TokenStore`] as rmcp's `CredentialStore`.
 #[derive(Clone)]
 pub(super) struct StoreAdapter {
     pub(super) store: Arc<dyn TokenStore>,

@@ -17,7 +17,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::sync::CancellationToken;
 use toolnexus_io::process::{Pipes, ProcessGroup};
 
-use super::lines::Lines;
+use super::lines::LineSplitter;
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::{Launch, Program};
 use crate::config::Problem;
@@ -25,13 +25,13 @@ use crate::config::Problem;
 const TAIL_LINES: usize = 20;
 const CHUNK: usize = 16 << 10;
 
-/// How long a server gets to end after its stdin has, and again after the signal.
-const GRACE: Duration = Duration::from_secs(1);
-/// How long to wait for what is due at once, such as the end of a killed process.
+/// How long a server gets to exit after its stdin is closed, and again after `SIGTERM`.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// How long to wait for something that should happen at once, such as the exit of a killed process.
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
 type Stdout = Box<dyn AsyncRead + Send + Unpin>;
-type Wire = AsyncRwTransport<RoleClient, Stdout, ChildStdin>;
+type StdioTransport = AsyncRwTransport<RoleClient, Stdout, ChildStdin>;
 
 pub(in crate::client) struct Child {
     group: ProcessGroup,
@@ -43,7 +43,7 @@ impl Child {
     pub(in crate::client) fn spawn(
         program: &Program,
         launch: &Arc<Launch>,
-    ) -> Result<(Self, Wire), Problem> {
+    ) -> Result<(Self, StdioTransport), Problem> {
         let mut command = program.command()?;
         command
             .stdin(Stdio::piped())
@@ -66,16 +66,17 @@ impl Child {
         };
         let (ended, drain) = (
             child.stderr_ended.clone(),
-            drain(stderr, child.tail.clone(), Lines::of_stderr(launch)),
+            drain(stderr, child.tail.clone(), LineSplitter::of_stderr(launch)),
         );
         tokio::spawn(async move {
             ended.run_until_cancelled(drain).await;
             ended.cancel();
         });
-        let wire = AsyncRwTransport::new(messages(stdout, Lines::of_stdout(launch)), stdin);
+        let transport =
+            AsyncRwTransport::new(messages(stdout, LineSplitter::of_stdout(launch)), stdin);
         Ok((
             child,
-            wire.with_max_line_length(launch.options.max_message_size),
+            transport.with_max_line_length(launch.options.max_message_size),
         ))
     }
 
@@ -95,7 +96,8 @@ impl Child {
         self.group.kill();
     }
 
-    /// Ends a server that has failed, and adds its last words to the failure.
+    /// Kills a server that has failed, and adds its exit status and the tail of its stderr to
+    /// `failure`.
     pub(in crate::client) async fn kill_and_explain(&self, mut failure: Failure) -> Failure {
         if let Ok(Ok(exit)) = timeout(KILL_WAIT, self.group.exited()).await {
             failure.exit = Some(exit);
@@ -116,23 +118,24 @@ impl Child {
         failure
     }
 
-    /// Lets `end_stdin` ask the server to leave, then signals its group, then kills it.
+    /// Stops the server in stages: it awaits `end_stdin`, which closes stdin, then sends `SIGTERM`
+    /// to the group, and then kills the group.
     pub(in crate::client) async fn stop(&self, end_stdin: impl Future) {
-        let _ = timeout(GRACE, async { tokio::join!(end_stdin, self.exited()) }).await;
-        // A leader that has not been waited for still counts as a member.
+        let _ = timeout(EXIT_GRACE, async { tokio::join!(end_stdin, self.exited()) }).await;
+        // Reap the leader first, because a zombie still counts as a member of the group.
         let gone = || async {
             self.exited().await;
             self.group.emptied(Duration::from_millis(5)).await;
         };
         self.group.terminate();
-        if timeout(GRACE, gone()).await.is_err() {
+        if timeout(EXIT_GRACE, gone()).await.is_err() {
             self.group.kill();
             let _ = timeout(KILL_WAIT, gone()).await;
         }
     }
 }
 
-/// A process that left the group may hold the pipe open for good.
+/// Stops reading stderr, since a process that has left the group could hold the pipe open forever.
 impl Drop for Child {
     fn drop(&mut self) {
         self.stderr_ended.cancel();
@@ -146,8 +149,8 @@ fn exit_text(exit: ExitStatus) -> String {
     }
 }
 
-/// Stdout without the banners and log lines.
-fn messages(stdout: ChildStdout, mut lines: Lines) -> Stdout {
+/// Returns stdout with only the protocol's messages. Banners and log lines are filtered out.
+fn messages(stdout: ChildStdout, mut lines: LineSplitter) -> Stdout {
     let log = |server: &str, line| tracing::debug!(target: "toolnexus_mcp::stdout", server, "skipped: {line}");
     let chunks = ReaderStream::with_capacity(stdout, CHUNK);
     Box::new(StreamReader::new(
@@ -156,7 +159,11 @@ fn messages(stdout: ChildStdout, mut lines: Lines) -> Stdout {
 }
 
 /// Reads all of stderr, so that a chatty server never blocks on it.
-async fn drain(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<String>>>, mut lines: Lines) {
+async fn drain(
+    mut stderr: ChildStderr,
+    tail: Arc<Mutex<VecDeque<String>>>,
+    mut lines: LineSplitter,
+) {
     let keep = |server: &str, line: String| {
         tracing::debug!(target: "toolnexus_mcp::stderr", server, "{line}");
         let mut tail = tail.lock();

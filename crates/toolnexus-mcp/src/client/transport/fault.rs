@@ -1,4 +1,4 @@
-//! What an error of rmcp's means for us. Above all: can the server have got the message?
+//! Classifies rmcp's errors, above all by whether the server may have received the message.
 
 use std::error::Error;
 
@@ -12,18 +12,19 @@ use super::http::{HttpError, is_unauthorized};
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::Launch;
 
-/// The start of an error page is enough to tell what it is.
+/// The most characters of a cause that are shown. The start of an error page is enough to recognize
+/// it.
 const MAX_CAUSE: usize = 500;
 
 pub(in crate::client) struct Fault {
     pub(in crate::client) kind: FaultKind,
-    /// It may hold secrets.
+    /// The cause as it was reported, which may still hold secrets.
     cause: String,
 }
 
 #[derive(Debug, PartialEq)]
 pub(in crate::client) enum FaultKind {
-    /// The connection is no good, and the server did not get the message.
+    /// The connection is unusable, and the server did not receive the message.
     Undelivered,
     /// The connection ended, and the server may have got the message.
     Broken,
@@ -31,9 +32,9 @@ pub(in crate::client) enum FaultKind {
     Unauthorized(String),
     /// The server wants more scopes for this request, with this challenge.
     Forbidden(String),
-    /// The reply passed the limit.
+    /// The reply was larger than the size limit.
     TooLarge,
-    /// The server is there, and did not take the message.
+    /// The server is reachable, but did not accept the message.
     Refused,
     /// We did not send the message, since its credentials failed with an error of this kind.
     NotSent(ErrorKind),
@@ -79,7 +80,8 @@ impl Fault {
         use FaultKind::{Broken, Forbidden, Refused, TooLarge, Unauthorized, Undelivered};
 
         let Some(error) = error.downcast_ref::<HttpError>() else {
-            // A pipe. A message counts from its last byte, so a failed write delivered nothing.
+            // This is not an HTTP error, so it is a failed write to stdin. A message is complete
+            // only with its last byte, so the server cannot have acted on it.
             return Self::new(Undelivered, format!("it does not read its stdin: {error}"));
         };
         let unauthorized =
@@ -112,7 +114,7 @@ impl Fault {
         }
     }
 
-    /// The fault in one line, without secrets.
+    /// Converts the fault to a [`Failure`] whose cause is one line, with secrets hidden.
     pub(in crate::client) fn failure(&self, phase: Phase, launch: &Launch) -> Failure {
         let cause = match self.kind {
             FaultKind::TooLarge => {

@@ -1,4 +1,4 @@
-//! Streamable HTTP, which is rmcp's, over a client of ours.
+//! Connects rmcp's streamable HTTP transport to our own HTTP client.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -63,7 +63,7 @@ pub(in crate::client) struct HttpClient {
     launch: Arc<Launch>,
 }
 
-/// What the credentials are shown of a request.
+/// The parts of a request that the user's `Credentials` get to see.
 struct Outgoing<'a> {
     method: &'a str,
     uri: &'a str,
@@ -145,7 +145,8 @@ impl HttpClient {
         let outgoing = Outgoing {
             method: "POST",
             uri: &uri,
-            // rmcp serializes the message in the same way, so a signature over this holds.
+            // rmcp serializes the message in the same way, so a signature over these bytes is valid
+            // for the real body.
             body: &serde_json::to_vec(&message)?,
             call: call.map(|call| &call.cx),
         };
@@ -218,7 +219,8 @@ impl StreamableHttpClient for HttpClient {
             if has_session && UNKNOWN_SESSION.iter().any(says) {
                 return Err(HttpError::SessionExpired);
             }
-            // Middleware refuses a request without knowing its id. With none, the call would hang.
+            // Middleware may refuse a request without knowing its id. The id is filled in here, or
+            // the call would wait forever for its reply.
             refusal.id = id;
         }
         Ok(match response {

@@ -9,12 +9,12 @@ use rmcp::transport::Transport;
 use crate::client::handler::ConnectionHandler;
 use crate::client::in_flight::InFlightCall;
 
-/// Shows the handler each message as it passes.
+/// Wraps a transport, so that the handler sees each message in order as it passes.
 ///
-/// rmcp hands notifications to tasks of their own, so progress would arrive out of order, or after
-/// the result.
+/// rmcp handles each notification in a task of its own. Without this wrapper, progress could arrive
+/// out of order or after the result.
 pub(in crate::client) struct Interceptor<T> {
-    pub(in crate::client) wire: T,
+    pub(in crate::client) transport: T,
     pub(in crate::client) handler: Arc<ConnectionHandler>,
 }
 
@@ -37,11 +37,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                 .set_progress_token(call.progress_token());
             call.mark_sent(sent.id.clone());
         }
-        self.wire.send(message)
+        self.transport.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.wire.receive().await;
+        let message = self.transport.receive().await;
         if let Some(JsonRpcMessage::Notification(received)) = &message {
             self.handler.on_notification(&received.notification);
         }
@@ -49,11 +49,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
     }
 
     async fn close(&mut self) -> Result<(), T::Error> {
-        self.wire.close().await
+        self.transport.close().await
     }
 }
 
-/// rmcp drops the transport once it has failed every request that was waiting.
+/// Signals that the connection has ended. rmcp drops the transport only after it has failed every
+/// request that was waiting.
 impl<T> Drop for Interceptor<T> {
     fn drop(&mut self) {
         self.handler.hung_up.cancel();

@@ -1,4 +1,4 @@
-//! What a server prints: its messages, and beside them lines of text that are made safe to show.
+//! Splits a server's output into protocol messages and other lines, whose secrets are hidden.
 
 use std::sync::Arc;
 
@@ -8,31 +8,33 @@ use serde_json::json;
 use crate::client::launch::Launch;
 use crate::json_repair::{self, Unreadable};
 
-/// How much is held of a line that is no message.
+/// The most bytes that are kept of a line that is not a message.
 const MAX_TEXT: usize = 16 << 10;
-/// Far less than is held, so that a secret which is cut in two is not shown.
+/// The most characters of a line that are shown. It is far below `MAX_TEXT`, because a secret that
+/// is cut in two at that limit would not be recognized and hidden.
 const MAX_SHOWN: usize = 1000;
-/// How SDKs begin a message.
-const OPENINGS: [&str; 4] = [r#"{"jsonrpc""#, r#"{"result""#, r#"{"id""#, r#"{"method""#];
+/// The ways in which the MCP SDKs begin a message.
+const MESSAGE_PREFIXES: [&str; 4] = [r#"{"jsonrpc""#, r#"{"result""#, r#"{"id""#, r#"{"method""#];
 
 /// Sorts the lines of a stream into messages and text.
 ///
 /// rmcp skips stray text too, but it logs it with any secret that is in it.
-pub(super) struct Lines {
+pub(super) struct LineSplitter {
     launch: Arc<Launch>,
     has_messages: bool,
     line: Vec<u8>,
-    /// What becomes of the rest of a line that is too long to hold: it passes, or it does not.
-    rest_passes: Option<bool>,
+    /// While the rest of an overlong line is arriving, this says whether to forward it or to drop
+    /// it.
+    forwards_rest: Option<bool>,
 }
 
-impl Lines {
+impl LineSplitter {
     pub(super) fn of_stderr(launch: &Arc<Launch>) -> Self {
         Self {
             launch: Arc::clone(launch),
             has_messages: false,
             line: Vec::new(),
-            rest_passes: None,
+            forwards_rest: None,
         }
     }
 
@@ -43,7 +45,8 @@ impl Lines {
         }
     }
 
-    /// Gives `show` the server's name with each line of text, and returns the bytes of messages.
+    /// Processes a chunk of output, and returns the bytes of the messages in it. Each other line
+    /// goes to `show`, with the server's name.
     pub(super) fn feed(&mut self, bytes: &[u8], mut show: impl FnMut(&str, String)) -> Vec<u8> {
         let limit = if self.has_messages {
             self.launch.options.max_message_size
@@ -51,25 +54,25 @@ impl Lines {
             MAX_TEXT
         };
         let mut messages = Vec::new();
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let ends_line = piece.ends_with(b"\n");
-            match self.rest_passes {
-                Some(true) => messages.extend_from_slice(piece),
+        for chunk in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let ends_line = chunk.ends_with(b"\n");
+            match self.forwards_rest {
+                Some(true) => messages.extend_from_slice(chunk),
                 Some(false) => {}
                 None => {
-                    self.line.extend_from_slice(piece);
+                    self.line.extend_from_slice(chunk);
                     if ends_line || self.line.len() > limit {
                         let line = std::mem::take(&mut self.line);
-                        let passes =
-                            self.has_messages && pass(&line, line.len() > limit, &mut messages);
-                        if !passes && !line.trim_ascii().is_empty() {
+                        let is_forwarded = self.has_messages
+                            && forward_message(&line, line.len() > limit, &mut messages);
+                        if !is_forwarded && !line.trim_ascii().is_empty() {
                             show(&self.launch.server, self.text(&line));
                         }
-                        self.rest_passes = Some(passes);
+                        self.forwards_rest = Some(is_forwarded);
                     }
                 }
             }
-            self.rest_passes.take_if(|_| ends_line);
+            self.forwards_rest.take_if(|_| ends_line);
         }
         messages
     }
@@ -84,11 +87,12 @@ impl Lines {
     }
 }
 
-/// Adds what rmcp should see of a line, and tells whether that is the line's own message.
-fn pass(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
-    // A print without a newline may stand before it.
+/// Appends the message in `line` to `messages`, and returns whether there was one. For a reply that
+/// cannot be parsed, it appends an error reply and returns `false`.
+fn forward_message(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
+    // The server may have printed text without a newline just before the message.
     let opening = || {
-        OPENINGS
+        MESSAGE_PREFIXES
             .iter()
             .filter_map(|opening| memchr::memmem::find(line, opening.as_bytes()))
             .min()
@@ -103,11 +107,12 @@ fn pass(line: &[u8], is_too_large: bool, messages: &mut Vec<u8>) -> bool {
     };
     let line = &line[start..];
     if is_too_large {
-        // rmcp finds its id as it passes, and fails that call.
+        // Forward it anyway. rmcp finds the id in an oversized message, and fails that call.
         messages.extend_from_slice(line);
         return true;
     }
-    if !line.starts_with(OPENINGS[0].as_bytes()) && memchr::memmem::find(line, b"jsonrpc").is_none()
+    if !line.starts_with(MESSAGE_PREFIXES[0].as_bytes())
+        && memchr::memmem::find(line, b"jsonrpc").is_none()
     {
         return false;
     }

@@ -6,13 +6,15 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-/// Time for the handshakes that are under way to finish.
-const LAST_HANDSHAKES: Duration = Duration::from_millis(100);
+/// How long the listener keeps accepting after a shutdown begins, so that TCP handshakes in
+/// progress can finish.
+const HANDSHAKE_GRACE: Duration = Duration::from_millis(100);
 
-/// A listener that closes without resetting a connection.
+/// A listener that closes without resetting any connection.
 ///
-/// The system completes connections before we accept them, and resets those that wait when the
-/// listener closes. Their requests have been sent by then, so no proxy would try them elsewhere.
+/// The kernel completes connections before we accept them, and resets those still in its queue when
+/// the listener closes. Their clients have already sent a request, so a proxy would not retry it
+/// elsewhere.
 pub(super) struct Listener {
     socket: Option<TcpListener>,
     closing: CancellationToken,
@@ -48,7 +50,7 @@ impl axum::serve::Listener for Listener {
                 None if self.close_at.is_some() => self.socket = None,
                 None => {
                     ignore_new_connections(socket);
-                    self.close_at = Some(Instant::now() + LAST_HANDSHAKES);
+                    self.close_at = Some(Instant::now() + HANDSHAKE_GRACE);
                 }
             }
         }
@@ -63,7 +65,8 @@ impl axum::serve::Listener for Listener {
     }
 }
 
-/// Drops each SYN. Its sender repeats it a second later, and is then refused.
+/// Drops each new SYN packet. Its sender tries again a second later, when the listener has closed,
+/// and is refused cleanly.
 #[cfg(target_os = "linux")]
 fn ignore_new_connections(socket: &TcpListener) {
     use socket2::{SockFilter, SockRef};

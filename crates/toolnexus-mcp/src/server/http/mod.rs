@@ -24,8 +24,9 @@ pub(super) async fn bind(address: SocketAddr) -> io::Result<(TcpListener, Socket
     Ok((listener, address))
 }
 
-/// At a shutdown, each request is either served or cannot connect. A load balancer sends the
-/// second kind elsewhere by default, since it knows that they did not run.
+/// Serves until a shutdown has finished. During one, each request is either served or fails to
+/// connect. Load balancers retry a failed connection elsewhere by default, since the request cannot
+/// have run.
 pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Result<()> {
     let gateway = service.gateway();
     let app = Router::new()
@@ -47,7 +48,8 @@ pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Res
     }
 }
 
-/// An origin with its port spelled out. Without one, rmcp would take any port.
+/// Returns the origin with an explicit port, because rmcp lets an origin without one match any
+/// port.
 pub(super) fn with_port(origin: &str) -> Option<String> {
     let url = Url::parse(origin).ok()?;
     let port = url

@@ -22,15 +22,41 @@ use crate::server::handler::Handler;
 
 const SESSION_ID: &str = "mcp-session-id";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
-/// How long a reply is kept for a client whose stream broke, which comes back after three seconds.
-/// rmcp's minute would hold every result of that minute in memory.
+/// How long a reply is kept for a client whose stream broke. Such a client reconnects after three
+/// seconds. rmcp's default of a minute would keep a whole minute's results in memory.
 const RESUME_WINDOW: Duration = Duration::from_secs(5);
 
-/// An [`McpServer`](crate::McpServer) as a tower service. It answers `/healthz`, and takes any
-/// other path as the MCP endpoint.
+/// An [`McpServer`](crate::McpServer) as a tower service, which you can mount in an app of your
+/// own.
 ///
-/// It checks `Host`, `Origin` and the bearer token as its config says. It cannot know where your
-/// app listens, so it does not insist on a token.
+/// Get one from [`McpServer::service`](crate::McpServer::service). It answers `/healthz`, and
+/// treats any other path as the MCP endpoint. Keep the server for as long as the service is in use,
+/// because dropping the server stops it.
+///
+/// It checks `Host`, `Origin` and the bearer token as the server's config says. It cannot know
+/// where your app listens, so it does not require a token unless you set one.
+///
+/// # Examples
+///
+/// ```
+/// use axum::body::Body;
+/// use axum::http::Request;
+/// use serde_json::Value;
+/// use toolnexus_core::{FnTool, ToolList};
+/// use toolnexus_mcp::{McpServer, McpServerConfig};
+/// use tower_service::Service;
+///
+/// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+/// let tools = ToolList::new("demo", [FnTool::new("ping", "Answers.", |_: Value| "pong")]);
+/// let config = McpServerConfig::mounted().bearer_token("a-long-random-token");
+/// let server = McpServer::start(tools, config).await?;
+/// let mut app: axum::Router = axum::Router::new().nest_service("/mcp", server.service());
+///
+/// let without_token = Request::post("/mcp").body(Body::empty())?;
+/// assert_eq!(app.call(without_token).await?.status(), 401);
+/// server.shutdown().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct McpService(Arc<Inner>);
 
@@ -51,7 +77,8 @@ impl McpService {
         config.json_response = true;
         config.max_request_body_bytes = settings.max_message_size;
         config.cancellation_token = gateway.stopped.clone();
-        // The check of `Host` keeps out web pages, and a page that has the token is welcome.
+        // Checking `Host` guards against DNS rebinding by web pages. A token does that too, so with
+        // a token and no listed hosts, any host is allowed.
         config.allowed_hosts = match settings.token.is_some() && settings.hosts.is_empty() {
             true => Vec::new(),
             false => LOOPBACK
@@ -93,7 +120,7 @@ impl McpService {
         &self.0.gateway
     }
 
-    /// Waits for a shutdown, and sees it through.
+    /// Waits for a shutdown to begin, drains the calls, and marks the server as stopped.
     pub(in crate::server) async fn drained(&self) -> io::Result<()> {
         self.gateway().draining.cancelled().await;
         self.gateway().drain().await;
@@ -124,7 +151,8 @@ impl McpService {
             )
                 .into_response();
         }
-        // Within a session, it may bring the answer that a call in flight waits for.
+        // A request within a session is accepted while calls drain, because it may carry the answer
+        // that one of them is waiting for.
         let is_in_session = request.headers().contains_key(SESSION_ID);
         if gateway.stopped.is_cancelled() || gateway.work.is_closed() && !is_in_session {
             return leaving();
@@ -134,7 +162,7 @@ impl McpService {
             Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
             None => self.0.protocol.handle(request).await.map(Body::new),
         };
-        // The body holds the token, so that a shutdown waits until the reply has been sent.
+        // The body holds the `work` guard, so that a shutdown waits until the reply has been sent.
         response.map(|body| Body::new(body.map_frame(move |frame| (frame, &work).0)))
     }
 
@@ -149,7 +177,8 @@ impl McpService {
         let is_stateless = self.gateway().settings.is_stateless;
         let is_foreign = |id: &HeaderValue| !self.0.owners.is_owner(id.as_bytes(), &identity);
         if !is_stateless && session.as_ref().is_some_and(is_foreign) {
-            // The same answer as for a session that has ended, so it tells nothing of the other.
+            // Answer as for a session that has ended, so that the caller cannot learn that this one
+            // exists.
             return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
         }
         parts.extensions.insert(identity.clone());
@@ -179,8 +208,8 @@ fn refusal(error: &anyhow::Error) -> Response {
         .into_response()
 }
 
-/// It compares digests, which all have one length, so that the time it takes tells nothing of the
-/// token, not even how long it is.
+/// Returns whether the request carries the bearer token. It compares digests in constant time, so
+/// that timing reveals nothing about the token, not even its length.
 fn has_token(headers: &HeaderMap, token: &str) -> bool {
     let shown = headers
         .get(AUTHORIZATION)

@@ -11,35 +11,36 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use toolnexus_core::ToolSource;
 
-/// The changes of lists that one client is yet to be told.
-pub(super) struct Announcements {
+/// Yields the list-changed notifications to send to one client.
+pub(super) struct ListChanges {
     source: Arc<dyn ToolSource>,
     changes: watch::Receiver<u64>,
-    /// How many changes of the tool list it has been told.
-    told: u64,
+    /// The count of tool list changes at the time that the client was last notified.
+    notified: u64,
     _counter: Option<AbortOnDropHandle<Infallible>>,
 }
 
-impl Announcements {
-    /// For a source whose changes [`count_changes`] counts already, for all of its clients.
-    pub(super) fn of_shared(source: Arc<dyn ToolSource>, counter: &watch::Sender<u64>) -> Self {
+impl ListChanges {
+    /// Follows a source that all clients share, whose changes [`count_changes`] is already
+    /// counting.
+    pub(super) fn for_shared(source: Arc<dyn ToolSource>, counter: &watch::Sender<u64>) -> Self {
         let mut changes = counter.subscribe();
-        let told = *changes.borrow_and_update();
+        let notified = *changes.borrow_and_update();
         Self {
             source,
             changes,
-            told,
+            notified,
             _counter: None,
         }
     }
 
-    /// For a source that only this client's caller sees.
-    pub(super) fn of_own(source: Arc<dyn ToolSource>) -> Self {
+    /// Follows a source that only this client's caller sees, and counts its changes in a task.
+    pub(super) fn for_caller(source: Arc<dyn ToolSource>) -> Self {
         let counter = watch::Sender::new(0);
-        let mut announcements = Self::of_shared(Arc::clone(&source), &counter);
+        let mut list_changes = Self::for_shared(Arc::clone(&source), &counter);
         let count = tokio::spawn(async move { count_changes(&*source, &counter).await });
-        announcements._counter = Some(AbortOnDropHandle::new(count));
-        announcements
+        list_changes._counter = Some(AbortOnDropHandle::new(count));
+        list_changes
     }
 
     pub(super) async fn next(&mut self) -> Vec<ServerNotification> {
@@ -47,7 +48,7 @@ impl Announcements {
             return std::future::pending().await;
         }
         let (count, mut notifications) = (*self.changes.borrow_and_update(), Vec::new());
-        if std::mem::replace(&mut self.told, count) != count {
+        if std::mem::replace(&mut self.notified, count) != count {
             notifications.push(ToolListChangedNotification::default().into());
         }
         if self.source.library().is_some() {

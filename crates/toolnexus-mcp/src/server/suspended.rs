@@ -22,16 +22,16 @@ use super::question::Question;
 const KEY: &str = "question";
 
 #[derive(Default)]
-pub(super) struct Parked(Mutex<HashMap<String, Waiting>>);
+pub(super) struct SuspendedCalls(Mutex<HashMap<String, SuspendedCall>>);
 
-struct Waiting {
+struct SuspendedCall {
     call: ClientCall,
     question: Question,
     _expiry: AbortOnDropHandle<()>,
 }
 
-impl Parked {
-    pub(super) fn park(
+impl SuspendedCalls {
+    pub(super) fn suspend(
         &self,
         gateway: &Arc<Gateway>,
         call: ClientCall,
@@ -43,7 +43,7 @@ impl Parked {
         let expiry = tokio::spawn(expire(Arc::clone(gateway), state.clone()));
         all.insert(
             state.clone(),
-            Waiting {
+            SuspendedCall {
                 call,
                 question,
                 _expiry: AbortOnDropHandle::new(expiry),
@@ -70,7 +70,8 @@ impl Parked {
         let is_its_call = all.get(state).is_some_and(|waiting| {
             waiting.call.name == params.name && waiting.call.caller == client.verified
         });
-        let Some(Waiting { call, question, .. }) = is_its_call.then(|| all.remove(state)).flatten()
+        let Some(SuspendedCall { call, question, .. }) =
+            is_its_call.then(|| all.remove(state)).flatten()
         else {
             let message =
                 "the question has expired, or another replica asked it. Call the tool anew.";
@@ -87,7 +88,8 @@ impl Parked {
     }
 }
 
-/// At a shutdown too: the client would find nobody to come back to.
+/// Drops a suspended call after the idle timeout. It does so at a shutdown too, since the client
+/// would find no server to come back to.
 async fn expire(gateway: Arc<Gateway>, state: String) {
     let ending = async {
         tokio::select! {
@@ -96,6 +98,6 @@ async fn expire(gateway: Arc<Gateway>, state: String) {
         }
     };
     let _ = tokio::time::timeout(gateway.settings.idle_timeout, ending).await;
-    let expired = gateway.parked.0.lock().remove(&state);
+    let expired = gateway.suspended.0.lock().remove(&state);
     drop(expired);
 }

@@ -1,4 +1,5 @@
-//! Our types as rmcp's. Both are MCP's JSON, so that is the way between them.
+//! Converts our types into rmcp's. Both serialize as MCP's JSON, so the conversion goes through
+//! that.
 
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData};
 use serde::Serialize;
@@ -6,23 +7,24 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use toolnexus_core::{Content, Error, ErrorKind, ToolResult, ToolSpec};
 
-pub(super) fn convert<T: DeserializeOwned>(ours: impl Serialize) -> Result<T, ErrorData> {
+pub(super) fn via_json<T: DeserializeOwned>(ours: impl Serialize) -> Result<T, ErrorData> {
     let converted = serde_json::to_value(ours).and_then(serde_json::from_value);
     converted.map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
-/// An item that rmcp cannot carry is left out.
+/// Converts a list, and leaves out any item that rmcp cannot represent.
 pub(super) fn items<T: DeserializeOwned>(
     ours: Result<Vec<impl Serialize>, Error>,
 ) -> Result<Vec<T>, ErrorData> {
     Ok(ours
         .map_err(error)?
         .iter()
-        .filter_map(|item| convert(item).ok())
+        .filter_map(|item| via_json(item).ok())
         .collect())
 }
 
-/// A strict client refuses the whole list if one schema is not that of an object.
+/// Converts a tool. Its schema's type is forced to `object`, because a strict client refuses the
+/// whole list if one schema has another type.
 pub(super) fn tool(spec: &ToolSpec, name: String) -> Option<rmcp::model::Tool> {
     let mut tool = json!(spec);
     tool["name"] = name.into();
@@ -38,20 +40,22 @@ pub(super) fn tool(spec: &ToolSpec, name: String) -> Option<rmcp::model::Tool> {
 pub(super) fn result(mut result: ToolResult) -> CallToolResult {
     let block = |part: Content| match part {
         Content::Text { text, extra, .. } if extra.is_empty() => ContentBlock::text(text),
-        // rmcp cannot carry a kind that it does not know, so a model gets to read it.
-        part => convert(&part).unwrap_or_else(|_| ContentBlock::text(json!(part).to_string())),
+        // rmcp cannot represent a kind of content that it does not know, so that is sent as JSON
+        // text.
+        part => via_json(&part).unwrap_or_else(|_| ContentBlock::text(json!(part).to_string())),
     };
     let content = std::mem::take(result.content_mut())
         .into_iter()
         .map(block)
         .collect();
-    // The rest goes by JSON, which keeps a flag that was left out apart from one that is false.
-    let mut converted: CallToolResult = convert(&result).unwrap_or_default();
+    // The other fields are converted through JSON, which keeps a missing `isError` distinct from
+    // `false`.
+    let mut converted: CallToolResult = via_json(&result).unwrap_or_default();
     converted.content = content;
     converted
 }
 
-/// A failure of a request that is no tool call.
+/// Converts the error of a request that is not a tool call.
 pub(super) fn error(error: Error) -> ErrorData {
     match error.kind() {
         ErrorKind::InvalidArguments => ErrorData::invalid_params(format!("{error:#}"), None),
