@@ -1,5 +1,6 @@
 //! An axum app with two users and one toolkit. Each user has other tools, and each one's own token
 //! reaches a remote MCP server and an OpenAPI service.
+#![expect(clippy::print_stdout, reason = "an example shows what it does")]
 
 use anyhow::{Context as _, Result};
 use axum::Router;

@@ -167,7 +167,7 @@ async fn a_document_its_operations_and_an_endpoint_are_reached() {
         .toolkit(|it| it.openapi(proxy.url("/openapi.json")))
         .await;
     assert!(
-        output(&toolkit, "find", json!({"name": "tea"}))
+        output(&toolkit, "find", json!({"name": "tea", "tags": ["a"], "x-trace": "b", "theme": "c"}))
             .await
             .starts_with(r#"["tea""#)
     );

@@ -63,9 +63,9 @@ impl ToolSnapshot {
     fn matches(&self, tools: &[Arc<dyn Tool>]) -> bool {
         // Most lists have the very same tools each time. One that is made for a caller has new
         // wrappers around them, and only then are the specs compared.
-        let is_same = |((known, spec), tool): (&(Weak<dyn Tool>, ToolSpec), &Arc<dyn Tool>)| {
-            std::ptr::addr_eq(known.as_ptr(), Arc::as_ptr(tool)) || spec == tool.spec()
-        };
-        self.listed.len() == tools.len() && self.listed.iter().zip(tools).all(is_same)
+        self.listed.len() == tools.len()
+            && self.listed.iter().zip(tools).all(|((known, spec), tool)| {
+                std::ptr::addr_eq(known.as_ptr(), Arc::as_ptr(tool)) || spec == tool.spec()
+            })
     }
 }

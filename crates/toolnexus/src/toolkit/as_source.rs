@@ -70,7 +70,7 @@ impl ToolSource for Toolkit {
         }
     }
 
-    /// It is `None` if neither a source nor a [filter](ToolkitBuilder::caller_filter) depends on
+    /// It is `None` if neither a source nor a [filter](crate::ToolkitBuilder::caller_filter) depends on
     /// the caller. [`Toolkit::caller_view`] always gives a view.
     fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
         if self.view.caller.is_some() {

@@ -18,9 +18,10 @@ use super::prepare::{prepare, prepare_all};
 use super::progress::{Progress, Version};
 
 /// How a source came into the toolkit. An earlier rank wins a name that two sources have.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rank {
     /// From a config, or from a builder method for its kind.
+    #[default]
     Configured,
     /// From `source` or `add_source`.
     Added,
