@@ -1,5 +1,6 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::error::ErrorKind;
@@ -224,7 +225,7 @@ pub(crate) struct Sources {
     /// Let webfetch reach loopback and private addresses
     #[arg(long, global = true)]
     pub(crate) allow_private_network: bool,
-    /// Cache each server's tool list, and start a server only for a call
+    /// Use each server's cached lists, and start it only for a call
     #[arg(long, global = true)]
     pub(crate) lazy: bool,
     /// Pass the whole environment to local servers
@@ -255,6 +256,10 @@ pub(crate) struct Serve {
     /// Shorten longer tool names, for a client that adds a prefix
     #[arg(long, value_name = "N", default_value_t = 64)]
     pub(crate) max_name_length: usize,
+    /// How long a client is held for a server that has never been seen before
+    #[arg(long, value_name = "SECONDS", default_value = "8", value_parser = parse_seconds)]
+    pub(crate) startup_wait: Duration,
+
     /// Append a line of JSON to this file for each call
     #[arg(long, value_name = "FILE")]
     pub(crate) audit: Option<PathBuf>,
@@ -308,6 +313,16 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     addresses
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or("expected PORT or HOST:PORT")
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|it| Duration::try_from_secs_f64(it).ok());
+    // No client waits for a day, and a far longer time would overflow the clock.
+    let time = seconds.filter(|it| it.as_secs() <= 24 * 60 * 60);
+    time.ok_or("expected a number of seconds from 0 to 86400, such as 2.5")
 }
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {

@@ -89,11 +89,16 @@ impl Sources {
         if let Some(data) = dirs::data_local_dir() {
             options = options.token_store(FileTokenStore::new(data.join("toolnexus/tokens")));
         }
-        match dirs::cache_dir().filter(|_| self.lazy) {
-            Some(cache) => options.lazy(cache.join("toolnexus")),
+        match cache_dir() {
+            Some(cache) if self.lazy => options.lazy(cache),
+            Some(cache) => options.fill_cache(cache),
             None => options,
         }
     }
+}
+
+pub(crate) fn cache_dir() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("toolnexus"))
 }
 
 /// Returns the file that stores each scope's tool switches. The project's file is the nearest one
@@ -152,35 +157,36 @@ pub(crate) async fn wait(toolkit: &Toolkit, wanted: impl Fn(&Report) -> bool) {
     }
 }
 
-/// Prints a warning for each source that has a problem. If a source has several notices, it prints
-/// the first and says how many more `toolnexus status` would show.
 pub(crate) fn warn(report: &Report) {
-    report
-        .notices()
-        .iter()
-        .for_each(|notice| output::note(format_args!("warning: {notice}")));
-    for source in report.sources() {
+    warnings(report).iter().for_each(output::note);
+}
+
+/// Returns a warning for each source that has a problem. If a source has several notices, it has the
+/// first and says how many more `toolnexus status` would show.
+pub(crate) fn warnings(report: &Report) -> Vec<String> {
+    let of_source = |source: &Report| {
         let (id, name) = (source.id(), source.id().name());
-        match (source.status(), source.notices()) {
-            (Status::NeedsSignIn, _) => output::note(format_args!(
-                "warning: {id} needs a sign-in: run `toolnexus login {name}`"
-            )),
+        Some(match (source.status(), source.notices()) {
+            (Status::NeedsSignIn, _) => {
+                format!("{id} needs a sign-in: run `toolnexus login {name}`")
+            }
             (Status::Failed(cause), _) => {
                 let cause = cause.lines().next().unwrap_or_default();
-                output::note(format_args!(
-                    "warning: {id} failed: {cause} (see `toolnexus status {name}`)"
-                ));
+                format!("{id} failed: {cause} (see `toolnexus status {name}`)")
             }
-            (_, []) => {}
-            (_, [notice]) => output::note(format_args!("warning: {id}: {notice}")),
+            (_, []) => return None,
+            (_, [notice]) => format!("{id}: {notice}"),
             (_, [notice, more @ ..]) => {
-                let more = more.len();
-                output::note(format_args!(
-                    "warning: {id}: {notice} (and {more} more; see `toolnexus status {name}`)"
-                ));
+                format!(
+                    "{id}: {notice} (and {} more; see `toolnexus status {name}`)",
+                    more.len()
+                )
             }
-        }
-    }
+        })
+    };
+    let own = report.notices().iter().map(ToString::to_string);
+    let all = own.chain(report.sources().iter().filter_map(of_source));
+    all.map(|warning| format!("warning: {warning}")).collect()
 }
 
 /// A temporary status line on stderr. It is shown only on a terminal.

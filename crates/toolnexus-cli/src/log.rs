@@ -1,7 +1,7 @@
 //! The log: on stderr if `TOOLNEXUS_LOG` is set, and in a file for each server with `--log-dir`.
 
 use std::fmt::Debug;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -15,8 +15,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, fmt};
 
-/// A log that grows beyond this size is renamed to `NAME.log.old`, replacing the previous one.
-const MAX_FILE: u64 = 10 << 20;
+use crate::log_queue;
 
 pub(crate) fn init(folder: Option<&Path>) -> anyhow::Result<()> {
     let stderr = std::env::var("TOOLNEXUS_LOG")
@@ -31,7 +30,7 @@ pub(crate) fn init(folder: Option<&Path>) -> anyhow::Result<()> {
     }
     let of_servers = Targets::new().with_target("toolnexus_mcp", Level::DEBUG);
     tracing_subscriber::registry()
-        .with(stderr.map(|filter| fmt::layer().with_writer(io::stderr).with_filter(filter)))
+        .with(stderr.map(|filter| fmt::layer().with_writer(|| Stderr).with_filter(filter)))
         .with(folder.map(|folder| ServerLogs(folder).with_filter(of_servers)))
         .init();
     Ok(())
@@ -67,8 +66,7 @@ impl<S: Subscriber> Layer<S> for ServerLogs {
         let kind = kind.filter(|kind| !kind.contains(':')).unwrap_or("state");
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let file = self.0.join(name::expose(&[server]).concat() + ".log");
-        // A full disk must not stop the calls.
-        drop(append(&file, &format!("{time} {kind}: {}\n", line.message)));
+        log_queue::to_file(file, &format!("{time} {kind}: {}\n", line.message));
     }
 }
 
@@ -86,11 +84,16 @@ impl Visit for Line {
     }
 }
 
-fn append(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = File::options().append(true).create(true).open(path)?;
-    file.write_all(text.as_bytes())?;
-    if file.metadata()?.len() > MAX_FILE {
-        fs::rename(path, path.with_extension("log.old"))?;
+/// The formatter writes each event in one piece, so no secret is split between two writes.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        log_queue::to_stderr(&String::from_utf8_lossy(event));
+        Ok(event.len())
     }
-    Ok(())
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -6,6 +6,7 @@ mod commands;
 mod input;
 mod load;
 mod log;
+mod log_queue;
 mod output;
 mod signals;
 
@@ -42,6 +43,7 @@ fn run(cli: Cli) -> anyhow::Result<Outcome> {
     let outcome = runtime.block_on(commands::run(cli));
     // A read of stdin cannot be cancelled, and would keep the runtime from ending.
     runtime.shutdown_background();
+    log_queue::flush();
     input::restore_terminal();
     outcome
 }

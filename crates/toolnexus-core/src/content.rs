@@ -189,6 +189,12 @@ impl ResourceContents {
         self
     }
 
+    /// Sets the URI of the resource.
+    pub fn with_uri(mut self, uri: impl Into<String>) -> Self {
+        self.uri = uri.into();
+        self
+    }
+
     /// Returns the URI of the resource.
     pub fn uri(&self) -> &str {
         &self.uri

@@ -70,7 +70,8 @@ pub use crate::handler::{Handler, Step};
 pub use crate::hints::Hints;
 pub use crate::inner::{InnerCall, InnerCalls, InnerTools};
 pub use crate::library::{
-    Library, Prompt, PromptArgument, PromptMessage, PromptMessages, Resource, ResourceTemplate,
+    Completion, CompletionRequest, Library, Prompt, PromptArgument, PromptMessage, PromptMessages,
+    Resource, ResourceTemplate,
 };
 pub use crate::list::ToolList;
 pub use crate::literal::literal;

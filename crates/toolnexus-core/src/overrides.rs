@@ -103,7 +103,7 @@ impl Override {
     async fn call_guarded(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let (spec, original) = (&self.spec, self.tool.spec());
         if spec.schema() != original.schema() {
-            args = spec.validate(args)?;
+            args = spec.validate(args).await?;
         }
         match spec.timeout().filter(|&it| Some(it) != original.timeout()) {
             Some(timeout) => {

@@ -38,6 +38,8 @@ pub struct Report {
     notices: Vec<Notice>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sources: Vec<Report>,
+    #[serde(skip)]
+    is_awaited: bool,
 }
 
 impl Report {
@@ -50,6 +52,7 @@ impl Report {
             details: Vec::new(),
             notices: Vec::new(),
             sources: Vec::new(),
+            is_awaited: true,
         }
     }
 
@@ -81,6 +84,19 @@ impl Report {
     pub fn with_sources(mut self, sources: impl IntoIterator<Item = Report>) -> Self {
         self.sources.extend(sources);
         self
+    }
+
+    /// Says whether a server should hold its clients while this source is
+    /// [connecting](Status::Connecting). The default is `true`.
+    pub fn with_awaited(mut self, is_awaited: bool) -> Self {
+        self.is_awaited = is_awaited;
+        self
+    }
+
+    /// Returns whether this source is still connecting, and is
+    /// [worth waiting for](Self::with_awaited).
+    pub fn is_awaited(&self) -> bool {
+        self.is_awaited && self.status == Status::Connecting
     }
 
     /// Returns the id of the source that this report is about.

@@ -74,6 +74,11 @@ impl ToolResult {
         self
     }
 
+    /// Removes the structured content, and returns it.
+    pub fn take_structured_content(&mut self) -> Option<Value> {
+        self.structured_content.take()
+    }
+
     pub(crate) fn without_structured_content(mut self) -> Self {
         self.structured_content = None;
         self

@@ -208,6 +208,15 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
+    /// Returns the source whose tools the page of an MCP App may call.
+    ///
+    /// Implement it if this source does not list the tools that are
+    /// [only for such pages](crate::ToolSpec::is_for_models). The default is `None`, which says
+    /// that pages see this source itself.
+    fn for_app_pages(&self) -> Option<Arc<dyn ToolSource>> {
+        None
+    }
+
     /// Releases connections and child processes. Closing twice is harmless.
     ///
     /// # Errors
@@ -294,6 +303,10 @@ impl<S: ToolSource + ?Sized> ToolSource for Arc<S> {
 
     fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
         S::for_inner_calls(self)
+    }
+
+    fn for_app_pages(&self) -> Option<Arc<dyn ToolSource>> {
+        S::for_app_pages(self)
     }
 }
 

@@ -173,6 +173,35 @@ impl ToolSpec {
         &self.metadata
     }
 
+    /// Returns whether a model may be offered this tool.
+    ///
+    /// It is `false` for a tool that only the page of an MCP App calls, which is one whose
+    /// `_meta.ui.visibility` lacks `model`. A toolkit, the model loop and the server leave such a
+    /// tool out. Do so too if you list a source yourself.
+    pub fn is_for_models(&self) -> bool {
+        self.is_visible_to("model")
+    }
+
+    /// Returns whether the page of an MCP App may call this tool, which it may unless
+    /// `_meta.ui.visibility` lacks `app`.
+    pub fn is_for_apps(&self) -> bool {
+        self.is_visible_to("app")
+    }
+
+    /// Returns the URI of the resource that an MCP App shows for this tool, if it has one.
+    pub fn app_uri(&self) -> Option<&str> {
+        let current = self.metadata.get("ui").and_then(|ui| ui.get("resourceUri"));
+        current.or(self.metadata.get("ui/resourceUri"))?.as_str()
+    }
+
+    fn is_visible_to(&self, audience: &str) -> bool {
+        let listed = self
+            .metadata
+            .get("ui")
+            .and_then(|ui| ui["visibility"].as_array());
+        listed.is_none_or(|listed| listed.iter().any(|it| it == audience))
+    }
+
     /// Returns where the tool comes from. Every tool in a toolkit has an origin.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
@@ -203,9 +232,8 @@ impl ToolSpec {
     }
 
     /// The arguments, repaired if need be, or the error that tells a model how to correct them.
-    pub(crate) fn validate(&self, args: Arguments) -> Result<Arguments, Error> {
-        let checked = self.input_schema.check(args);
-        checked.map_err(|problem| Error::invalid_arguments(&self.name, problem))
+    pub(crate) async fn validate(&self, args: Arguments) -> Result<Arguments, Error> {
+        self.input_schema.check(&self.name, args).await
     }
 
     pub(crate) fn schema(&self) -> &InputSchema {

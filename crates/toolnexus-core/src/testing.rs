@@ -98,8 +98,7 @@ fn check_specs(tools: &[Arc<dyn Tool>]) {
             "object",
             "`{name}` takes an object"
         );
-        // Checking any arguments compiles the schema.
-        drop(spec.schema().check(crate::Arguments::new()));
+        spec.schema().validator();
         assert_eq!(spec.schema_fault(), None, "the schema of `{name}` compiles");
     }
 }

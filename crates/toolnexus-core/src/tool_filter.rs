@@ -161,4 +161,9 @@ impl<S: ToolSource> ToolSource for Filtered<S> {
         let source = self.source.for_inner_calls()?;
         Some(Arc::new(self.filter.clone().apply(source)))
     }
+
+    fn for_app_pages(&self) -> Option<Arc<dyn ToolSource>> {
+        let source = self.source.for_app_pages()?;
+        Some(Arc::new(self.filter.clone().apply(source)))
+    }
 }

@@ -51,6 +51,7 @@ impl Expander {
         {
             self.secrets.add("password", password);
         }
+        self.secrets.note_query(&expanded);
         Ok(expanded)
     }
 

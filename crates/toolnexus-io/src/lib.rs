@@ -21,6 +21,8 @@ pub mod private_file;
 pub mod process;
 #[cfg(all(feature = "config", feature = "http"))]
 pub mod remote;
+#[cfg(feature = "schema")]
+pub mod schema;
 pub mod secrets;
 #[cfg(feature = "config")]
 pub mod section;

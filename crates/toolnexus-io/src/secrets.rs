@@ -1,4 +1,7 @@
 //! Keeps secrets out of messages.
+//!
+//! Each source has the [`Secrets`] that it hides in its own errors. All of them are also known to
+//! the whole process, so that [`hide_known`] can clean text of any origin, such as a dependency's log.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -13,6 +16,8 @@ const MIN_TOKEN_LEN: usize = 16;
 /// How many header values are remembered. It needs a limit, because a signature is different for
 /// each request.
 const MAX_LEARNED: usize = 256;
+/// How many secrets of each kind the whole process remembers.
+const MAX_KNOWN: usize = 2048;
 /// A name that contains one of these words is that of a credential.
 const CREDENTIAL_WORDS: [&str; 7] = [
     "key",
@@ -46,25 +51,19 @@ impl Secrets {
     /// Hides `value` from now on. If it is added under several names, the first is shown in its
     /// place.
     pub fn add(&mut self, name: &str, value: &str) {
-        // A key that spans lines may be logged one line at a time.
-        for part in value
-            .lines()
-            .map(str::trim)
-            .filter(|part| part.len() >= MIN_SECRET_LEN)
-        {
-            // Inside JSON, a quote or a backslash is escaped, so that spelling is hidden too.
-            for spelling in [
-                part.to_owned(),
-                part.replace('\\', r"\\").replace('"', r#"\""#),
-            ] {
-                let key = (Reverse(spelling.len()), spelling);
-                let known = self.names.entry(key).or_insert_with(|| Name {
-                    shown: format!("${{{name}}}"),
-                    is_credential: false,
-                    is_learned: false,
-                });
-                known.is_credential |= is_credential(name);
-            }
+        CONFIGURED.remember(name, value);
+        self.insert(name, value);
+    }
+
+    fn insert(&mut self, name: &str, value: &str) {
+        for spelling in spellings(value) {
+            let key = (Reverse(spelling.len()), spelling);
+            let known = self.names.entry(key).or_insert_with(|| Name {
+                shown: format!("${{{name}}}"),
+                is_credential: false,
+                is_learned: false,
+            });
+            known.is_credential |= is_credential(name);
         }
     }
 
@@ -75,6 +74,19 @@ impl Secrets {
         }
     }
 
+    /// Hides each credential in the query of a URL, such as `?api_key=…`. The URL may be a part of
+    /// a longer text.
+    pub fn note_query(&mut self, text: &str) {
+        let queries = text.split_whitespace().filter_map(|word| {
+            let (_, query) = word.split_once("://")?.1.split_once('?')?;
+            query.split(['#', '"', '\'']).next()
+        });
+        let pairs = queries.flat_map(|query| query.split('&'));
+        for (name, value) in pairs.filter_map(|pair| pair.split_once('=')) {
+            self.note(name, value);
+        }
+    }
+
     /// Hides the value of a header that was made for one request, here and in every clone.
     pub fn learn(&self, name: &str, value: &str) {
         let mut learned = self.learned();
@@ -82,6 +94,7 @@ impl Secrets {
         let token = value.trim().split_once(' ').map(|(_, token)| token);
         let token = token.filter(|_| name.to_ascii_lowercase().ends_with("authorization"));
         let value = token.unwrap_or(value);
+        SENT.remember(name, value);
         learned.retain(|(_, known)| known != value);
         if learned.len() == MAX_LEARNED {
             learned.pop_front();
@@ -121,7 +134,7 @@ impl Secrets {
     fn hide_where(&self, mut text: String, is_hidden: impl Fn(&str, &Name) -> bool) -> String {
         let mut learned = Self::default();
         for (name, value) in &*self.learned() {
-            learned.add(name, value);
+            learned.insert(name, value);
         }
         learned
             .names
@@ -136,6 +149,85 @@ impl Secrets {
         }
         text
     }
+}
+
+/// The ways in which a text may quote `value`.
+fn spellings(value: &str) -> impl Iterator<Item = String> {
+    // A key that spans lines may be logged one line at a time.
+    let parts = value.lines().map(str::trim);
+    // In JSON and in Rust's `Debug`, a quote or a backslash is escaped.
+    let escaped = |part: &str| part.replace('\\', r"\\").replace('"', r#"\""#);
+    let long_parts = parts.filter(|part| part.len() >= MIN_SECRET_LEN);
+    long_parts.flat_map(move |part| [part.to_owned(), escaped(part), escaped(&escaped(part))])
+}
+
+/// The latest secrets of one kind in the whole process, each with its name, oldest first.
+struct Known(parking_lot::Mutex<VecDeque<(String, String)>>);
+
+static CONFIGURED: Known = Known(parking_lot::Mutex::new(VecDeque::new()));
+/// These are kept apart, so that a stream of signatures cannot push out a configured key.
+static SENT: Known = Known(parking_lot::Mutex::new(VecDeque::new()));
+
+impl Known {
+    fn remember(&self, name: &str, value: &str) {
+        let mut known = self.0.lock();
+        for spelling in spellings(value) {
+            let at = known.iter().rposition(|(it, _)| *it == spelling);
+            let old = at.and_then(|at| known.remove(at));
+            if known.len() == MAX_KNOWN {
+                known.pop_front();
+            }
+            known.push_back(old.unwrap_or_else(|| (spelling, name.to_owned())));
+        }
+    }
+
+    fn each(mut visit: impl FnMut(&str, &str)) {
+        for known in [&CONFIGURED, &SENT] {
+            known
+                .0
+                .lock()
+                .iter()
+                .for_each(|(secret, name)| visit(secret, name));
+        }
+    }
+}
+
+/// Makes a secret that no source has, such as a token of our own server, known to [`hide_known`].
+pub fn remember(name: &str, value: &str) {
+    CONFIGURED.remember(name, value);
+}
+
+/// Returns `text` with `${NAME}` in place of each secret that this process has used.
+pub fn hide_known(mut text: String) -> String {
+    let mut quoted = Vec::new();
+    Known::each(|secret, name| {
+        if text.contains(secret) {
+            quoted.push((secret.to_owned(), format!("${{{name}}}")));
+        }
+    });
+    quoted.sort_by_key(|(secret, _)| Reverse(secret.len()));
+    for (secret, shown) in quoted {
+        text = text.replace(&secret, &shown);
+    }
+    text
+}
+
+/// Cuts `bytes` to at most `length`. If that would split a secret, which could then not be
+/// recognized and hidden, the cut is made before it.
+pub fn truncate(bytes: &mut Vec<u8>, length: usize) {
+    let mut end = length.min(bytes.len());
+    let (kept, rest) = bytes.split_at(end);
+    Known::each(|secret, _| {
+        let secret = secret.as_bytes();
+        let is_split_at = |&at: &usize| {
+            let goes_on = secret[at..].iter().zip(rest).all(|(a, b)| a == b);
+            !rest.is_empty() && goes_on && kept.ends_with(&secret[..at])
+        };
+        if let Some(at) = (1..secret.len()).rev().find(is_split_at) {
+            end = end.min(kept.len() - at);
+        }
+    });
+    bytes.truncate(end);
 }
 
 /// Whether the name of a variable or a header says that it holds a credential.

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolnexus_core::{Error, ErrorKind, Tool, ToolResult, ToolSpec};
+use toolnexus_core::{Error, ErrorKind, Notice, NoticeKind, Tool, ToolResult, ToolSpec};
 
 use crate::schema::{self, RenamedKeys};
 use crate::{Style, ToolCall};
@@ -45,6 +45,7 @@ pub struct ToolSchemas {
     style: Style,
     tools: Value,
     renamed: HashMap<String, RenamedKeys>,
+    notices: Vec<Notice>,
 }
 
 impl ToolSchemas {
@@ -56,7 +57,11 @@ impl ToolSchemas {
     /// provider accepts: 128 for OpenAI chat and 512 for Gemini. A tool is never dropped to make
     /// the list fit.
     pub fn new(style: Style, tools: &[Arc<dyn Tool>]) -> Result<Self, Error> {
-        Self::of_specs(style, tools.iter().map(|tool| tool.spec()))
+        let specs = tools.iter().map(|tool| tool.spec());
+        Self::of_specs(
+            style,
+            Vec::from_iter(specs.filter(|it| it.is_for_models())).into_iter(),
+        )
     }
 
     pub(crate) fn of_specs<'a>(
@@ -74,9 +79,12 @@ impl ToolSchemas {
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
         let mut renamed = HashMap::new();
-        let mut declared = Vec::new();
+        let (mut declared, mut notices) = (Vec::new(), Vec::new());
         for spec in tools {
-            let mut schema = schema::portable(spec.input_schema());
+            let mut schema = schema::portable(spec.input_schema(), |change| {
+                let message = format!("in the schema of `{}`, {change}", spec.name());
+                notices.push(Notice::new(NoticeKind::Warning, message));
+            });
             if dialect.restricts_keys
                 && let Some(keys) = RenamedKeys::rename(&mut schema)
             {
@@ -89,7 +97,13 @@ impl ToolSchemas {
             style,
             tools,
             renamed,
+            notices,
         })
+    }
+
+    /// Returns what had to be repaired in schemas that were not valid.
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
     }
 
     /// Returns the JSON array to send as the `tools` field of a request.

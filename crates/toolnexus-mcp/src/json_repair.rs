@@ -4,14 +4,10 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-/// A message with more opening brackets than this may exceed the parser's limit of 128 levels, so
-/// it is parsed in full to find out.
-const MAX_SHALLOW_BRACKETS: usize = 126;
 /// How much of each end of a broken message is searched for its id.
-const ID_SEARCH_LEN: usize = 96;
+pub(crate) const ID_SEARCH_LEN: usize = 96;
 
 /// A message that cannot be read, with its id if that can be told.
 pub(crate) struct Unreadable {
@@ -19,35 +15,25 @@ pub(crate) struct Unreadable {
     pub(crate) cause: String,
 }
 
-/// Returns the message with U+FFFD in place of each invalid byte and each unpaired surrogate, or
-/// why it cannot be parsed.
-pub(crate) fn message(line: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
+/// Parses a message, with U+FFFD in place of each invalid byte and each unpaired surrogate. It also
+/// returns the repaired text.
+pub(crate) fn message(line: &[u8]) -> Result<(Value, Cow<'_, str>), Unreadable> {
     let line = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line);
     let text = surrogates(String::from_utf8_lossy(line));
-    let parsed = match text
-        .bytes()
-        .filter(|byte| b"[{".contains(byte))
-        .nth(MAX_SHALLOW_BRACKETS)
-    {
-        Some(_) => serde_json::from_str::<Value>(&text).map(drop),
-        None => serde_json::from_str::<IgnoredAny>(&text).map(drop),
+    let cause = match serde_json::from_str(&text) {
+        Ok(value) => return Ok((value, text)),
+        Err(error) if error.to_string().starts_with("recursion") => {
+            "it nests deeper than 128 levels".to_owned()
+        }
+        Err(error) => format!("it is not JSON: {error}"),
     };
-    match parsed {
-        Ok(()) => Ok(text),
-        Err(error) if error.to_string().starts_with("recursion") => Err(Unreadable {
-            id: id(&text),
-            cause: "it nests deeper than 128 levels".to_owned(),
-        }),
-        Err(error) => Err(Unreadable {
-            id: id(&text),
-            cause: format!("it is not JSON: {error}"),
-        }),
-    }
+    let id = id(&text);
+    Err(Unreadable { id, cause })
 }
 
 /// Replaces each unpaired surrogate escape with U+FFFD. JavaScript produces one when it cuts a
 /// string inside an emoji.
-pub(crate) fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
+fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
     if !text.contains(r"\ud") && !text.contains(r"\uD") {
         return text;
     }
@@ -73,7 +59,7 @@ pub(crate) fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
 
 /// Finds the id of a message that cannot be parsed. SDKs write the id first or last, with at most
 /// `jsonrpc` between it and the brace.
-fn id(text: &str) -> Option<Value> {
+pub(crate) fn id(text: &str) -> Option<Value> {
     #[derive(Deserialize)]
     struct Head {
         id: Value,

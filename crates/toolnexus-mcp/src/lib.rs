@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod backlog;
 mod client;
 mod config;
 mod json_repair;
@@ -10,3 +11,7 @@ pub use crate::client::{Credentials, FileTokenStore, McpOptions, McpSource, Toke
 pub use crate::config::{ConfigInput, McpConfig};
 #[cfg(feature = "server")]
 pub use crate::server::{McpServer, McpServerConfig, McpService};
+
+/// The id of the MCP Apps extension, and the media type of its pages.
+const APPS: &str = "io.modelcontextprotocol/ui";
+const APP_MEDIA_TYPE: &str = "text/html;profile=mcp-app";

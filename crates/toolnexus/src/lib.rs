@@ -2,6 +2,7 @@
 
 mod availability;
 mod builder;
+mod secrets;
 mod toolkit;
 mod wiring;
 
@@ -9,5 +10,6 @@ pub use toolnexus_core::*;
 
 pub use crate::availability::{Preset, Scope, State, Switches};
 pub use crate::builder::ToolkitBuilder;
+pub use crate::secrets::hide_secrets;
 pub use crate::toolkit::{Availability, Hit, Matches, Toolkit};
 pub use crate::wiring::crates::*;

@@ -1,21 +1,35 @@
+use std::collections::HashSet;
 use std::time::Duration;
 
 use toolnexus::Toolkit;
-use toolnexus::mcp::{McpServer, McpServerConfig};
+use toolnexus::mcp::{McpConfig, McpOptions, McpServer, McpServerConfig};
 
 use super::Outcome;
 use crate::args::{Serve, Sources};
-use crate::{load, output, signals};
+use crate::{load, log_queue, output, signals};
+
+/// How often the server is asked for new problems. Those of the sources cost more to find, and are
+/// looked for at every eighth time.
+const POLL: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcome> {
+    if std::env::var_os("TOOLNEXUS_ANCESTRY").is_some() {
+        for file in sources.configs.iter().filter(|file| file.is_file()) {
+            McpConfig::load(file)
+                .await?
+                .check_is_not_served_by_parent()?;
+        }
+    }
     let builder = sources
         .builder()?
         .builtins_only_if_configured(!args.builtins)
         .watch(true);
-    // Always let upstream servers ask questions. Whether one of our clients can answer them is not
-    // known until it makes a call.
+    let cache = load::cache_dir().filter(|_| !sources.lazy);
+    // Servers may always ask questions and offer pages. Whether one of our clients can use them is
+    // not known until it comes.
     let toolkit = builder
-        .mcp_options(|options| options.elicitation(true))
+        .mcp_options(|options| options.elicitation(true).apps(true))
+        .mcp_options(|options| cache.into_iter().fold(options, McpOptions::warm_start))
         .build()
         .await?;
     let outcome = serve(&toolkit, args).await;
@@ -33,21 +47,23 @@ async fn serve(toolkit: &Toolkit, args: Serve) -> anyhow::Result<Outcome> {
         }
         None => {}
     }
+    let (mut of_server, mut of_sources) = (Warned::default(), Warned::default());
+    let server_warnings = || {
+        server
+            .notices()
+            .into_iter()
+            .map(|it| format!("warning: {it}"))
+    };
+    // When a watched file is saved with an error, or a server dies, the tools stay as they were. A
+    // warning is then the only sign of it.
     let warn = async {
-        toolkit.ready().await;
-        let mut last = toolkit.report();
-        load::warn(&last);
-        // Poll for new notices. When a watched file is saved with an error, the tools stay as they
-        // were, so this warning is the only sign of it.
-        loop {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            let report = toolkit.report();
-            let new_notices = report
-                .notices()
-                .iter()
-                .filter(|notice| !last.notices().contains(notice));
-            new_notices.for_each(|notice| output::note(format_args!("warning: {notice}")));
-            last = report;
+        let _ = tokio::time::timeout(POLL, toolkit.ready()).await;
+        for round in (0..8).cycle() {
+            of_server.update(server_warnings());
+            if round == 0 {
+                of_sources.update(load::warnings(&toolkit.report()));
+            }
+            tokio::time::sleep(POLL).await;
         }
     };
     tokio::select! {
@@ -55,9 +71,27 @@ async fn serve(toolkit: &Toolkit, args: Serve) -> anyhow::Result<Outcome> {
         () = stop => {}
         () = warn => {}
     }
+    of_server.update(server_warnings());
+    of_sources.update(load::warnings(&toolkit.report()));
     tokio::select! {
         outcome = server.shutdown() => Ok(outcome.map(|()| Outcome::Done)?),
         () = signals::listen()? => Ok(Outcome::Interrupted),
+    }
+}
+
+/// The warnings that have been printed and still hold.
+#[derive(Default)]
+struct Warned(HashSet<String>);
+
+impl Warned {
+    fn update(&mut self, current: impl IntoIterator<Item = String>) {
+        let last = std::mem::take(&mut self.0);
+        for warning in current {
+            if !last.contains(&warning) {
+                log_queue::to_stderr(&(output::printable(&warning) + "\n"));
+            }
+            self.0.insert(warning);
+        }
     }
 }
 
@@ -82,6 +116,7 @@ fn server_config(args: Serve) -> McpServerConfig {
     }
     config
         .stateless(args.stateless)
+        .startup_wait(args.startup_wait)
         .max_name_length(args.max_name_length)
         .audit_arguments(args.audit_arguments)
 }

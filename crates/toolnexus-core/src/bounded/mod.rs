@@ -165,6 +165,11 @@ impl ToolSource for Bounded {
     fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
         self.source.for_inner_calls()
     }
+
+    /// The results that go to a page stay whole too.
+    fn for_app_pages(&self) -> Option<Arc<dyn ToolSource>> {
+        self.source.for_app_pages()
+    }
 }
 
 struct BoundedTool {

@@ -185,7 +185,7 @@ impl Chain {
     async fn run(&self, mut args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let spec = self.tool.spec();
         if !self.is_transparent {
-            args = spec.validate(args)?;
+            args = spec.validate(args).await?;
             if let Some(approval) = &self.guards.0.approval {
                 Box::pin(approval.check(spec, &args, cx)).await?;
             }

@@ -1,6 +1,7 @@
 //! The prompts and resources that a source offers besides its tools. The types serialize as MCP's
 //! do, and keep unknown fields.
 
+mod completion;
 mod prompt;
 mod resource;
 
@@ -8,6 +9,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 
+pub use self::completion::{Completion, CompletionRequest};
 pub use self::prompt::{Prompt, PromptArgument, PromptMessage, PromptMessages};
 pub use self::resource::{Resource, ResourceTemplate};
 use crate::{Arguments, Context, Error, ErrorKind, ResourceContents};
@@ -95,6 +97,17 @@ pub trait Library: Send + Sync {
             ErrorKind::InvalidArguments,
             format!("unknown resource `{uri}`"),
         ))
+    }
+
+    /// Suggests values for an argument of a prompt or of a resource template. By default there
+    /// are none.
+    async fn complete_argument(
+        &self,
+        request: CompletionRequest,
+        cx: &Context,
+    ) -> Result<Completion, Error> {
+        let _ = (request, cx);
+        Ok(Completion::default())
     }
 }
 

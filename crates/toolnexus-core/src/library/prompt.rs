@@ -79,6 +79,11 @@ impl PromptMessages {
     pub fn messages(&self) -> &[PromptMessage] {
         &self.messages
     }
+
+    /// Returns the content of each message, to change it.
+    pub fn contents_mut(&mut self) -> impl Iterator<Item = &mut Content> {
+        self.messages.iter_mut().map(|message| &mut message.content)
+    }
 }
 
 /// One message of a prompt.

@@ -17,6 +17,12 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Sets the URI.
+    pub fn with_uri(mut self, uri: impl Into<String>) -> Self {
+        self.uri = uri.into();
+        self
+    }
+
     /// Returns the URI to pass to [`Library::read_resource`](crate::Library::read_resource).
     pub fn uri(&self) -> &str {
         &self.uri
@@ -51,6 +57,12 @@ pub struct ResourceTemplate {
 }
 
 impl ResourceTemplate {
+    /// Sets the pattern of the URIs.
+    pub fn with_uri_template(mut self, template: impl Into<String>) -> Self {
+        self.uri_template = template.into();
+        self
+    }
+
     /// Returns the pattern of the URIs, as an RFC 6570 template.
     pub fn uri_template(&self) -> &str {
         &self.uri_template

@@ -1,4 +1,8 @@
-//! Turns validation errors into text from which a model can correct its call.
+//! What is wrong with some arguments, in words from which a model can correct its call.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::rc::Rc;
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
@@ -7,60 +11,144 @@ use serde_json::Value;
 use crate::error::shorten;
 
 const MAX_PROBLEMS: usize = 8;
+const MAX_TEXT: usize = 600;
+const MAX_SHOWN: usize = 60;
 
-pub(super) fn problems<'a>(
-    schema: &Value,
-    errors: impl Iterator<Item = ValidationError<'a>>,
-) -> String {
-    let problems = errors.take(MAX_PROBLEMS).map(|e| problem(schema, &e));
-    problems.collect::<Vec<_>>().join("; ")
+#[derive(Clone, Default)]
+pub(super) struct Findings {
+    /// The first few problems.
+    problems: Vec<Rc<Problem>>,
+    /// The JSON pointers of the strings that hold JSON where something else is expected.
+    pub(super) quoted: BTreeSet<Rc<str>>,
+    /// Whether there is a problem that parsing those strings would not solve.
+    is_beyond_repair: bool,
 }
 
-fn problem(schema: &Value, error: &ValidationError<'_>) -> String {
-    let path = error.instance_path().as_str();
-    let text = match error.kind() {
-        Kind::Required { property } => {
-            let name = property.as_str().unwrap_or_default();
-            let expected = expected_type(schema, error, name).unwrap_or("a value".to_owned());
-            return format!("{path}/{name}: is required, expected {expected}");
+#[derive(PartialEq)]
+struct Problem {
+    path: String,
+    text: String,
+}
+
+impl Findings {
+    pub(super) fn is_empty(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub(super) fn add(&mut self, path: &str, text: impl FnOnce() -> String) {
+        self.is_beyond_repair = true;
+        self.note(path, text);
+    }
+
+    pub(super) fn add_quoted(&mut self, path: &str, text: impl FnOnce() -> String) {
+        self.quoted.insert(path.into());
+        self.note(path, text);
+    }
+
+    fn note(&mut self, path: &str, text: impl FnOnce() -> String) {
+        if self.problems.len() < MAX_PROBLEMS {
+            let (path, text) = (path.to_owned(), text());
+            self.push(&Rc::new(Problem { path, text }));
         }
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let firsts = context.iter().filter_map(|branch| branch.first());
-            let reasons: Vec<_> = firsts
-                .take(MAX_PROBLEMS)
-                .map(|e| problem(schema, e))
-                .collect();
-            let reasons = reasons.join(", or ");
-            format!(
-                "fits none of the allowed forms ({})",
-                shorten(&reasons, 600)
-            )
+    }
+
+    fn push(&mut self, problem: &Rc<Problem>) {
+        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(problem) {
+            self.problems.push(Rc::clone(problem));
         }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        other.problems.iter().for_each(|it| self.push(it));
+        self.quoted.extend(other.quoted.iter().cloned());
+        self.is_beyond_repair |= other.is_beyond_repair;
+    }
+
+    /// Explains why the value at `path` fits no branch of a union, given the findings of each.
+    ///
+    /// The model most likely meant a branch that fails only deep inside the value. What all of
+    /// those object to is the mistake. If there is no such thing, each branch gives its reason.
+    pub(super) fn of_union(path: &str, branches: &[Self]) -> Self {
+        let depth = |path: &str| path.matches('/').count();
+        let reach = |branch: &Self| branch.problems.iter().map(|it| depth(&it.path)).min();
+        let furthest = branches.iter().filter_map(reach).max();
+        let likely = Vec::from_iter(branches.iter().filter(|it| reach(it) == furthest));
+
+        let mut union = Self::default();
+        for problem in likely.first().into_iter().flat_map(|it| &it.problems) {
+            if likely.iter().all(|it| it.problems.contains(problem)) {
+                union.push(problem);
+            }
+        }
+        if union.is_empty() {
+            let firsts = likely.iter().filter_map(|it| it.problems.first());
+            let reason = |it: &Rc<Problem>| it.relative_to(path);
+            let reasons = Vec::from_iter(firsts.take(MAX_PROBLEMS).map(reason)).join(", or ");
+            let reasons = shorten(&reasons, MAX_TEXT);
+            union.note(path, || {
+                format!("fits none of the allowed forms ({reasons})")
+            });
+        }
+        // The repairs are those of one branch, since a mix from several might satisfy none.
+        match branches.iter().find(|it| !it.is_beyond_repair) {
+            Some(branch) => union.quoted.clone_from(&branch.quoted),
+            None => union.is_beyond_repair = true,
+        }
+        union
+    }
+}
+
+impl Problem {
+    /// The problem as text, without its path if that is `known` already.
+    fn relative_to(&self, known: &str) -> String {
+        match self.path == known {
+            true => self.text.clone(),
+            false => format!("{}: {}", shorten(&self.path, MAX_TEXT * 2), self.text),
+        }
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Vec::from_iter(self.problems.iter().map(|it| it.relative_to(""))) {
+            problems if problems.is_empty() => f.write_str("they do not fit the tool's schema"),
+            problems => f.write_str(&problems.join("; ")),
+        }
+    }
+}
+
+/// The validator's own words for an error, with the value shortened.
+pub(super) fn error(error: &ValidationError<'_>, value: &Value) -> String {
+    match error.kind() {
         Kind::Enum { options } => {
             let options = options.to_string();
-            format!("{} is not one of {}", shown(error), shorten(&options, 600))
+            format!(
+                "{} is not one of {}",
+                shown(value),
+                shorten(&options, MAX_TEXT)
+            )
         }
-        _ => shorten(&error.masked_with(shown(error)).to_string(), 600).into_owned(),
-    };
-    match path {
-        "" => text,
-        _ => format!("{path}: {text}"),
+        _ => shorten(&error.masked_with(shown(value)).to_string(), MAX_TEXT).into_owned(),
     }
 }
 
-fn shown(error: &ValidationError<'_>) -> String {
-    shorten(&error.instance().to_string(), 60).into_owned()
+/// The start of a value's JSON.
+pub(super) fn shown(value: &Value) -> String {
+    // Writing stops when the buffer is full, so a large value is not serialized.
+    let mut start = [0; 4 * (MAX_SHOWN + 1)];
+    drop(serde_json::to_writer(&mut start[..], value));
+    let start = String::from_utf8_lossy(&start);
+    shorten(start.trim_end_matches('\0'), MAX_SHOWN).into_owned()
 }
 
-/// Returns the `type` of the missing property `name`, from the schema whose `required` failed.
-fn expected_type(schema: &Value, error: &ValidationError<'_>, name: &str) -> Option<String> {
-    let object = error.schema_path().as_str().strip_suffix("/required")?;
-    match &schema.pointer(object)?["properties"][name]["type"] {
-        Value::String(one) => Some(one.clone()),
+/// The words for a missing property with this schema.
+pub(super) fn missing(schema: &Value) -> String {
+    let expected = match &schema["type"] {
+        Value::String(one) => one.clone(),
         Value::Array(several) => {
-            let several: Vec<_> = several.iter().filter_map(Value::as_str).collect();
-            Some(several.join(" or "))
+            Vec::from_iter(several.iter().filter_map(Value::as_str)).join(" or ")
         }
-        _ => None,
-    }
+        _ => "a value".to_owned(),
+    };
+    format!("is required, expected {expected}")
 }

@@ -1,21 +1,39 @@
 //! A tool's input schema: compiled once, then used to repair and check arguments.
+//!
+//! The validator decides whether arguments are valid, and `diagnosis` finds out why they are not.
 
+mod diagnosis;
 mod explain;
-mod repair;
+mod limits;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::Validator;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
-use crate::Arguments;
+use self::diagnosis::Diagnosis;
+use self::limits::{Deadline, Weight};
+use crate::{Arguments, Error, ErrorKind};
+
+/// How many layers of JSON inside a string inside JSON are unwrapped.
+const MAX_LAYERS: usize = 4;
 
 #[derive(Debug, Deserialize)]
 #[serde(from = "Value")]
 pub(crate) struct InputSchema {
     json: Value,
     compiled: OnceLock<Result<Validator, String>>,
+    weight: OnceLock<Weight>,
+    /// Held during a long check, so that the calls of one tool take one thread at most.
+    long_check: OnceLock<Arc<Mutex<()>>>,
+}
+
+/// Why arguments were refused.
+enum Refusal {
+    Invalid(String),
+    TooSlow,
 }
 
 impl InputSchema {
@@ -27,31 +45,85 @@ impl InputSchema {
         Some(self.compiled.get()?.as_ref().err()?)
     }
 
-    /// Returns the arguments, repaired if need be, or what is wrong with them. If the schema does
-    /// not compile, they pass unchecked.
-    pub(crate) fn check(&self, args: Arguments) -> Result<Arguments, String> {
-        let Ok(validator) = self.compiled.get_or_init(|| self.compile()) else {
-            return Ok(args);
-        };
+    /// Returns the arguments of `tool`, repaired if need be. If the schema does not compile, they
+    /// pass unchecked.
+    pub(crate) async fn check(
+        self: &Arc<Self>,
+        tool: &str,
+        args: Arguments,
+    ) -> Result<Arguments, Error> {
         let mut args = Value::Object(args);
-        if !validator.is_valid(&args) && !repair::parse_quoted_json(validator, &mut args) {
-            return Err(explain::problems(&self.json, validator.iter_errors(&args)));
+        let weight = self.weight.get_or_init(|| Weight::of(&self.json));
+        let is_quick = weight.is_quick(&args, self.compiled.get().is_some());
+        if !(is_quick && self.validator().is_none_or(|it| it.is_valid(&args))) {
+            args = Box::pin(self.check_on_thread(tool, args)).await?;
         }
         match args {
             Value::Object(args) => Ok(args),
-            _ => Err("expected an object".to_owned()),
+            _ => Err(Error::invalid_arguments(tool, "expected an object")),
         }
     }
 
-    fn compile(&self) -> Result<Validator, String> {
-        // `offline` holds even when another crate turns on jsonschema's fetching features.
-        // Formats are left to the tool, which often accepts more than the standard does.
-        jsonschema::options()
-            .offline()
-            .should_validate_formats(false)
-            .build(&self.json)
-            .map_err(|error| error.masked_with("a value").to_string())
-            .inspect_err(|error| tracing::warn!(error, "the input schema does not compile"))
+    async fn check_on_thread(self: &Arc<Self>, tool: &str, args: Value) -> Result<Value, Error> {
+        let (this, deadline) = (Arc::clone(self), Deadline::start());
+        let check = async {
+            let turn = Arc::clone(self.long_check.get_or_init(Arc::default));
+            let turn = turn.lock_owned().await;
+            let check = move || (this.check_and_repair(args, deadline), turn).0;
+            tokio::task::spawn_blocking(check).await
+        };
+        match tokio::time::timeout(limits::MAX_TIME * 2, check).await {
+            Ok(Ok(Ok(args))) => Ok(args),
+            Ok(Ok(Err(Refusal::Invalid(problems)))) => {
+                Err(Error::invalid_arguments(tool, problems))
+            }
+            Ok(Err(error)) => Err(anyhow::Error::from(error).into()),
+            Ok(Ok(Err(Refusal::TooSlow))) | Err(_) => {
+                let limit = limits::MAX_TIME;
+                let message = format!(
+                    "the arguments for `{tool}` could not be checked within {limit:?}, so it did \
+                     not run. Send smaller ones."
+                );
+                Err(Error::new(ErrorKind::LimitExceeded, message))
+            }
+        }
+    }
+
+    /// Models often quote a value, as in `"[1, 2]"` for `[1, 2]`, so each string that the schema
+    /// rejects is parsed as JSON.
+    fn check_and_repair(&self, mut args: Value, deadline: Deadline) -> Result<Value, Refusal> {
+        let Some(validator) = self.validator() else {
+            return Ok(args);
+        };
+        let mut layers = 0;
+        loop {
+            let is_valid = deadline.limit(|| validator.is_valid(&args));
+            if is_valid.ok_or(Refusal::TooSlow)? {
+                return Ok(args);
+            }
+            let found = Diagnosis::of(&self.json, &args, deadline).ok_or(Refusal::TooSlow)?;
+            if found.quoted.is_empty() || layers == MAX_LAYERS {
+                return Err(Refusal::Invalid(found.to_string()));
+            }
+            for path in &found.quoted {
+                if let Some(quoted) = args.pointer_mut(path)
+                    && let Some(parsed) = diagnosis::unquoted(quoted)
+                {
+                    *quoted = parsed;
+                }
+            }
+            layers += 1;
+        }
+    }
+
+    /// Compiles the schema at its first use.
+    pub(crate) fn validator(&self) -> Option<&Validator> {
+        let compile = || {
+            limits::compile(&self.json)
+                .map_err(|error| error.masked_with("a value").to_string())
+                .inspect_err(|error| tracing::warn!(error, "the input schema does not compile"))
+        };
+        self.compiled.get_or_init(compile).as_ref().ok()
     }
 }
 
@@ -64,8 +136,12 @@ impl From<Value> for InputSchema {
             Value::Null | Value::Bool(true) => return Self::default(),
             _ => {}
         }
-        let compiled = OnceLock::new();
-        Self { json, compiled }
+        Self {
+            json,
+            compiled: OnceLock::new(),
+            weight: OnceLock::new(),
+            long_check: OnceLock::new(),
+        }
     }
 }
 

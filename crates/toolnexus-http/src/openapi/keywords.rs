@@ -1,61 +1,26 @@
 //! Rewrites the keywords of an OpenAPI schema as valid JSON Schema.
 
 use serde_json::{Map, Value, json};
-use toolnexus_io::fields::{Problem, as_flag, as_text};
+use toolnexus_io::fields::as_text;
+use toolnexus_io::schema::{exclusive_bounds, repair_keywords};
 
-const TYPES: [&str; 7] = [
-    "array", "boolean", "integer", "null", "number", "object", "string",
-];
-
-/// Repairs common mistakes in hand-written schemas, such as a number in quotes. One such mistake
-/// would turn off a tool's validation, and make a provider refuse the whole tool list.
-///
-/// A `type` that cannot be repaired is removed, and reported as the error.
-pub(super) fn repair(schema: &mut Map<String, Value>) -> Result<(), Problem> {
-    for (key, value) in schema.iter_mut().filter(|(_, value)| value.is_string()) {
-        let is_number = ["min", "max", "exclusiveM", "multipleOf"]
-            .iter()
-            .any(|start| key.starts_with(start));
-        let number = || Some(Value::Number(value.as_str()?.parse().ok()?));
-        let flag = || as_flag(value).map(Value::from);
-        if let Some(meant) = number()
-            .or_else(flag)
-            .filter(|_| is_number || key == "uniqueItems")
-        {
-            *value = meant;
-        }
-    }
-    let Some(Value::String(written)) = schema.get_mut("type") else {
-        return Ok(());
-    };
-    written.make_ascii_lowercase();
-    let written = written.clone();
-    if !TYPES.contains(&&*written) {
-        schema.shift_remove("type");
-        return Err(format!("`{written}` is not a type"));
-    }
+/// Repairs the mistakes of a hand-written schema, and returns a sentence for each.
+pub(super) fn repair(schema: &mut Map<String, Value>) -> Vec<String> {
+    let changes = repair_keywords(schema);
     // YAML reads `enum: [1, 2]` as numbers, even where the type is `string`.
-    if let (Some(Value::Array(options)), "string") = (schema.get_mut("enum"), &*written) {
+    if schema.get("type").is_some_and(|kind| kind == "string")
+        && let Some(Value::Array(options)) = schema.get_mut("enum")
+    {
         for option in options {
             *option = as_text(option).map_or_else(|| option.take(), Value::from);
         }
     }
-    Ok(())
+    changes
 }
 
 /// Converts OpenAPI 3.0's `nullable` and its boolean exclusive bounds to JSON Schema.
 pub(super) fn from_3_0(mut schema: Map<String, Value>, is_nullable: bool) -> Value {
-    for (flag, bound) in [
-        ("exclusiveMinimum", "minimum"),
-        ("exclusiveMaximum", "maximum"),
-    ] {
-        if schema.get(flag).is_some_and(Value::is_boolean)
-            && schema.shift_remove(flag) == Some(true.into())
-        {
-            let bound = schema.shift_remove(bound);
-            schema.extend(bound.map(|bound| (flag.to_owned(), bound)));
-        }
-    }
+    exclusive_bounds(&mut schema);
     if !is_nullable {
         return schema.into();
     }

@@ -40,6 +40,8 @@ pub(super) struct Converter<'a> {
     pub(super) size: usize,
     /// The references and types that could not be followed. Any value passes in their place.
     pub(super) problems: Vec<Problem>,
+    /// What was corrected or left out, because it is not valid JSON Schema.
+    pub(super) repairs: Vec<String>,
 }
 
 impl<'a> Converter<'a> {
@@ -51,6 +53,7 @@ impl<'a> Converter<'a> {
             depth: 0,
             size: 0,
             problems: Vec::new(),
+            repairs: Vec::new(),
         }
     }
 
@@ -176,7 +179,7 @@ impl<'a> Converter<'a> {
         for required in parts.filter_map(|part| part.get_mut("required")?.as_array_mut()) {
             required.retain(|name| !self.has_read_only(schema, name.as_str().unwrap_or_default()));
         }
-        self.problems.extend(keywords::repair(&mut out).err());
+        self.repairs.extend(keywords::repair(&mut out));
         keywords::from_3_0(out, schema["nullable"] == true)
     }
 

@@ -117,6 +117,12 @@ pub(super) fn load(
             Err(problem) => notices.push(skipped(&operation.route(), &problem)),
         }
         size += inputs.converter.size;
+        for repair in inputs.converter.repairs {
+            if warned.insert(repair.clone()) {
+                let message = format!("in a schema of {}, {repair}", operation.route());
+                notices.push(Notice::new(NoticeKind::Warning, message));
+            }
+        }
         for problem in inputs
             .converter
             .problems

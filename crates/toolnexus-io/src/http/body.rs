@@ -49,7 +49,7 @@ pub async fn head(mut response: Response, size: usize) -> io::Result<(Vec<u8>, b
         body.extend_from_slice(&chunk);
     }
     let is_cut = body.len() > size;
-    body.truncate(size);
+    crate::secrets::truncate(&mut body, size);
     Ok((body, is_cut))
 }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap};
 use reqwest::redirect::Policy;
@@ -14,6 +15,9 @@ use url::Url;
 use super::redirect::{self, MAX_REDIRECTS};
 use super::{Credentials, failure, header, is_loopback};
 use crate::secrets::Secrets;
+
+/// Shorter than any common server keeps an idle connection. Gunicorn's two seconds are the least.
+const MAX_SESSION_IDLE: Duration = Duration::from_millis(1500);
 
 /// What a user can bring to anything that speaks HTTP.
 #[derive(Clone, Debug, Default)]
@@ -90,9 +94,9 @@ impl Http {
 
     /// Sets its clients up for a library that sends the requests itself, as rmcp does.
     ///
-    /// They follow a redirect only within its origin. They also reuse no connection: a write to
-    /// one that the server has just closed looks like a request that the server got, and such a
-    /// call could not safely be sent again.
+    /// They follow a redirect only within its origin. They also reuse a connection only if it has
+    /// been idle for a short time. A write to one that the server is just closing looks like a
+    /// request that the server got, and such a call cannot safely be sent again.
     pub fn for_sessions(mut self) -> Self {
         self.is_for_sessions = true;
         self
@@ -267,7 +271,10 @@ impl Http {
                 .credentials
                 .as_ref()
                 .is_some_and(|it| it.is_per_caller());
-            if self.is_for_sessions || is_per_caller {
+            if self.is_for_sessions {
+                // Each connection to a server has clients of its own, and so one caller at most.
+                builder = builder.pool_idle_timeout(MAX_SESSION_IDLE);
+            } else if is_per_caller {
                 builder = builder.pool_max_idle_per_host(0);
             }
             // Building blocks, since it reads the system's certificates.

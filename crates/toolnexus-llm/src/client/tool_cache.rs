@@ -29,7 +29,8 @@ impl ToolCache {
         source: &Arc<dyn ToolSource>,
         is_bounded: bool,
     ) -> Result<Arc<ToolSnapshot>, Error> {
-        let listed = source.tools().await?;
+        let mut listed = source.tools().await?;
+        listed.retain(|tool| tool.spec().is_for_models());
         if let Some(last) = self.0.lock().as_ref().filter(|last| last.matches(&listed)) {
             return Ok(Arc::clone(last));
         }

@@ -12,9 +12,13 @@ pub(crate) use self::keys::RenamedKeys;
 type Object = Map<String, Value>;
 
 /// Applies the rewrites that every provider needs: the root becomes a plain object, and every array
-/// gets an `items` schema.
-pub(crate) fn portable(schema: &Value) -> Value {
-    let mut schema = root::plain_object(schema);
+/// gets an `items` schema. An invalid schema is repaired first, and `note` is told of each repair.
+pub(crate) fn portable(schema: &Value, mut note: impl FnMut(String)) -> Value {
+    let mut repaired = schema.clone();
+    for change in toolnexus_io::schema::repair(&mut repaired) {
+        note(change);
+    }
+    let mut schema = root::plain_object(&repaired);
     walk::each_subschema(&mut schema, &mut ensure_items);
     schema
 }

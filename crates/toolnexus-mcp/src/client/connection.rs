@@ -1,30 +1,37 @@
 //! One live connection, from after its handshake until it ends.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    ClientRequest, CustomRequest, ErrorData, GetExtensions, ServerPeerInfo, ServerResult,
-    SubscriptionFilter,
+    ClientRequest, CustomRequest, CustomResult, ErrorData, GetExtensions, ServerPeerInfo,
+    ServerResult, SubscriptionFilter,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::Value;
-use tokio::sync::SetOnce;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio::time::{Instant, sleep, timeout};
 use toolnexus_core::Context;
 
 use super::failure::{Failure, Phase};
 use super::handler::ConnectionHandler;
 use super::in_flight::Registration;
 use super::launch::Launch;
-use super::transport::{Child, Fault, FaultKind};
+use super::transport::{Child, Fault, FaultKind, TOO_LARGE};
 
 /// How long a question may still come from a call that was cancelled.
 const LATE_QUESTION_WINDOW: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
+/// How many requests may wait to be written to a local server. More wait in their callers, where
+/// they are freed if the call is given up.
+const MAX_UNSENT_REQUESTS: usize = 16;
+/// The least time for which a server may leave its stdin unread.
+const MIN_STALL: Duration = Duration::from_secs(2);
+const MAX_STALL_CHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     service: Mutex<Option<RunningService<RoleClient, Arc<ConnectionHandler>>>>,
@@ -34,6 +41,7 @@ pub(super) struct Connection {
     pub(super) info: Option<Arc<ServerPeerInfo>>,
     /// Set once the supervisor knows that the connection has ended, and why.
     pub(super) ended: SetOnce<Failure>,
+    unsent: Arc<Semaphore>,
 }
 
 /// Why a request has no result.
@@ -56,6 +64,7 @@ impl Connection {
             handler,
             child,
             ended: SetOnce::new(),
+            unsent: Arc::new(Semaphore::new(MAX_UNSENT_REQUESTS)),
         }
     }
 
@@ -65,7 +74,7 @@ impl Connection {
 
     /// Returns whether the server speaks a revision that has no handshake, which is 2026-07-28 or
     /// later.
-    fn is_stateless(&self) -> bool {
+    pub(super) fn is_stateless(&self) -> bool {
         self.info
             .as_ref()
             .is_some_and(|info| !info.protocol_version.has_initialize())
@@ -90,6 +99,16 @@ impl Connection {
                 .then(|| self.handler.request_meta(&call.cx));
         }
         let undelivered = || RequestError::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
+        if self.child.is_some() {
+            let permit = tokio::select! {
+                biased;
+                permit = Arc::clone(&self.unsent).acquire_owned() => permit.ok(),
+                _ = self.ended.wait() => None,
+            };
+            // The interceptor holds it until the request has been written.
+            let permit = Arc::new(permit.ok_or_else(undelivered)?);
+            request.extensions_mut().insert(permit);
+        }
         let sent = self.peer.send_request_with_option(request, options).await;
         let mut pending = PendingRequest {
             handle: None,
@@ -102,12 +121,16 @@ impl Connection {
             _ = self.ended.wait() => None,
         };
         pending.handle = None;
-        let was_sent = pending
-            .registration
-            .as_ref()
-            .is_none_or(|it| it.call.was_sent());
+        let call = pending.registration.as_ref().map(|it| &it.call);
+        let was_sent = call.is_none_or(|call| call.was_sent());
         match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
-            Ok(result) => Ok(result),
+            Ok(result) => Ok(match call.and_then(|call| call.result.lock().take()) {
+                Some(direct) => ServerResult::CustomResult(CustomResult(direct)),
+                None => result,
+            }),
+            Err(ServiceError::McpError(refusal)) if refusal.code == TOO_LARGE => {
+                Err(RequestError::Fault(Fault::new(FaultKind::TooLarge, "")))
+            }
             Err(ServiceError::McpError(refusal)) => Err(RequestError::Rejected(refusal)),
             Err(ServiceError::TransportClosed)
                 if !was_sent && self.handler.hung_up.is_cancelled() =>
@@ -166,6 +189,35 @@ impl Connection {
             // are already in the pipe still arrive.
             child.kill();
             let _ = timeout(CLOSE_TIMEOUT, self.handler.hung_up.cancelled()).await;
+        }
+    }
+
+    /// Waits until a local server has stopped reading its stdin, and returns that as a failure.
+    ///
+    /// A server with one thread reads nothing while it works, so it gets as long as a call does,
+    /// and longer while it reports progress. One that also sends requests without taking our
+    /// replies has a deadlock, and is not waited for.
+    pub(super) async fn stalled(&self) -> Failure {
+        let Some(child) = &self.child else {
+            return std::future::pending().await;
+        };
+        let patience = self.launch().call_timeout.max(MIN_STALL);
+        let (mut last, mut since) = (None, Instant::now());
+        loop {
+            sleep((patience / 8).min(MAX_STALL_CHECK)).await;
+            let progress = self.handler.progress_reports.load(Ordering::Relaxed);
+            let now = child.position_if_behind().map(|read| (read, progress));
+            let limit = if self.handler.replies.is_full() {
+                MIN_STALL
+            } else {
+                patience
+            };
+            if now.is_none() || now != last {
+                (last, since) = (now, Instant::now());
+            } else if since.elapsed() >= limit {
+                let cause = format!("it has not read its stdin for {limit:?}, and was stopped");
+                return Failure::new(Phase::Running, cause);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //! whether the request may be sent again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rmcp::model::{
@@ -14,11 +15,11 @@ use toolnexus_core::{Context, Error, ErrorKind};
 
 use super::connection::{Connection, RequestError};
 use super::failure::{Failure, Phase};
-use super::reply::Reply;
+use super::handler::TASKS;
 use super::session::Lease;
 use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
-use super::{elicitation, lifecycle, sign_in};
+use super::{elicitation, lifecycle, reply, sign_in};
 
 /// How many times one request may be sent, since a server can keep asking for more input.
 const MAX_ROUNDS: usize = 32;
@@ -26,6 +27,7 @@ const MAX_ROUNDS: usize = 32;
 const MAX_SIGN_INS: usize = 2;
 /// How long the supervisor may take to learn why a process hung up.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
+const MISSING_CAPABILITY: ErrorCode = ErrorCode(-32021);
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 
 pub(super) struct Exchange<'a> {
@@ -56,11 +58,7 @@ impl<'a> Exchange<'a> {
 
     /// Sends the request until it has a result. The futures of the rare paths are boxed, because
     /// they would otherwise make the future of every call larger.
-    pub(super) async fn run<T: Reply>(
-        mut self,
-        method: &str,
-        mut params: Value,
-    ) -> Result<T, Error> {
+    pub(super) async fn run(mut self, method: &str, mut params: Value) -> Result<Value, Error> {
         for _ in 0..MAX_ROUNDS {
             let lease = self.connect().await?;
             let connection = &lease.connection;
@@ -74,10 +72,11 @@ impl<'a> Exchange<'a> {
                 Ok(result) => {
                     self.supervisor.note_success();
                     let malformed = |error| format!("sent a malformed result: {error}");
-                    return T::from_result(result).map_err(|error| {
+                    return reply::into_json(result).map_err(|error| {
                         self.error(ErrorKind::Other, connection, malformed(error))
                     });
                 }
+                Err(RequestError::Rejected(refusal)) if offer_tasks(&refusal, connection) => {}
                 Err(RequestError::Rejected(refusal)) => {
                     Box::pin(self.visit_links(refusal, connection)).await?
                 }
@@ -198,7 +197,7 @@ impl<'a> Exchange<'a> {
 
     /// Asks the questions in a result, and adds the answers to `params` for the next attempt.
     /// Servers ask in this way from revision 2026-07-28.
-    async fn answer(
+    pub(super) async fn answer(
         &self,
         wanted: InputRequiredResult,
         params: &mut Value,
@@ -285,8 +284,20 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    fn error(&self, kind: ErrorKind, connection: &Connection, what: String) -> Error {
+    pub(super) fn error(&self, kind: ErrorKind, connection: &Connection, what: String) -> Error {
         let message = format!("the MCP server `{}` {what}", self.supervisor.name());
         Error::new(kind, connection.launch().secrets.hide(message))
     }
+}
+
+/// Starts to offer the tasks extension if the server has refused a request for the lack of it, and
+/// returns whether that is new.
+fn offer_tasks(refusal: &ErrorData, connection: &Connection) -> bool {
+    let names_tasks = |data: &Value| data.to_string().contains(TASKS);
+    refusal.code == MISSING_CAPABILITY
+        && refusal.data.as_ref().is_some_and(names_tasks)
+        && !connection
+            .handler
+            .offers_tasks
+            .swap(true, Ordering::Relaxed)
 }

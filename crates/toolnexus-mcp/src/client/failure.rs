@@ -2,8 +2,12 @@
 
 use std::fmt;
 use std::process::ExitStatus;
+use std::time::Duration;
 
-use toolnexus_core::{Error, ErrorKind, Report, Status};
+use toolnexus_core::{Error, ErrorKind, Notice, NoticeKind, Report, Status};
+
+/// What a server of ours says on stderr when an entry of its own config has started it.
+pub(super) const OWN_ENTRY: &str = "an entry of this same config has started this process";
 
 /// Why a server is down. Secrets are already hidden in all of its text.
 #[derive(Clone, Debug)]
@@ -39,9 +43,21 @@ impl Failure {
         }
     }
 
+    pub(super) fn too_slow(phase: Phase, limit: Duration) -> Self {
+        let cause =
+            format!("the {phase} timed out after {limit:?}; `startupTimeout` sets that limit");
+        Self::new(phase, cause)
+    }
+
+    /// Whether the server is our own, and has refused to serve the config that started it.
+    fn is_own_entry(&self) -> bool {
+        self.stderr.contains(OWN_ENTRY)
+    }
+
     pub(super) fn error(&self, server: &str) -> Error {
         let (kind, happened) = match self.phase {
             _ if self.challenge.is_some() => (ErrorKind::Unauthorized, "needs a sign-in"),
+            _ if self.is_own_entry() => (ErrorKind::InvalidConfig, "is left out"),
             Phase::Config => (ErrorKind::InvalidConfig, "has a bad entry"),
             Phase::Running => (ErrorKind::Unreachable, "was lost"),
             _ => (ErrorKind::Unreachable, "did not start"),
@@ -53,6 +69,12 @@ impl Failure {
     }
 
     pub(super) fn describe(&self, report: Report) -> Report {
+        if self.is_own_entry() {
+            let message =
+                "it is left out, since it serves this same config and would repeat each tool";
+            let notice = Notice::new(NoticeKind::Skipped, message);
+            return report.with_status(Status::Disabled).with_notices([notice]);
+        }
         let status = match self.challenge {
             Some(_) => Status::NeedsSignIn,
             None => Status::Failed(self.to_string()),

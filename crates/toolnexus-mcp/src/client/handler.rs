@@ -5,7 +5,7 @@
 )]
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use futures_util::future::join_all;
 use rmcp::model::{
@@ -16,13 +16,20 @@ use rmcp::model::{
 use rmcp::service::{InboundStreamOrigin, RequestContext};
 use rmcp::{ClientHandler, RoleClient};
 use serde_json::json;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use toolnexus_core::{Context, Progress};
 
 use super::elicitation;
 use super::in_flight::InFlight;
 use super::launch::Launch;
+use crate::backlog::Backlog;
+
+/// How many of our replies may wait for a server to take them.
+const MAX_UNSENT_REPLIES: usize = 256;
+/// How many questions of one server may be open. More are declined.
+const MAX_QUESTIONS: usize = 1024;
+pub(super) const TASKS: &str = "io.modelcontextprotocol/tasks";
 
 pub(super) struct ConnectionHandler {
     pub(super) launch: Arc<Launch>,
@@ -31,6 +38,12 @@ pub(super) struct ConnectionHandler {
     pub(super) tools_changed: Notify,
     pub(super) library_changed: Notify,
     pub(super) hung_up: CancellationToken,
+    pub(super) replies: Backlog,
+    /// How many reports of progress have come for calls in flight.
+    pub(super) progress_reports: AtomicU64,
+    /// Whether we offer the tasks extension, which we do once the server has demanded it.
+    pub(super) offers_tasks: AtomicBool,
+    questions: Semaphore,
 }
 
 impl ConnectionHandler {
@@ -42,6 +55,10 @@ impl ConnectionHandler {
             tools_changed: Notify::new(),
             library_changed: Notify::new(),
             hung_up: CancellationToken::new(),
+            replies: Backlog::new(MAX_UNSENT_REPLIES),
+            progress_reports: AtomicU64::new(0),
+            offers_tasks: AtomicBool::new(false),
+            questions: Semaphore::new(MAX_QUESTIONS),
         })
     }
 
@@ -55,10 +72,16 @@ impl ConnectionHandler {
     }
 
     fn capabilities(&self, can_ask: bool) -> ClientCapabilities {
-        let offered = json!({
+        let mut offered = json!({
             "elicitation": can_ask.then(|| json!({"form": {}, "url": {}})),
             "roots": (!self.launch.roots.is_empty()).then(|| json!({})),
         });
+        if self.launch.options.apps {
+            offered["extensions"][crate::APPS] = json!({"mimeTypes": [crate::APP_MEDIA_TYPE]});
+        }
+        if self.offers_tasks.load(Ordering::Relaxed) {
+            offered["extensions"][TASKS] = json!({});
+        }
         serde_json::from_value(offered).unwrap_or_default()
     }
 
@@ -82,7 +105,8 @@ impl ConnectionHandler {
         self.tools_changed.notify_one();
     }
 
-    pub(super) fn on_notification(&self, notification: &ServerNotification) {
+    /// Acts on a notification, and returns whether rmcp has no need to see it.
+    pub(super) fn on_notification(&self, notification: &ServerNotification) -> bool {
         match notification {
             ServerNotification::ToolListChangedNotification(_) => self.note_tool_change(),
             ServerNotification::PromptListChangedNotification(_)
@@ -100,28 +124,31 @@ impl ConnectionHandler {
                     progress = progress.with_message(message);
                 }
                 if let Some(call) = self.in_flight.by_progress_token(&report.progress_token) {
+                    self.progress_reports.fetch_add(1, Ordering::Relaxed);
                     call.cx.progress(progress);
                 }
             }
-            _ => {}
+            _ => return false,
         }
+        true
     }
 
     fn log(&self, log: &LoggingMessageNotificationParam) {
         const TARGET: &str = "toolnexus_mcp::log";
         let (server, logger) = (&self.launch.server, &log.logger);
-        let text = log
-            .data
-            .as_str()
-            .map_or_else(|| log.data.to_string(), str::to_owned);
-        let text = self.launch.secrets.hide(text);
+        let text = || {
+            let text = log.data.as_str().map(str::to_owned);
+            self.launch
+                .secrets
+                .hide(text.unwrap_or_else(|| log.data.to_string()))
+        };
         match log.level {
-            LoggingLevel::Debug => tracing::debug!(target: TARGET, server, logger, "{text}"),
+            LoggingLevel::Debug => tracing::debug!(target: TARGET, server, logger, "{}", text()),
             LoggingLevel::Info | LoggingLevel::Notice => {
-                tracing::info!(target: TARGET, server, logger, "{text}")
+                tracing::info!(target: TARGET, server, logger, "{}", text())
             }
-            LoggingLevel::Warning => tracing::warn!(target: TARGET, server, logger, "{text}"),
-            _ => tracing::error!(target: TARGET, server, logger, "{text}"),
+            LoggingLevel::Warning => tracing::warn!(target: TARGET, server, logger, "{}", text()),
+            _ => tracing::error!(target: TARGET, server, logger, "{}", text()),
         }
     }
 }
@@ -152,7 +179,8 @@ impl ClientHandler for ConnectionHandler {
             _ => None,
         };
         let calls = self.in_flight.candidates_for_question(id);
-        let Some(asker) = calls.iter().find(|call| call.cx.can_ask()) else {
+        let asker = calls.iter().find(|call| call.cx.can_ask());
+        let (Some(asker), Ok(_open)) = (asker, self.questions.try_acquire()) else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };
         // The question may belong to any of these calls, so the timeouts of all of them are paused.

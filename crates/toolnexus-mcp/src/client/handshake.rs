@@ -101,8 +101,7 @@ async fn over_http<C>(
 where
     C: StreamableHttpClient<Error = reqwest::Error> + Sync,
 {
-    let limit = launch.options.max_message_size;
-    let legacy = || SseTransport::open(client.clone(), address, limit);
+    let legacy = || SseTransport::open(client.clone(), address);
     if address.is_sse {
         let transport = legacy().await.map_err(|error| Fault::of_send(&error))?;
         return handshake(transport, ClientLifecycleMode::Initialize, launch, None).await;
@@ -111,14 +110,7 @@ where
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: None,
     });
-    let current = |mode| {
-        handshake(
-            streamable(client.clone(), address, limit),
-            mode,
-            launch,
-            None,
-        )
-    };
+    let current = |mode| handshake(streamable(client.clone(), address), mode, launch, None);
     let outcome = match current(mode).await {
         // rmcp falls back to `initialize` if the server refuses `discover` properly, but not if it
         // answers `{}` or status 500.
@@ -148,10 +140,7 @@ async fn handshake(
     child: Option<Arc<Child>>,
 ) -> Result<Connection, Fault> {
     let handler = ConnectionHandler::new(launch);
-    let intercepted = Interceptor {
-        transport,
-        handler: Arc::clone(&handler),
-    };
+    let intercepted = Interceptor::new(transport, &handler);
     match Arc::clone(&handler)
         .serve_with_lifecycle(intercepted, mode)
         .await

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rmcp::model::{NumberOrString, ProgressToken, RequestId};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use toolnexus_core::Context;
 
@@ -21,6 +22,8 @@ pub(super) struct InFlightCall {
     pub(super) cx: Context,
     /// Cancelled once the caller has its answer, or has stopped waiting.
     pub(super) finished: CancellationToken,
+    /// The result, if the transport has passed it on directly and given rmcp an empty one.
+    pub(super) result: Mutex<Option<Value>>,
 }
 
 /// Keeps a call registered in [`InFlight`] until it is dropped.
@@ -36,6 +39,7 @@ impl InFlight {
             id: OnceLock::new(),
             cx: cx.clone(),
             finished: CancellationToken::new(),
+            result: Mutex::default(),
         });
         self.by_token.lock().insert(call.token, Arc::clone(&call));
         let in_flight = Arc::clone(self);

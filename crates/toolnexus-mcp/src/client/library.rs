@@ -1,19 +1,20 @@
 //! A server's prompts and resources.
 
+use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use toolnexus_core::{
-    Arguments, Context, Error, ErrorKind, Library, Prompt, PromptMessages, Resource,
-    ResourceContents, ResourceTemplate, async_trait,
+    Arguments, Completion, CompletionRequest, Context, Error, ErrorKind, Library, Prompt,
+    PromptMessages, Resource, ResourceContents, ResourceTemplate, async_trait,
 };
 
-use super::catalog::{Catalog, Pages};
+use super::catalog::{Catalog, Kind, Pages};
 use super::exchange::Exchange;
 use super::launch::Launch;
-use super::reply::Reply;
+use super::session::Lease;
 use super::supervisor::Supervisor;
 
 pub(super) struct McpLibrary {
@@ -23,12 +24,7 @@ pub(super) struct McpLibrary {
 }
 
 impl McpLibrary {
-    async fn request<T: Reply>(
-        &self,
-        method: &str,
-        params: Value,
-        cx: &Context,
-    ) -> Result<T, Error> {
+    async fn request(&self, method: &str, params: Value, cx: &Context) -> Result<Value, Error> {
         let request = |cx| async move {
             Exchange::new(&self.supervisor, &cx, true)
                 .run(method, params)
@@ -37,48 +33,95 @@ impl McpLibrary {
         cx.timed(method, self.launch.call_timeout, request).await
     }
 
-    /// Fetches all pages of a list. A malformed item is left out.
-    async fn list<T: DeserializeOwned>(
+    fn failed(&self, method: &str, cause: impl Display) -> Error {
+        let server = self.supervisor.name();
+        let message = format!("the MCP server `{server}` failed `{method}`: {cause}");
+        Error::new(ErrorKind::Other, self.launch.secrets.hide(message))
+    }
+
+    /// Sends a request, and reads the part of its result at the JSON pointer `part`.
+    async fn get<T: DeserializeOwned>(
         &self,
-        is_offered: bool,
-        method: &str,
-        key: &'static str,
-    ) -> Result<Vec<T>, Error> {
+        (method, part): (&str, &str),
+        params: Value,
+        cx: &Context,
+    ) -> Result<T, Error> {
+        let mut result = self.request(method, params, cx).await?;
+        let part = result
+            .pointer_mut(part)
+            .map(Value::take)
+            .unwrap_or_default();
+        serde_json::from_value(part)
+            .map_err(|error| self.failed(method, format_args!("its result is malformed: {error}")))
+    }
+
+    /// Returns a list. A server that is not running is not started for one that is known.
+    async fn list<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<T>, Error> {
+        let known = self.supervisor.state.borrow().lists.get(&kind).cloned();
+        let items = match known.filter(|_| self.supervisor.lease().is_none()) {
+            _ if !self.catalog.offers(kind) => return Ok(Vec::new()),
+            Some(known) => known,
+            None => self.fetch(kind).await?,
+        };
+        let read = |item| {
+            let server = self.supervisor.name();
+            let skipped = |error: &_| {
+                tracing::warn!(
+                    server,
+                    "a listed item is malformed, and is left out: {error}"
+                )
+            };
+            T::deserialize(item).inspect_err(skipped).ok()
+        };
+        Ok(items.iter().filter_map(read).collect())
+    }
+
+    async fn fetch(&self, kind: Kind) -> Result<Arc<[Value]>, Error> {
+        let (method, key) = kind.method_and_key();
         let mut pages = Pages::new(key);
-        while let Some(params) = pages.next_params().filter(|_| is_offered) {
+        while let Some(params) = pages.next_params() {
             let page = match self.request(method, params, &Context::new()).await {
                 // Many servers offer resources, and know nothing of templates.
                 Err(error) if error.kind() == ErrorKind::Unsupported => break,
                 page => page?,
             };
-            let failed = |cause| {
-                format!(
-                    "the MCP server `{}` failed `{method}`: {cause}",
-                    self.supervisor.name()
-                )
-            };
             pages
                 .add(page)
-                .map_err(|cause| Error::new(ErrorKind::Other, failed(cause)))?;
+                .map_err(|cause| self.failed(method, cause))?;
         }
-        Ok(pages
-            .items
-            .into_iter()
-            .filter_map(|item| serde_json::from_value(item).ok())
-            .collect())
+        let items = pages.items.into();
+        // Until the session has fetched the list itself, it must still see that the cached one,
+        // which a client may have, is out of date.
+        let is_first = |it: &Lease| it.must_fill_cache.load(Ordering::Relaxed);
+        if let Some(lease) = self.supervisor.lease().filter(|it| !is_first(it))
+            && self.supervisor.remember(kind, &items)
+        {
+            self.supervisor.save(lease.connection.launch()).await;
+        }
+        Ok(items)
+    }
+
+    /// The server's own name for a prompt.
+    fn own_name<'a>(&self, name: &'a str) -> Result<&'a str, Error> {
+        let unknown = || {
+            Error::new(
+                ErrorKind::InvalidArguments,
+                format!("unknown prompt `{name}`"),
+            )
+        };
+        let prefix = self.launch.presentation.prefixed("");
+        name.strip_prefix(&prefix).ok_or_else(unknown)
     }
 }
 
 #[async_trait]
 impl Library for McpLibrary {
     async fn prompts(&self) -> Result<Vec<Prompt>, Error> {
-        let prompts: Vec<Prompt> = self
-            .list(self.catalog.has_prompts, "prompts/list", "prompts")
-            .await?;
         let prefixed = |prompt: Prompt| {
             let name = self.launch.presentation.prefixed(prompt.name());
             prompt.with_name(name)
         };
+        let prompts = self.list(Kind::Prompts).await?;
         Ok(prompts.into_iter().map(prefixed).collect())
     }
 
@@ -88,41 +131,46 @@ impl Library for McpLibrary {
         args: Arguments,
         cx: &Context,
     ) -> Result<PromptMessages, Error> {
-        let prefix = self.launch.presentation.prefixed("");
-        let unknown = || {
-            Error::new(
-                ErrorKind::InvalidArguments,
-                format!("unknown prompt `{name}`"),
-            )
-        };
-        let name = name.strip_prefix(&prefix).ok_or_else(unknown)?;
-        self.request("prompts/get", json!({"name": name, "arguments": args}), cx)
-            .await
+        let params = json!({"name": self.own_name(name)?, "arguments": args});
+        self.get(("prompts/get", ""), params, cx).await
     }
 
     async fn resources(&self) -> Result<Vec<Resource>, Error> {
-        self.list(self.catalog.has_resources, "resources/list", "resources")
-            .await
+        self.list(Kind::Resources).await
     }
 
     async fn resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
-        self.list(
-            self.catalog.has_resources,
-            "resources/templates/list",
-            "resourceTemplates",
-        )
-        .await
+        self.list(Kind::Templates).await
     }
 
     async fn read_resource(&self, uri: &str, cx: &Context) -> Result<Vec<ResourceContents>, Error> {
-        #[derive(Deserialize)]
-        struct Read {
-            contents: Vec<ResourceContents>,
+        if !self.catalog.has_resources {
+            let message = format!("unknown resource `{uri}`");
+            return Err(Error::new(ErrorKind::InvalidArguments, message));
         }
-        impl Reply for Read {}
-        let Read { contents } = self
-            .request("resources/read", json!({"uri": uri}), cx)
-            .await?;
-        Ok(contents)
+        self.get(("resources/read", "/contents"), json!({"uri": uri}), cx)
+            .await
+    }
+
+    async fn complete_argument(
+        &self,
+        mut request: CompletionRequest,
+        cx: &Context,
+    ) -> Result<Completion, Error> {
+        if let Some(name) = request.prompt() {
+            let name = self.own_name(name)?.to_owned();
+            request = request.with_target(name);
+        }
+        // Revision 2024-11-05 has no capability for this, so a running server is asked regardless.
+        if !self.catalog.has_completions && self.supervisor.lease().is_none() {
+            return Ok(Completion::default());
+        }
+        match self
+            .get(("completion/complete", "/completion"), json!(request), cx)
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Completion::default()),
+            outcome => outcome,
+        }
     }
 }

@@ -1,25 +1,31 @@
 //! When to connect, and the life of each session: it starts, lists, follows changes, and ends.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use toolnexus_io::backoff;
 
 use super::catalog::Catalog;
 use super::connection::Connection;
 use super::failure::{Failure, Phase};
-use super::handshake;
-use super::launch::Launch;
 use super::session::{Lease, Session};
 use super::supervisor::{ConnectionState, Supervisor, Unavailable};
 use super::transport::FaultKind;
+use super::{handshake, refresh};
 
 /// A call waits for the back-off to end if that takes at most this long, and otherwise fails at once.
 const MAX_BACKOFF_WAIT: Duration = Duration::from_secs(2);
 
-/// The pause between two listings. A server may announce a change each time that it is listed.
-const REFRESH_PAUSE: Duration = Duration::from_millis(100);
+/// How long a warm start waits before it starts its server. Starting servers takes every core, and
+/// a client's first requests, which the cache can answer, come within this time.
+const WARM_START_DELAY: Duration = Duration::from_millis(100);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// How long closing waits for the prompts and resources that the cache still lacks.
+const MAX_FILL_WAIT: Duration = Duration::from_millis(500);
+const MIN_IDLE_CHECK: Duration = Duration::from_millis(100);
 
 /// How often a session checks whether it is idle.
 ///
@@ -38,6 +44,27 @@ pub(super) async fn connect(supervisor: &Arc<Supervisor>) -> Result<Lease, Unava
     connected
         .filter(|_| !closed.is_cancelled())
         .unwrap_or(Err(Unavailable::Closed))
+}
+
+/// Connects in the background, and tries again until that has worked once.
+pub(super) fn connect_soon(supervisor: &Arc<Supervisor>) {
+    let this = Arc::clone(supervisor);
+    let keep_trying = async move {
+        sleep(WARM_START_DELAY).await;
+        let mut failures = 0;
+        while let Err(Unavailable::Down(failure)) = connect(&this).await
+            && failure.phase != Phase::Config
+        {
+            failures += 1;
+            sleep(backoff::pause(FIRST_RETRY, failures)).await;
+        }
+    };
+    tokio::spawn(
+        supervisor
+            .closed
+            .clone()
+            .run_until_cancelled_owned(keep_trying),
+    );
 }
 
 async fn attempt(supervisor: &Arc<Supervisor>) -> Result<Lease, Unavailable> {
@@ -97,7 +124,12 @@ async fn run(supervisor: Arc<Supervisor>, start_at: Instant) {
         None => return,
     };
     let ending = closed.run_until_cancelled(serve(&supervisor, &session, deadline));
-    let failure = ending.await.flatten();
+    let ending = ending.await;
+    if ending.is_none() {
+        // A short command closes its servers as soon as it has their tools.
+        let _ = timeout(MAX_FILL_WAIT, refresh::fill_cache(&supervisor, &session)).await;
+    }
+    let failure = ending.flatten();
     let failure = failure.unwrap_or(Failure::new(Phase::Running, "it was closed"));
     drop(session.connection.ended.set(failure));
     session.connection.close().await;
@@ -122,7 +154,7 @@ async fn open(
         *last_child.lock() = Some(Arc::clone(child));
     };
     let Ok(opened) = timeout_at(deadline, handshake::open(&launch, track_child)).await else {
-        let failure = too_slow(Phase::Handshake, &launch);
+        let failure = Failure::too_slow(Phase::Handshake, launch.start_timeout);
         return Err(match last_child.into_inner() {
             Some(child) => Failure {
                 exit: None,
@@ -134,14 +166,6 @@ async fn open(
     Ok((opened?, deadline))
 }
 
-fn too_slow(phase: Phase, launch: &Launch) -> Failure {
-    let limit = launch.start_timeout;
-    Failure::new(
-        phase,
-        format!("the {phase} timed out after {limit:?}; `startupTimeout` sets that limit"),
-    )
-}
-
 /// Lets the session take calls until it ends. Returns the failure that ended it, if one did.
 async fn serve(
     supervisor: &Supervisor,
@@ -149,7 +173,7 @@ async fn serve(
     deadline: Instant,
 ) -> Option<Failure> {
     let connection = &session.connection;
-    if let Err(failure) = first_list(supervisor, connection, deadline).await {
+    if let Err(failure) = first_list(supervisor, session, deadline).await {
         supervisor
             .state
             .send_modify(|state| state.connection = supervisor.down(failure.clone()));
@@ -159,24 +183,29 @@ async fn serve(
     supervisor
         .state
         .send_modify(|state| state.connection = ConnectionState::Up(Arc::clone(session)));
-    tokio::select! {
-        () = connection.lost() => {}
+    let stall = tokio::select! {
+        () = connection.lost() => None,
+        failure = connection.stalled() => Some(failure),
         () = drained(supervisor, session) => return None,
-        () = follow_changes(supervisor, session) => return None,
+        () = refresh::follow_tools(supervisor, session) => return None,
+        () = refresh::follow_library(supervisor, session) => return None,
         () = connection.listen() => return None,
         () = stop_when_idle(supervisor, session) => return None,
-    }
-    let failure = connection.cause_of_loss(Phase::Running).await;
+    };
+    let failure = match connection.child.as_ref().zip(stall) {
+        Some((child, failure)) => child.kill_and_explain(failure).await,
+        None => connection.cause_of_loss(Phase::Running).await,
+    };
     supervisor.retire(session, || supervisor.down(failure.clone()));
     Some(failure)
 }
 
 async fn first_list(
     supervisor: &Supervisor,
-    connection: &Connection,
+    session: &Session,
     deadline: Instant,
 ) -> Result<(), Failure> {
-    let launch = connection.launch();
+    let (connection, launch) = (&session.connection, session.connection.launch());
     let listed = tokio::select! {
         biased;
         listed = timeout_at(deadline, Catalog::fetch(connection)) => listed,
@@ -184,7 +213,11 @@ async fn first_list(
     };
     let failure = match (listed, &connection.child) {
         (Ok(Ok(catalog)), _) => {
+            *session.list_lifetime.lock() = catalog.lifetime;
             supervisor.publish(launch, catalog).await;
+            supervisor.save(launch).await;
+            let is_cached = supervisor.options.cache_dir.is_some();
+            session.must_fill_cache.store(is_cached, Ordering::Relaxed);
             return Ok(());
         }
         (Ok(Err(fault)), Some(child))
@@ -193,45 +226,11 @@ async fn first_list(
             return Err(child.exit_failure(Phase::Listing).await);
         }
         (Ok(Err(fault)), _) => fault.failure(Phase::Listing, launch),
-        (Err(_), _) => too_slow(Phase::Listing, launch),
+        (Err(_), _) => Failure::too_slow(Phase::Listing, launch.start_timeout),
     };
     let stderr = connection.child.as_ref().map(|child| child.stderr());
     let stderr = stderr.unwrap_or_default();
     Err(Failure { stderr, ..failure })
-}
-
-/// Lists the tools again, unless a list has been taken since the server's last announcement.
-/// If that fails, the last list stays.
-pub(super) async fn refresh(supervisor: &Supervisor, session: &Session) {
-    let (connection, launch) = (&session.connection, session.connection.launch());
-    let wanted = connection.handler.tool_changes();
-    let mut listed = session.listed.lock().await;
-    if *listed >= wanted {
-        return;
-    }
-    let announced = connection.handler.tool_changes();
-    let fetched = timeout(launch.start_timeout, Catalog::fetch(connection)).await;
-    *listed = announced;
-    let failure = match fetched {
-        Ok(Ok(catalog)) => return supervisor.publish(launch, catalog).await,
-        Ok(Err(fault)) => fault.failure(Phase::Listing, launch),
-        Err(_) => too_slow(Phase::Listing, launch),
-    };
-    tracing::warn!(
-        server = supervisor.name(),
-        "the tool list may be out of date: {failure}"
-    );
-}
-
-async fn follow_changes(supervisor: &Supervisor, session: &Session) {
-    let handler = &session.connection.handler;
-    loop {
-        tokio::select! {
-            () = handler.tools_changed.notified() => refresh(supervisor, session).await,
-            () = handler.library_changed.notified() => supervisor.changes.notify(),
-        }
-        sleep(REFRESH_PAUSE).await;
-    }
 }
 
 /// Waits until the session gets no new calls, and those in flight have finished.
@@ -255,7 +254,7 @@ async fn stop_when_idle(supervisor: &Supervisor, session: &Session) {
         }
         sleep(match left.is_zero() {
             true => IDLE_CHECK,
-            false => left.clamp(REFRESH_PAUSE, IDLE_CHECK),
+            false => left.clamp(MIN_IDLE_CHECK, IDLE_CHECK),
         })
         .await;
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 use toolnexus_core::{Notice, NoticeKind, Origin, SourceId, ToolSpec, name};
+use toolnexus_io::schema;
 
 use super::catalog::Catalog;
 use super::launch::Launch;
@@ -18,6 +18,8 @@ pub(super) struct Listing {
     pub(super) notices: Vec<Notice>,
     /// The server's own names for all of its tools.
     pub(super) listed: HashSet<String>,
+    /// The names of those that run only as a task.
+    pub(super) need_tasks: HashSet<String>,
 }
 
 impl Listing {
@@ -26,21 +28,32 @@ impl Listing {
         let (mut specs, mut listed, mut notices) = (Vec::new(), HashSet::new(), Vec::new());
         let mut note =
             |kind, message: String| notices.push(Notice::new(kind, launch.secrets.hide(message)));
+        let mut need_tasks = HashSet::new();
         for (index, tool) in catalog.tools.iter().enumerate() {
+            let mut tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();
+            let repairs = tool.as_object_mut().map(schema::repair_tool);
+            let needs_task = tool["execution"]["taskSupport"] == "required";
+            let which = tool["name"].as_str();
+            let which = which.map_or_else(
+                || format!("number {}", index + 1),
+                |name| format!("`{name}`"),
+            );
             match read_spec(tool) {
-                Ok(spec) if listed.insert(spec.name().to_owned()) => specs.push(spec),
+                Ok(spec) if listed.insert(spec.name().to_owned()) => {
+                    if let Some(repairs) =
+                        repairs.filter(|it| !it.is_empty() && presentation.shows(spec.name()))
+                    {
+                        note(NoticeKind::Warning, schema::summary(spec.name(), &repairs));
+                    }
+                    need_tasks.extend(needs_task.then(|| spec.name().to_owned()));
+                    specs.push(spec);
+                }
                 // This is a duplicate, as when a server repeats a cursor and so sends a page twice.
                 Ok(_) => {}
-                Err(problem) => {
-                    let tool: Value = serde_json::from_str(tool.get()).unwrap_or_default();
-                    let which = tool["name"]
-                        .as_str()
-                        .map_or(format!("number {}", index + 1), |name| format!("`{name}`"));
-                    note(
-                        NoticeKind::Skipped,
-                        format!("the tool {which} is malformed: {problem}"),
-                    );
-                }
+                Err(problem) => note(
+                    NoticeKind::Skipped,
+                    format!("the tool {which} is malformed: {problem}"),
+                ),
             }
         }
         let unknown: BTreeSet<&str> = presentation
@@ -91,12 +104,13 @@ impl Listing {
             tools,
             notices,
             listed,
+            need_tasks,
         }
     }
 }
 
-fn read_spec(tool: &RawValue) -> Result<ToolSpec, String> {
-    let spec = serde_json::from_str::<ToolSpec>(tool.get()).map_err(|error| error.to_string())?;
+fn read_spec(tool: Value) -> Result<ToolSpec, String> {
+    let spec = serde_json::from_value::<ToolSpec>(tool).map_err(|error| error.to_string())?;
     match spec.input_schema() {
         _ if spec.name().is_empty() => Err("its name is empty".to_owned()),
         Value::Object(_) => Ok(spec),

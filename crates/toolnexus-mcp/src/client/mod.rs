@@ -3,8 +3,9 @@
 //! An entry and the `options` become a `launch`. The `handshake` opens a `connection` for it over
 //! a `transport`, with `oauth` if need be. What the server lists is its `catalog`, which the entry
 //! turns into a `listing`. The `supervisor` holds that and the current `session`, and `lifecycle`
-//! runs each session. An `exchange` is one request, with any `sign_in` on the way. The `source`
-//! offers it all as `tool`s and a `library`.
+//! runs each session, whose lists `refresh` keeps up to date. An `exchange` is one request, with any
+//! `sign_in` on the way, and a `task` takes several. The `source` offers it all as `tool`s and a
+//! `library`.
 
 mod cache;
 mod catalog;
@@ -22,11 +23,13 @@ mod lifecycle;
 mod listing;
 mod oauth;
 mod options;
+mod refresh;
 mod reply;
 mod session;
 mod sign_in;
 mod source;
 mod supervisor;
+mod task;
 mod token_store;
 mod tool;
 mod transport;

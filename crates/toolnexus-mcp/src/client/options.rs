@@ -26,12 +26,25 @@ pub struct McpOptions {
     pub(super) inherit_env: bool,
     pub(super) elicitation: bool,
     pub(super) roots: Vec<PathBuf>,
+    pub(super) apps: bool,
     pub(super) cache_dir: Option<PathBuf>,
+    pub(super) start: Start,
     pub(super) idle_timeout: Duration,
     pub(super) max_message_size: usize,
     pub(super) token_store: Arc<dyn TokenStore>,
     client: Option<reqwest::Client>,
     pub(super) credentials: BTreeMap<String, Arc<dyn Credentials>>,
+}
+
+/// When a server that has a cached list is started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    /// At once, and the cached list is not used.
+    Cold,
+    /// In the background, while the cached list is used.
+    Warm,
+    /// By its first call.
+    Lazy,
 }
 
 impl McpOptions {
@@ -42,7 +55,9 @@ impl McpOptions {
             inherit_env: false,
             elicitation: false,
             roots: Vec::new(),
+            apps: false,
             cache_dir: None,
+            start: Start::Cold,
             idle_timeout: Duration::from_secs(5 * 60),
             max_message_size: 64 << 20,
             token_store: Arc::new(MemoryTokenStore::default()),
@@ -83,10 +98,38 @@ impl McpOptions {
         self
     }
 
-    /// Caches each server's tool list in this folder. A server with a cached list starts on its
-    /// first call, and every server stops when it is idle. Off by default.
-    pub fn lazy(mut self, cache_dir: impl Into<PathBuf>) -> Self {
-        self.cache_dir = Some(cache_dir.into());
+    /// Tells servers that the pages of MCP Apps can be shown. Off by default. Some servers offer
+    /// their pages only to a client that says so.
+    pub fn apps(mut self, offer: bool) -> Self {
+        self.apps = offer;
+        self
+    }
+
+    /// Caches each server's tools, instructions, prompts and resources in this folder. A server
+    /// with a cached list starts on its first call, and every server stops when it is idle.
+    ///
+    /// By default nothing is cached. Of this, [`warm_start`](Self::warm_start) and
+    /// [`fill_cache`](Self::fill_cache), the last one that you call counts.
+    pub fn lazy(self, cache_dir: impl Into<PathBuf>) -> Self {
+        self.cache(cache_dir, Start::Lazy)
+    }
+
+    /// Caches each server's lists in this folder, and answers from them while the server starts in
+    /// the background. If its lists turn out to differ, that is announced as a change.
+    ///
+    /// A server without a cached list is [awaited](toolnexus_core::Report::is_awaited) only at its
+    /// first start ever, unless its list cannot be cached.
+    pub fn warm_start(self, cache_dir: impl Into<PathBuf>) -> Self {
+        self.cache(cache_dir, Start::Warm)
+    }
+
+    /// Writes each server's lists into this folder for other processes, and never uses them itself.
+    pub fn fill_cache(self, cache_dir: impl Into<PathBuf>) -> Self {
+        self.cache(cache_dir, Start::Cold)
+    }
+
+    fn cache(mut self, folder: impl Into<PathBuf>, start: Start) -> Self {
+        (self.cache_dir, self.start) = (Some(folder.into()), start);
         self
     }
 

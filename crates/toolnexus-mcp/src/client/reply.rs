@@ -1,53 +1,29 @@
 //! Converts rmcp's results into our types.
 
-use rmcp::model::{CallToolResult, ContentBlock, ServerResult};
-use serde::de::DeserializeOwned;
+use rmcp::model::{CustomResult, ServerResult};
 use serde_json::Value;
-use toolnexus_core::{Content, PromptMessages, ToolResult};
+use toolnexus_core::{Content, ToolResult};
 
-pub(super) trait Reply: DeserializeOwned {
-    fn from_result(result: ServerResult) -> serde_json::Result<Self> {
-        via_json_text(&result)
+pub(super) fn into_json(result: ServerResult) -> serde_json::Result<Value> {
+    match result {
+        ServerResult::CustomResult(CustomResult(value)) => Ok(value),
+        // Going straight to a `Value` would widen each `f32` and change its digits.
+        typed => serde_json::from_slice(&serde_json::to_vec(&typed)?),
     }
 }
 
-impl Reply for Value {}
-
-impl Reply for PromptMessages {}
-
-impl Reply for ToolResult {
-    /// Converts plain text directly. Most results are plain text, and this saves serializing and
-    /// parsing them again.
-    fn from_result(result: ServerResult) -> serde_json::Result<Self> {
-        let is_plain = |block: &ContentBlock| {
-            block
-                .as_text()
-                .is_some_and(|text| text.annotations.is_none() && text.meta.is_none())
-        };
-        match result {
-            ServerResult::CallToolResult(CallToolResult {
-                content,
-                structured_content: None,
-                is_error: Some(is_error),
-                meta: None,
-                ..
-            }) if content.iter().all(is_plain) => {
-                let text = |block| {
-                    if let ContentBlock::Text(block) = block {
-                        Some(Content::text(block.text))
-                    } else {
-                        None
-                    }
-                };
-                Ok(Self::new(content.into_iter().filter_map(text)).with_error(is_error))
-            }
-            other => via_json_text(&other),
+/// Moves each plain text over. serde would copy it, since it has to try each kind of content.
+pub(super) fn tool_result(mut result: Value) -> serde_json::Result<ToolResult> {
+    let part = |mut part: Value| {
+        let is_plain = part["type"] == "text" && part.as_object().is_some_and(|it| it.len() == 2);
+        match part.get_mut("text") {
+            Some(Value::String(text)) if is_plain => Ok(Content::text(std::mem::take(text))),
+            _ => serde_json::from_value(part),
         }
-    }
-}
-
-/// Converts through JSON text. Going through a `Value` would widen each `f32` and change its
-/// digits.
-fn via_json_text<T: DeserializeOwned>(result: &ServerResult) -> serde_json::Result<T> {
-    serde_json::from_slice(&serde_json::to_vec(result)?)
+    };
+    let parts = result.get_mut("content").and_then(Value::as_array_mut);
+    let parts = parts.map(std::mem::take).unwrap_or_default();
+    let mut result: ToolResult = serde_json::from_value(result)?;
+    *result.content_mut() = parts.into_iter().map(part).collect::<Result<_, _>>()?;
+    Ok(result)
 }

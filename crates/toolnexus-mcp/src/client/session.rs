@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +19,10 @@ pub(super) struct Session {
     /// How many changes the server had announced when its tools were last listed. It is locked
     /// during a listing, so that an older list cannot overtake a newer one.
     pub(super) listed: tokio::sync::Mutex<u64>,
+    /// How long the last list of tools is good for, if the server announces no changes.
+    pub(super) list_lifetime: Mutex<Option<Duration>>,
+    /// Whether the prompts and resources are still to be fetched for the cache.
+    pub(super) must_fill_cache: AtomicBool,
 }
 
 /// Keeps a session from being stopped for idleness, or closed after it is replaced.
@@ -33,6 +38,8 @@ impl Session {
             leases: TaskTracker::new(),
             last_used: Mutex::new(Instant::now()),
             listed: tokio::sync::Mutex::default(),
+            list_lifetime: Mutex::default(),
+            must_fill_cache: AtomicBool::new(false),
         })
     }
 

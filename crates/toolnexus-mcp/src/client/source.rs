@@ -12,13 +12,14 @@ use toolnexus_io::section::Section;
 
 use super::connection::Connection;
 use super::digest::digest;
-use super::failure::{Failure, Phase};
+use super::failure::{Failure, OWN_ENTRY, Phase};
+use super::launch::started_this_process;
 use super::library::McpLibrary;
 use super::listing::Listing;
-use super::options::McpOptions;
+use super::options::{McpOptions, Start};
 use super::session::Lease;
 use super::supervisor::{ConnectionState, Supervisor, Unavailable};
-use super::{lifecycle, sign_in, tool};
+use super::{lifecycle, refresh, sign_in, tool};
 use crate::config::{Endpoint, McpConfig, Presentation};
 
 /// One MCP server, as the source `mcp:<name>`. [`McpConfig::sources`] makes them.
@@ -67,6 +68,15 @@ impl McpConfig {
             source
         });
         sources.collect()
+    }
+
+    /// Refuses to serve a config that has an entry which started this process. It blocks.
+    #[doc(hidden)]
+    pub fn check_is_not_served_by_parent(&self) -> Result<(), Error> {
+        match self.servers.iter().any(|it| started_this_process(it)) {
+            true => Err(Error::invalid_config(OWN_ENTRY)),
+            false => Ok(()),
+        }
     }
 
     /// The keys of every config that are about other sources, with the variables of `options`.
@@ -171,11 +181,17 @@ impl McpSource {
     async fn load(&self) -> Result<(), Error> {
         let supervisor = &self.supervisor;
         let has_no_list = matches!(supervisor.config.entry, Ok(None)) || self.callers.is_some();
-        if !has_no_list
-            && supervisor.listing().is_none()
-            && supervisor.load_cached().await.is_none()
-        {
-            self.connect().await?;
+        if has_no_list || supervisor.listing().is_some() {
+            return Ok(());
+        }
+        if !supervisor.load_cached().await {
+            let connected = self.connect().await;
+            supervisor
+                .state
+                .send_modify(|state| state.first_start = None);
+            connected?;
+        } else if supervisor.options.start == Start::Warm {
+            lifecycle::connect_soon(supervisor);
         }
         Ok(())
     }
@@ -217,7 +233,7 @@ impl ToolSource for McpSource {
             }
             Some(lease) => {
                 lease.connection.handler.note_tool_change();
-                lifecycle::refresh(&self.supervisor, &lease).await;
+                refresh::tools(&self.supervisor, &lease).await;
             }
             None => drop(self.connect().await?),
         }
@@ -289,7 +305,10 @@ impl ToolSource for McpSource {
             (_, ConnectionState::Idle) if state.listing.is_some() => {
                 report.with_status(Status::Ready)
             }
-            (_, ConnectionState::Idle | ConnectionState::Connecting) => report,
+            _ if state.listing.is_some() && self.supervisor.options.start == Start::Warm => {
+                report.with_status(Status::Ready)
+            }
+            _ => report.with_awaited(state.first_start.as_ref().is_none_or(|it| it.is_awaited)),
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -11,16 +12,18 @@ use tokio_util::task::TaskTracker;
 use toolnexus_core::{ChangeNotifier, Context, Error, ErrorKind, SourceId};
 use toolnexus_io::backoff;
 
-use super::cache;
-use super::catalog::Catalog;
+use super::cache::{self, FirstStart};
+use super::catalog::{Catalog, Kind, Lists};
 use super::failure::{Failure, Phase};
 use super::launch::{Launch, Owner};
 use super::listing::Listing;
-use super::options::McpOptions;
+use super::options::{McpOptions, Start};
 use super::session::{Lease, Session};
 use super::transport::Child;
 use crate::config::{Problem, ServerConfig};
 
+/// A list of more tools than this is read on a thread.
+const MAX_QUICK_TOOLS: usize = 50;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Supervisor {
@@ -34,6 +37,8 @@ pub(super) struct Supervisor {
     pub(super) closed: CancellationToken,
     /// Held while a person signs in, so that ten calls do not ask ten times.
     pub(super) signing_in: tokio::sync::Mutex<()>,
+    /// Held while the cache is written, so that an older state cannot replace a newer one.
+    saving: tokio::sync::Mutex<()>,
     pub(super) sessions: TaskTracker,
     /// How many failures there have been in a row, and the cause of the last.
     failures: Mutex<(u32, String)>,
@@ -45,7 +50,10 @@ pub(super) struct State {
     pub(super) connection: ConnectionState,
     /// It stays when the connection ends, so that a call to one of its tools can start the server.
     pub(super) listing: Option<Arc<Listing>>,
+    pub(super) lists: Lists,
     pub(super) launch: Option<Arc<Launch>>,
+    /// Set while a warm start has found nothing in the cache, and the first attempt is going on.
+    pub(super) first_start: Option<FirstStart>,
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +92,7 @@ impl Supervisor {
             changes: ChangeNotifier::new(),
             closed: CancellationToken::new(),
             signing_in: tokio::sync::Mutex::default(),
+            saving: tokio::sync::Mutex::default(),
             sessions: TaskTracker::new(),
             failures: Mutex::default(),
             children: Mutex::default(),
@@ -110,7 +119,7 @@ impl Supervisor {
 
     /// Whether a connection ends when it has had no call for a while.
     pub(super) fn stops_when_idle(&self) -> bool {
-        self.options.cache_dir.is_some() || self.owner.is_some()
+        self.options.start == Start::Lazy || self.owner.is_some()
     }
 
     pub(super) fn error(&self, unavailable: Unavailable) -> Error {
@@ -144,39 +153,79 @@ impl Supervisor {
         Ok(launch)
     }
 
-    /// Takes the cached list, if lazy start is on and there is one.
-    pub(super) async fn load_cached(self: &Arc<Self>) -> Option<Arc<Listing>> {
+    /// Takes the cached lists, if they are to be used and there are any. Returns whether it did.
+    pub(super) async fn load_cached(self: &Arc<Self>) -> bool {
         // Starting a thread for each server would cost more than the reading does.
         static READERS: Semaphore = Semaphore::const_new(2);
-        self.options.cache_dir.as_ref()?;
+        if self.options.start == Start::Cold {
+            return false;
+        }
         let (_permit, this) = (READERS.acquire().await, Arc::clone(self));
-        let cached = tokio::task::spawn_blocking(move || {
-            let launch = this.expand().ok()?;
-            let catalog = Arc::new(cache::load(&launch)?);
-            Some(Arc::new(Listing::new(&this.id, &launch, catalog)))
-        });
-        let cached = cached.await.ok()??;
-        self.state
-            .send_modify(|state| state.listing = state.listing.take().or(Some(cached)));
-        self.listing()
+        let load = move || this.expand().map(|launch| this.read_cache(&launch));
+        drop(tokio::task::spawn_blocking(load).await);
+        self.listing().is_some()
     }
 
-    /// Puts a fresh list in place of the last one.
-    pub(super) async fn publish(&self, launch: &Arc<Launch>, catalog: Catalog) {
-        let catalog = Arc::new(catalog);
-        if self.listing().is_none_or(|last| last.catalog != catalog) {
-            let listing = Arc::new(Listing::new(&self.id, launch, Arc::clone(&catalog)));
-            self.state
-                .send_modify(|state| state.listing = Some(listing));
-            self.changes.notify();
-        }
-        if self.options.cache_dir.is_some() {
-            let launch = Arc::clone(launch);
-            if let Ok(Err(error)) =
-                tokio::task::spawn_blocking(move || cache::save(&launch, &catalog)).await
-            {
-                tracing::warn!(server = self.name(), "the tool list is not cached: {error}");
+    /// It blocks on files.
+    fn read_cache(&self, launch: &Arc<Launch>) {
+        let Some((catalog, lists)) = cache::load(launch) else {
+            let first_start =
+                (self.options.start == Start::Warm).then(|| cache::begin_first_start(launch));
+            return self
+                .state
+                .send_modify(|state| state.first_start = state.first_start.take().or(first_start));
+        };
+        let listing = Arc::new(Listing::new(&self.id, launch, Arc::new(catalog)));
+        self.state.send_modify(|state| {
+            if state.listing.is_none() {
+                (state.listing, state.lists) = (Some(listing), lists);
             }
+        });
+    }
+
+    /// Puts a fresh list of tools in place of the last one, and returns whether it differs.
+    pub(super) async fn publish(&self, launch: &Arc<Launch>, catalog: Catalog) -> bool {
+        let (id, launch, last) = (self.id.clone(), Arc::clone(launch), self.listing());
+        let is_long = catalog.tools.len() > MAX_QUICK_TOOLS;
+        let read = move || {
+            let differs = last.is_none_or(|last| *last.catalog != catalog);
+            differs.then(|| Arc::new(Listing::new(&id, &launch, Arc::new(catalog))))
+        };
+        let listing = match is_long {
+            true => tokio::task::spawn_blocking(read).await.unwrap_or_default(),
+            false => read(),
+        };
+        let Some(listing) = listing else {
+            return false;
+        };
+        self.state.send_modify(|state| {
+            state.lists.retain(|kind, _| listing.catalog.offers(*kind));
+            state.listing = Some(listing);
+        });
+        self.changes.notify();
+        true
+    }
+
+    /// Keeps the latest items of a list, and returns whether they differ from the last.
+    pub(super) fn remember(&self, kind: Kind, items: &Arc<[Value]>) -> bool {
+        let keep =
+            |state: &mut State| state.lists.insert(kind, Arc::clone(items)).as_ref() != Some(items);
+        self.state.send_if_modified(keep)
+    }
+
+    /// Writes what is known of the server to the cache, if there is one.
+    pub(super) async fn save(&self, launch: &Arc<Launch>) {
+        if self.options.cache_dir.is_none() {
+            return;
+        }
+        let _saving = self.saving.lock().await;
+        let Some(listing) = self.listing() else {
+            return;
+        };
+        let (launch, lists) = (Arc::clone(launch), self.state.borrow().lists.clone());
+        let save = move || cache::save(&launch, &listing.catalog, lists);
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(save).await {
+            tracing::warn!(server = self.name(), "the tool list is not cached: {error}");
         }
     }
 

@@ -10,10 +10,10 @@ use toolnexus_core::{
 };
 
 use super::exchange::Exchange;
-use super::lifecycle;
 use super::listing::{Listing, takes};
 use super::session::Lease;
 use super::supervisor::Supervisor;
+use super::{refresh, reply, task};
 use crate::config::Presentation;
 
 /// How long a result is held back for the new list, when its call has changed the server's tools.
@@ -65,16 +65,36 @@ impl McpTool {
 
         // This tool may come from a cache or from before a restart, and be gone by now.
         let lease = exchange.connect().await?;
-        if let Some(listing) = supervisor.listing().filter(|it| !it.listed.contains(name)) {
-            return Err(Error::unknown_tool(name, &tools(supervisor, &listing)));
+        let listing = supervisor.listing();
+        if listing.as_ref().is_some_and(|it| !it.listed.contains(name)) {
+            let server = supervisor.name();
+            let message = format!("the MCP server `{server}` no longer has the tool `{name}`");
+            return Err(Error::new(ErrorKind::UnknownTool, message));
         }
-        let params = Map::from_iter([
+        let mut params = Map::from_iter([
             ("name".into(), name.into()),
             ("arguments".into(), args.into()),
         ]);
-        let (handler, launch) = (&lease.connection.handler, lease.connection.launch());
+        let connection = &lease.connection;
+        if listing.is_some_and(|it| it.need_tasks.contains(name)) && !connection.is_stateless() {
+            params.insert("task".into(), Map::new().into());
+        }
+        let (handler, launch) = (&connection.handler, connection.launch());
         let changes = handler.tool_changes();
-        let mut result: ToolResult = match exchange.run("tools/call", params.into()).await {
+        let call = async {
+            let mut reply = exchange.run("tools/call", params.into()).await?;
+            if task::is_announced_by(&reply) {
+                reply = Box::pin(task::result(&reply, supervisor, &lease, cx)).await?;
+            }
+            reply::tool_result(reply).map_err(|error| {
+                let message = format!(
+                    "the MCP server `{}` sent a malformed result: {error}",
+                    launch.server
+                );
+                Error::new(ErrorKind::Other, launch.secrets.hide(message))
+            })
+        };
+        let mut result = match call.await {
             // The server took the call, and it went wrong there: the tool ran and failed.
             Err(error) if error.kind() == ErrorKind::Other => error.into(),
             outcome => outcome?,
@@ -109,7 +129,7 @@ impl Tool for McpTool {
         };
         if let Some(lease) = outdated {
             // The model's next turn should have the tools that this call has brought.
-            let refresh = Box::pin(lifecycle::refresh(&supervisor, &lease));
+            let refresh = Box::pin(refresh::tools(&supervisor, &lease));
             tokio::select! {
                 _ = cx.untimed(tokio::time::timeout(MAX_REFRESH_WAIT, refresh)) => {}
                 () = cx.cancelled() => {}

@@ -1,15 +1,12 @@
 //! The audit log, which has one line of JSON for each call.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 use toolnexus_core::{Error, InnerCall, ToolResult, ToolSpec};
 
+use super::audit_file::AuditFile;
 use super::caller::Client;
 
 /// The most characters of a name that are logged. A client chooses these names, and must not be
@@ -17,8 +14,7 @@ use super::caller::Client;
 const MAX_NAME: usize = 200;
 
 pub(super) struct Audit {
-    /// The lock keeps a burst of calls from taking a thread each.
-    file: Mutex<Arc<Path>>,
+    pub(super) file: AuditFile,
     with_arguments: bool,
 }
 
@@ -98,16 +94,12 @@ impl AuditFormatter {
 }
 
 impl Audit {
-    pub(super) fn new(file: PathBuf, with_arguments: bool) -> Self {
-        let file = Mutex::new(toolnexus_io::home::expand(file).into());
-        Self {
-            file,
+    /// Opens the audit file, or says why it cannot be written.
+    pub(super) async fn open(file: PathBuf, with_arguments: bool) -> Result<Self, String> {
+        Ok(Self {
+            file: AuditFile::open(toolnexus_io::home::expand(file)).await?,
             with_arguments,
-        }
-    }
-
-    pub(super) async fn check(&self) -> Result<(), String> {
-        self.append(String::new()).await
+        })
     }
 
     pub(super) fn formatter(&self, client: &Client, source: &str) -> AuditFormatter {
@@ -118,29 +110,4 @@ impl Audit {
             with_arguments: self.with_arguments,
         }
     }
-
-    pub(super) async fn write(&self, line: &Value) {
-        if let Err(problem) = self.append(format!("{line}\n")).await {
-            tracing::error!("{problem}");
-        }
-    }
-
-    async fn append(&self, text: String) -> Result<(), String> {
-        let file = self.file.lock().await;
-        let path = Arc::clone(&file);
-        let written = tokio::task::spawn_blocking(move || append(&path, &text)).await;
-        let written = written.unwrap_or_else(|error| Err(io::Error::other(error)));
-        written.map_err(|error| format!("cannot write the audit file {}: {error}", file.display()))
-    }
-}
-
-/// The file is opened each time, so that it can be rotated.
-fn append(path: &Path, text: &str) -> io::Result<()> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    // Windows locks only a file that is open for reading or for writing in full.
-    let mut file = options.read(true).append(true).create(true).open(path)?;
-    file.lock()?;
-    file.write_all(text.as_bytes())
 }

@@ -1,6 +1,6 @@
 //! Runs one client's call, and relays its progress, its questions and its result.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -11,21 +11,23 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
-use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolnexus_core::{
-    Arguments, Context, Error, Handler, InnerCalls, Progress, ToolResult, ToolSpec,
+    Arguments, Context, Error, Handler, InnerCall, InnerCalls, Progress, ToolResult, ToolSpec,
 };
 
 use super::audit::{Audit, AuditFormatter, FinishedCall};
 use super::caller::Client;
-use super::convert;
 use super::gateway::{CANCEL_WAIT, Gateway};
+use super::http::JsonOnly;
 use super::question::Question;
+use super::{apps, convert};
 
 /// Past this many reports that a client has not taken, new ones are dropped.
 const MAX_UNSENT_PROGRESS: usize = 256;
+/// Past this many questions of one call that wait for their turn, new ones get no answer.
+const MAX_QUESTIONS: usize = 1024;
 
 /// A call in flight. Dropping it cancels the call.
 pub(super) struct ClientCall {
@@ -34,7 +36,7 @@ pub(super) struct ClientCall {
     pub(super) caller: Option<String>,
     result: BoxFuture<'static, ToolResult>,
     progress: mpsc::Receiver<Progress>,
-    questions: mpsc::UnboundedReceiver<Question>,
+    questions: mpsc::Receiver<Question>,
     cancellation: CancellationToken,
     _cancel_if_dropped: DropGuard,
 }
@@ -57,27 +59,32 @@ impl ClientCall {
         let cancellation = gateway.cancelled.child_token();
         let ((report, progress), (ask, questions)) = (
             mpsc::channel(MAX_UNSENT_PROGRESS),
-            mpsc::unbounded_channel(),
+            mpsc::channel(MAX_QUESTIONS),
         );
         let mut cx = client
             .context
             .clone()
             .with_cancellation(cancellation.clone())
             .with_progress(move |progress| drop(report.try_send(progress)));
-        let can_ask = request
-            .client_capabilities()
-            .is_some_and(|client| client.elicitation.is_some());
+        let capabilities = request.client_capabilities();
+        let can_ask = capabilities
+            .as_ref()
+            .is_some_and(|it| it.elicitation.is_some())
+            && (asks_by_result(request) || !JsonOnly::marks(&request.extensions));
+        // Without a session, a client's capabilities may not be known.
+        let has_pages = apps::are_shown_by(capabilities)
+            || gateway.settings.is_stateless && !asks_by_result(request);
         if can_ask {
             cx = cx.with_wait_for(move |request| {
                 let (question, answer) = Question::new(request);
-                drop(ask.send(question));
+                drop(ask.try_send(question));
                 answer
             });
         }
         let (name, caller) = (params.name.into_owned(), client.verified.clone());
         let run = run(
             Arc::clone(gateway),
-            client,
+            (client, has_pages),
             name.clone(),
             params.arguments.unwrap_or_default(),
             cx,
@@ -134,13 +141,13 @@ impl ClientCall {
             // cancellation to the client.
             let _ = tokio::time::timeout(CANCEL_WAIT, asking).await;
         }
-        convert::result(result).into()
+        convert::result(result, request.protocol_version().as_ref()).into()
     }
 }
 
 async fn run(
     gateway: Arc<Gateway>,
-    client: Client,
+    (client, has_pages): (Client, bool),
     name: String,
     args: Arguments,
     cx: Context,
@@ -149,24 +156,12 @@ async fn run(
     let permit = gateway.admit();
     let prepare = async |cx| {
         permit.as_ref().map_err(Error::clone)?;
-        gateway.handler(&name, cx).await
+        gateway.handler(&name, has_pages, cx).await
     };
     let outcome = match &gateway.audit {
         Some(audit) => {
             let formatter = audit.formatter(&client, gateway.source.id().as_str());
-            let (sender, inner_lines) = mpsc::unbounded_channel();
-            let inner = formatter.clone();
-            let cx =
-                cx.with_inner_call_observer(move |call| drop(sender.send(inner.of_inner(call))));
-            Box::pin(audited(
-                audit,
-                formatter,
-                inner_lines,
-                &name,
-                args,
-                prepare(cx),
-            ))
-            .await
+            Box::pin(audited(audit, formatter, &name, args, cx, prepare)).await
         }
         None => async { prepare(cx).await?.run(args).await }.await,
     };
@@ -175,38 +170,32 @@ async fn run(
 
 /// Runs a call, and writes the lines of its inner calls as they end, and then its own.
 async fn audited(
-    audit: &Audit,
+    audit: &Arc<Audit>,
     formatter: AuditFormatter,
-    mut inner_lines: mpsc::UnboundedReceiver<Value>,
     name: &str,
     args: Arguments,
-    handler: impl Future<Output = Result<Handler, Error>>,
+    cx: Context,
+    prepare: impl AsyncFnOnce(Context) -> Result<Handler, Error>,
 ) -> Result<ToolResult, Error> {
-    let (began, ended) = (Instant::now(), CancellationToken::new());
-    let arguments = formatter.has_arguments().then(|| args.clone()).into();
-    let (mut spec, mut first_inner) = (None, None);
-    let call = async {
-        let _ended = ended.drop_guard_ref();
-        let handler = handler.await?;
-        spec = handler.spec().cloned();
-        handler.run(args).await
-    };
-    let write_inner_lines = async {
-        loop {
-            let line = tokio::select! {
-                biased;
-                Some(line) = inner_lines.recv() => line,
-                () = ended.cancelled() => return,
-            };
-            audit.write(&line).await;
-            if line["outer"] == name {
-                first_inner.get_or_insert(line);
+    let (began, first_inner) = (Instant::now(), Arc::new(OnceLock::new()));
+    let observer = {
+        let (audit, formatter) = (Arc::clone(audit), formatter.clone());
+        let (first_inner, outer) = (Arc::clone(&first_inner), name.to_owned());
+        move |call: &InnerCall<'_>| {
+            let line = formatter.of_inner(call);
+            audit.file.enqueue(&line);
+            if call.outer_tool() == outer {
+                first_inner.get_or_init(|| line);
             }
         }
     };
-    let (outcome, ()) = tokio::join!(call, write_inner_lines);
+    let arguments = formatter.has_arguments().then(|| args.clone()).into();
+    let (spec, outcome) = match prepare(cx.with_inner_call_observer(observer)).await {
+        Ok(handler) => (handler.spec().cloned(), handler.run(args).await),
+        Err(error) => (None, Err(error)),
+    };
     let only_calls = spec.as_ref().map(ToolSpec::inner_calls) == Some(InnerCalls::Only);
-    let target = first_inner.as_ref().filter(|_| only_calls);
+    let target = first_inner.get().filter(|_| only_calls);
     let line = formatter.of(&FinishedCall {
         name,
         spec: spec.as_ref(),
@@ -216,7 +205,7 @@ async fn audited(
         outer: None,
         target: target.and_then(|line| line["tool"].as_str()),
     });
-    audit.write(&line).await;
+    audit.file.write(&line).await;
     outcome
 }
 

@@ -55,8 +55,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn audit(&self) -> Option<Audit> {
-        Some(Audit::new(self.audit_file.clone()?, self.audit_arguments))
+    pub(super) async fn open_audit(&self) -> Result<Option<Audit>, String> {
+        match self.audit_file.clone() {
+            Some(file) => Audit::open(file, self.audit_arguments).await.map(Some),
+            None => Ok(None),
+        }
     }
 }
 
@@ -220,7 +223,8 @@ impl McpServerConfig {
     /// Sets how long after the server's start a client must wait for sources that are still
     /// loading. Many clients read the tool list only once, and would miss their tools.
     ///
-    /// The default is 8 seconds, which is within the 10 that Codex allows.
+    /// The default is 8 seconds, which is within the 10 that Codex allows. With a
+    /// [warm start](crate::McpOptions::warm_start), an MCP server is waited for only once.
     pub fn startup_wait(mut self, wait: Duration) -> Self {
         self.settings.startup_wait = wait;
         self
@@ -235,6 +239,9 @@ impl McpServerConfig {
 
     /// Appends a line of JSON to this file for each call, including refused calls. By default there
     /// is no audit file. Several processes can share one.
+    ///
+    /// If it cannot be written, calls still run, and the server's
+    /// [report](crate::McpServer::report) says so.
     pub fn audit_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.audit_file = Some(file.into());
         self

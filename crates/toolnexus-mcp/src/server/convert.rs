@@ -1,11 +1,11 @@
 //! Converts our types into rmcp's. Both serialize as MCP's JSON, so the conversion goes through
 //! that.
 
-use rmcp::model::{CallToolResult, ContentBlock, ErrorData};
+use rmcp::model::{CallToolResult, ContentBlock, ErrorData, ProtocolVersion};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use toolnexus_core::{Content, Error, ErrorKind, ToolResult, ToolSpec};
+use toolnexus_core::{Content, Error, ErrorKind, ToolResult};
 
 pub(super) fn via_json<T: DeserializeOwned>(ours: impl Serialize) -> Result<T, ErrorData> {
     let converted = serde_json::to_value(ours).and_then(serde_json::from_value);
@@ -16,28 +16,41 @@ pub(super) fn via_json<T: DeserializeOwned>(ours: impl Serialize) -> Result<T, E
 pub(super) fn items<T: DeserializeOwned>(
     ours: Result<Vec<impl Serialize>, Error>,
 ) -> Result<Vec<T>, ErrorData> {
+    let left_out =
+        |error: &ErrorData| tracing::warn!("an item cannot be served: {}", error.message);
     Ok(ours
         .map_err(error)?
         .iter()
-        .filter_map(|item| via_json(item).ok())
+        .filter_map(|item| via_json(item).inspect_err(left_out).ok())
         .collect())
 }
 
-/// Converts a tool. Its schema's type is forced to `object`, because a strict client refuses the
-/// whole list if one schema has another type.
-pub(super) fn tool(spec: &ToolSpec, name: String) -> Option<rmcp::model::Tool> {
-    let mut tool = json!(spec);
-    tool["name"] = name.into();
-    if let Value::Object(schema) = &mut tool["inputSchema"] {
-        schema.insert("type".to_owned(), "object".into());
-    }
-    let converted = serde_json::from_value(tool);
-    converted
-        .inspect_err(|error| tracing::warn!("`{}` cannot be served: {error}", spec.name()))
-        .ok()
+/// Replaces a kind of content that the client's revision does not have with a text. Such a client
+/// would refuse the whole result.
+pub(super) fn fit_content(part: &mut Content, version: Option<&ProtocolVersion>) {
+    let is_before = |first| version.is_some_and(|version| *version < first);
+    *part = Content::text(match &*part {
+        Content::ResourceLink {
+            uri, name, extra, ..
+        } if is_before(ProtocolVersion::V_2025_06_18) => {
+            let description = extra.get("description").and_then(Value::as_str);
+            let description = description.map(|it| format!("\n{it}")).unwrap_or_default();
+            format!("The resource `{name}` is at {uri}{description}")
+        }
+        Content::Audio { mime_type, .. } if is_before(ProtocolVersion::V_2025_03_26) => {
+            format!(
+                "[Audio of the type {mime_type} is left out: this client's revision of MCP has none.]"
+            )
+        }
+        _ => return,
+    });
 }
 
-pub(super) fn result(mut result: ToolResult) -> CallToolResult {
+pub(super) fn result(mut result: ToolResult, version: Option<&ProtocolVersion>) -> CallToolResult {
+    result
+        .content_mut()
+        .iter_mut()
+        .for_each(|part| fit_content(part, version));
     let block = |part: Content| match part {
         Content::Text { text, extra, .. } if extra.is_empty() => ContentBlock::text(text),
         // rmcp cannot represent a kind of content that it does not know, so that is sent as JSON
@@ -50,7 +63,9 @@ pub(super) fn result(mut result: ToolResult) -> CallToolResult {
         .collect();
     // The other fields are converted through JSON, which keeps a missing `isError` distinct from
     // `false`.
+    let structured = result.take_structured_content();
     let mut converted: CallToolResult = via_json(&result).unwrap_or_default();
+    converted.structured_content = structured;
     converted.content = content;
     converted
 }

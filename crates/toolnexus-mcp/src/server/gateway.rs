@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use toolnexus_core::{Context, Error, ErrorKind, Handler, Status, ToolSource, ToolSourceExt, name};
+use toolnexus_core::{
+    Context, Error, ErrorKind, Handler, Notice, NoticeKind, Report, ToolSource, ToolSourceExt, name,
+};
 
+use super::apps::PageTools;
 use super::audit::Audit;
 use super::config::Settings;
 use super::list_changes::ListChanges;
@@ -17,14 +21,16 @@ use super::suspended::SuspendedCalls;
 
 /// How long to wait after cancelling calls. Each has a second to end, and then sends its reply.
 pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(2);
-/// How often the sources' status is checked during startup. A source need not announce that it has
-/// failed, so waiting for a change is not enough.
-const STARTUP_POLL: Duration = Duration::from_millis(50);
+/// The first and the longest pause between checks of the sources' status during startup. A source
+/// need not announce that it has failed, so waiting for a change is not enough.
+const STARTUP_POLL: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(50)];
 
 pub(super) struct Gateway {
     pub(super) source: Arc<dyn ToolSource>,
     pub(super) settings: Settings,
-    pub(super) audit: Option<Audit>,
+    pub(super) audit: Option<Arc<Audit>>,
+    /// What had to be repaired in the last list of tools.
+    pub(super) repairs: Mutex<Vec<String>>,
     pub(super) suspended: SuspendedCalls,
     /// Counts the changes of the tool list. Receivers are also woken by any other change of the
     /// source.
@@ -48,11 +54,16 @@ pub(super) struct CallPermit {
 }
 
 impl Gateway {
-    pub(super) fn new(source: Arc<dyn ToolSource>, settings: Settings) -> Arc<Self> {
+    pub(super) fn new(
+        source: Arc<dyn ToolSource>,
+        settings: Settings,
+        audit: Option<Audit>,
+    ) -> Arc<Self> {
         let limit = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
         Arc::new(Self {
             source,
-            audit: settings.audit(),
+            audit: audit.map(Arc::new),
+            repairs: Mutex::default(),
             suspended: SuspendedCalls::default(),
             changes: watch::Sender::new(0),
             sessions: limit(settings.max_sessions),
@@ -105,14 +116,17 @@ impl Gateway {
         let all_loaded = async {
             let mut changes = self.changes.subscribe();
             drop(self.source.tools().await);
+            let [mut pause, longest] = STARTUP_POLL;
             while self
                 .source
                 .report()
                 .sources()
                 .iter()
-                .any(|source| *source.status() == Status::Connecting)
+                .any(Report::is_awaited)
             {
-                let _ = timeout(STARTUP_POLL, changes.changed()).await;
+                if timeout(pause, changes.changed()).await.is_err() {
+                    pause = longest.min(pause * 2);
+                }
             }
         };
         let deadline = self
@@ -144,15 +158,56 @@ impl Gateway {
         name::shorten(name, self.settings.max_name_length)
     }
 
-    /// Prepares a call to the tool that a client means by a name, which may be a shortened one.
-    pub(super) async fn handler(&self, exposed: &str, cx: Context) -> Result<Handler, Error> {
-        if exposed.len() == self.settings.max_name_length {
-            let tools = self.source_for(&cx).tools().await?;
-            let mut names = tools.iter().map(|tool| tool.spec().name());
-            if let Some(name) = names.find(|name| self.exposed(name) == exposed) {
-                return self.source.handler_with(name, cx).await;
+    pub(super) fn notices(&self) -> Vec<Notice> {
+        let warning = |repair| Notice::new(NoticeKind::Warning, repair);
+        let mut notices = Vec::from_iter(self.repairs.lock().iter().map(warning));
+        notices.extend(self.audit.iter().flat_map(|audit| audit.file.notices()));
+        notices
+    }
+
+    /// Prepares a call to the tool that a client means by a name. If the client `has_pages`, the call
+    /// may come from the page of an app.
+    pub(super) async fn handler(
+        &self,
+        exposed: &str,
+        has_pages: bool,
+        cx: Context,
+    ) -> Result<Handler, Error> {
+        let of_page = has_pages.then(|| cx.clone());
+        let refusal = match self.handler_for_model(exposed, cx).await {
+            Err(error) if matches!(error.kind(), ErrorKind::UnknownTool | ErrorKind::Disabled) => {
+                error
             }
+            outcome => return outcome,
+        };
+        let Some(cx) = of_page else {
+            return Err(refusal);
+        };
+        let pages = Box::pin(PageTools::of(self.source_for(&cx))).await?;
+        let name = pages
+            .find(exposed, |name| self.exposed(name))?
+            .ok_or(refusal)?;
+        Box::pin(pages.source.handler_with(name, cx)).await
+    }
+
+    /// The name may be a shortened one.
+    async fn handler_for_model(&self, exposed: &str, cx: Context) -> Result<Handler, Error> {
+        let tools = match exposed.len() == self.settings.max_name_length {
+            true => self.source_for(&cx).tools().await?,
+            false => Vec::new(),
+        };
+        let mut names = tools.iter().map(|tool| tool.spec().name());
+        let name = names.find(|name| self.exposed(name) == exposed);
+        let handler = self
+            .source
+            .handler_with(name.unwrap_or(exposed), cx)
+            .await?;
+        match handler.spec().is_none_or(|spec| spec.is_for_models()) {
+            true => Ok(handler),
+            false => Err(Error::new(
+                ErrorKind::Disabled,
+                format!("the tool `{exposed}` is only for the page of its app"),
+            )),
         }
-        self.source.handler_with(exposed, cx).await
     }
 }

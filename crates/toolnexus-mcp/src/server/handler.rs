@@ -1,28 +1,36 @@
 //! Implements MCP's methods for one session, or for one request if there are no sessions.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use axum::http::request::Parts;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, DiscoverResult,
-    ErrorCode, ErrorData, Extensions, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
-    Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
-    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
-    ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CustomRequest,
+    CustomResult, DiscoverResult, ErrorCode, ErrorData, Extensions, GetPromptRequestParams,
+    GetPromptResponse, GetPromptResult, Implementation, InitializeRequestParams, InitializeResult,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
-use serde_json::json;
+use serde_json::{Map, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 
+use super::apps::{self, PageTools};
 use super::call::ClientCall;
 use super::caller::{Client, Identity};
 use super::gateway::Gateway;
+use super::tool_list::ToolList;
 use super::{convert, stdio};
+
+/// After this many tools of a list, other clients get a turn.
+const TOOLS_PER_TURN: usize = 100;
+/// The most values that MCP allows in one completion.
+const MAX_COMPLETIONS: usize = 100;
 
 type Request = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
@@ -125,7 +133,10 @@ impl ServerHandler for Handler {
         let offers = offers.enable_prompts().enable_prompts_list_changed();
         let offers = offers.enable_resources().enable_resources_list_changed();
         let us = Implementation::new(&self.gateway.settings.name, env!("CARGO_PKG_VERSION"));
-        ServerConfig::new(offers.build()).with_server_info(us)
+        let mut offers = offers.enable_completions().build();
+        let pages = Map::from_iter([("mimeTypes".to_owned(), json!([crate::APP_MEDIA_TYPE]))]);
+        offers.extensions = Some([(crate::APPS.to_owned(), pages)].into());
+        ServerConfig::new(offers).with_server_info(us)
     }
 
     async fn initialize(
@@ -144,11 +155,13 @@ impl ServerHandler for Handler {
         let mut info = self.negotiate_initialize(&params)?;
         info.instructions = self.source(&request).await.instructions();
         if self.gateway.settings.is_stateless {
-            info.capabilities = ServerCapabilities::builder()
-                .enable_tools()
-                .enable_prompts()
-                .enable_resources()
-                .build();
+            // Without a session, there is no way to announce a change.
+            let offers = &mut info.capabilities;
+            (offers.tools, offers.prompts, offers.resources) = (
+                Some(Default::default()),
+                Some(Default::default()),
+                Some(Default::default()),
+            );
         }
         Ok(info)
     }
@@ -165,9 +178,25 @@ impl ServerHandler for Handler {
         self.gateway.loaded().await;
         let source = self.gateway.source_for(&self.client(&request).context);
         let tools = source.tools().await.map_err(convert::error)?;
-        let specs = tools.iter().map(|tool| tool.spec());
-        let tools = specs.filter_map(|spec| convert::tool(spec, self.gateway.exposed(spec.name())));
-        Ok(ListToolsResult::with_all_items(tools.collect()))
+        let exposed = |name: &str| self.gateway.exposed(name);
+        let specs = tools
+            .iter()
+            .map(|tool| tool.spec())
+            .filter(|spec| spec.is_for_models());
+        let mut list = ToolList::new(request.protocol_version().as_ref());
+        for (index, spec) in specs.clone().enumerate() {
+            list.add(spec, exposed(spec.name()));
+            if index % TOOLS_PER_TURN == TOOLS_PER_TURN - 1 {
+                tokio::task::yield_now().await;
+            }
+        }
+        *self.gateway.repairs.lock() = std::mem::take(&mut list.repairs);
+        if apps::are_shown_by(request.client_capabilities()) {
+            let listed = HashSet::from_iter(specs.map(|spec| exposed(spec.name())));
+            let pages = PageTools::of(source).await.map_err(convert::error)?;
+            pages.add_to(&mut list, &listed, exposed);
+        }
+        Ok(list.wrap())
     }
 
     async fn call_tool(
@@ -182,7 +211,7 @@ impl ServerHandler for Handler {
         };
         Ok(match call {
             Ok(call) => call.drive(&self.gateway, &request).await,
-            Err(error) => convert::result(error.into()).into(),
+            Err(error) => convert::result(error.into(), None).into(),
         })
     }
 
@@ -200,7 +229,31 @@ impl ServerHandler for Handler {
         let prompt = library
             .get_prompt(&params.name, params.arguments.unwrap_or_default(), &cx)
             .await;
-        convert::via_json::<GetPromptResult>(prompt.map_err(convert::error)?).map(Into::into)
+        let (mut prompt, version) = (prompt.map_err(convert::error)?, request.protocol_version());
+        prompt
+            .contents_mut()
+            .for_each(|part| convert::fit_content(part, version.as_ref()));
+        convert::via_json::<GetPromptResult>(prompt).map(Into::into)
+    }
+
+    async fn complete(
+        &self,
+        params: CompleteRequestParams,
+        request: Request,
+    ) -> Reply<CompleteResult> {
+        let ((library, _held), cx) = (self.library(&request).await?, self.context(&request));
+        let completion = library
+            .complete_argument(convert::via_json(params)?, &cx)
+            .await;
+        let mut completion = json!(completion.map_err(convert::error)?);
+        if let Some(values) = completion["values"]
+            .as_array_mut()
+            .filter(|it| it.len() > MAX_COMPLETIONS)
+        {
+            values.truncate(MAX_COMPLETIONS);
+            completion["hasMore"] = true.into();
+        }
+        convert::via_json(json!({"completion": completion}))
     }
 
     async fn list_resources(&self, _: Page, request: Request) -> Reply<ListResourcesResult> {

@@ -17,6 +17,7 @@ pub(super) struct ListChanges {
     changes: watch::Receiver<u64>,
     /// The count of tool list changes at the time that the client was last notified.
     notified: u64,
+    had_library: bool,
     _counter: Option<AbortOnDropHandle<Infallible>>,
 }
 
@@ -27,6 +28,7 @@ impl ListChanges {
         let mut changes = counter.subscribe();
         let notified = *changes.borrow_and_update();
         Self {
+            had_library: source.library().is_some(),
             source,
             changes,
             notified,
@@ -51,7 +53,8 @@ impl ListChanges {
         if std::mem::replace(&mut self.notified, count) != count {
             notifications.push(ToolListChangedNotification::default().into());
         }
-        if self.source.library().is_some() {
+        let has_library = self.source.library().is_some();
+        if std::mem::replace(&mut self.had_library, has_library) || has_library {
             notifications.push(PromptListChangedNotification::default().into());
             notifications.push(ResourceListChangedNotification::default().into());
         }

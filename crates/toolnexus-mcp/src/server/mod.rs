@@ -1,7 +1,9 @@
 //! Any source as one MCP server. A transport (`stdio` or `http`) gives each client a `handler`,
 //! and all of them share one `gateway`, through which each `call` runs.
 
+mod apps;
 mod audit;
+mod audit_file;
 mod call;
 mod caller;
 mod config;
@@ -13,6 +15,7 @@ mod list_changes;
 mod question;
 mod stdio;
 mod suspended;
+mod tool_list;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,7 +23,7 @@ use std::{fmt, io};
 
 use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
-use toolnexus_core::{Error, ErrorKind, ToolSource};
+use toolnexus_core::{Error, ErrorKind, Notice, Report, ToolSource};
 
 pub use self::config::McpServerConfig;
 use self::config::Transport;
@@ -72,8 +75,9 @@ impl McpServer {
             transport,
             settings,
         } = config;
-        if let Some(audit) = &settings.audit() {
-            audit.check().await.map_err(Error::invalid_config)?;
+        let audit = settings.open_audit().await.map_err(Error::invalid_config)?;
+        if let Some(token) = &settings.token {
+            toolnexus_io::secrets::remember("bearer_token", token);
         }
         let listener = match transport {
             Transport::Http(address) => Some(http::bind(address).await.map_err(|error| {
@@ -87,6 +91,7 @@ impl McpServer {
                 .for_many_clients()
                 .unwrap_or_else(|| Arc::new(source)),
             settings,
+            audit,
         );
         let service = McpService::new(&gateway, address);
 
@@ -125,6 +130,17 @@ impl McpServer {
     /// own. [`McpService`] has an example.
     pub fn service(&self) -> McpService {
         self.service.clone()
+    }
+
+    /// Returns what has gone wrong in the server itself: an audit file that cannot be written, and
+    /// tools that had to be repaired for the last list.
+    pub fn notices(&self) -> Vec<Notice> {
+        self.gateway.notices()
+    }
+
+    /// Returns the source's report, with the server's own [notices](Self::notices) added.
+    pub fn report(&self) -> Report {
+        self.gateway.source.report().with_notices(self.notices())
     }
 
     /// Waits until the server ends by itself, as it does at the end of stdin.

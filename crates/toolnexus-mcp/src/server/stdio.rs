@@ -5,19 +5,25 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::ServiceExt;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{RoleServer, ServiceExt};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::gateway::Gateway;
 use super::handler::Handler;
+use super::tool_list;
+use crate::backlog::Backlog;
 use crate::json_repair::{self, Unreadable};
 
 /// The method of the placeholder request that replaces an unreadable one. The handler answers it
 /// with a parse error, whereas rmcp would skip the original silently.
 pub(super) const UNREADABLE: &str = "toolnexus/unreadable";
 const BUFFER: usize = 64 << 10;
+/// A client that leaves this many replies unread is not read until it takes some.
+const MAX_UNSENT_REPLIES: usize = 4096;
 /// How long the last requests of the input get to start their calls, before new calls are refused.
 const LAST_REQUESTS_WAIT: Duration = Duration::from_millis(20);
 
@@ -27,7 +33,10 @@ pub(super) type Streams = (Input, Box<dyn AsyncWrite + Send + Unpin>);
 pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> io::Result<()> {
     let limit = gateway.settings.max_message_size;
     let (messages, mut relayed) = tokio::io::duplex(BUFFER);
-    let transport = AsyncRwTransport::new(messages, output).with_max_line_length(limit);
+    let transport = ClientTransport {
+        inner: AsyncRwTransport::new(messages, output).with_max_line_length(limit),
+        replies: Backlog::new(MAX_UNSENT_REPLIES),
+    };
     let session = async {
         match Handler::new(gateway)
             .serve_with_ct(transport, gateway.stopped.child_token())
@@ -53,6 +62,37 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> i
     tokio::join!(session, until_the_end).1
 }
 
+/// rmcp's transport, with whole tools in its lists and a bound on its replies.
+struct ClientTransport<T> {
+    inner: T,
+    replies: Backlog,
+}
+
+impl<T: Transport<RoleServer>> Transport<RoleServer> for ClientTransport<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        mut message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        tool_list::unwrap_in_message(&mut message);
+        let (waiting, send) = (self.replies.add(), self.inner.send(message));
+        async move {
+            let _until_sent = waiting;
+            send.await
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.replies.until_not_full().await;
+        self.inner.receive().await
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.inner.close().await
+    }
+}
+
 async fn relay(input: Input, mut to: impl AsyncWrite + Unpin, limit: usize) -> io::Result<()> {
     let (mut input, mut starts_line) = (BufReader::with_capacity(BUFFER, input), true);
     loop {
@@ -71,7 +111,7 @@ async fn relay(input: Input, mut to: impl AsyncWrite + Unpin, limit: usize) -> i
         if starts_line && ends_line && !chunk.trim_ascii().is_empty() {
             to.write_all(
                 json_repair::message(&chunk)
-                    .unwrap_or_else(placeholder_request)
+                    .map_or_else(placeholder_request, |(_, text)| text)
                     .as_bytes(),
             )
             .await?;

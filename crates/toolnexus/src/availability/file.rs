@@ -71,6 +71,10 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     } else {
         after
     };
+    if after.len() as u64 > MAX_SIZE {
+        let problem = format!("it would grow past the limit of {} MiB", MAX_SIZE >> 20);
+        return Err(broken(path, problem, None));
+    }
     replace(&real, folder, &after).map_err(failed)?;
     Ok(switches)
 }

@@ -7,9 +7,6 @@ use toolnexus_core::{
 };
 
 use super::Toolkit;
-use super::callers::Answers;
-use super::follow::RunningSource;
-use super::library::Libraries;
 use super::resolve::Purpose;
 
 #[async_trait]
@@ -45,17 +42,7 @@ impl ToolSource for Toolkit {
 
     /// It leaves out a source that is switched off or ruled out as a whole.
     fn library(&self) -> Option<Arc<dyn Library>> {
-        let (rules, sources) = (self.shared.rules.get(), self.sources());
-        let is_on = |it: &&Arc<RunningSource>| !rules.decide("", it.id(), false).is_ruled_out();
-        let libraries = sources
-            .iter()
-            .filter(is_on)
-            .filter_map(|it| it.serving().library());
-        let libraries = Libraries {
-            all: libraries.collect(),
-            caller: self.view.caller.clone().unwrap_or_default(),
-        };
-        (!libraries.all.is_empty()).then(|| Arc::new(libraries) as _)
+        Some(Arc::new(self.libraries()?))
     }
 
     fn load_policy(&self) -> LoadPolicy {
@@ -73,12 +60,7 @@ impl ToolSource for Toolkit {
     /// It is `None` if neither a source nor a [filter](crate::ToolkitBuilder::caller_filter) depends on
     /// the caller. [`Toolkit::caller_view`] always gives a view.
     fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
-        if self.view.caller.is_some() {
-            return None;
-        }
-        let answers = Answers::ask(&self.shared.set, cx);
-        let differs = !answers.is_empty() || self.shared.caller_filter.is_some();
-        differs.then(|| Arc::new(self.with_caller(cx, answers)) as _)
+        Some(Arc::new(self.seen_by(cx)?))
     }
 
     fn for_many_clients(&self) -> Option<Arc<dyn ToolSource>> {
@@ -90,6 +72,13 @@ impl ToolSource for Toolkit {
     /// An inner call reaches each tool that is not off, whether or not it is loaded.
     fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
         Some(Arc::new(self.downgrade()))
+    }
+
+    /// A page reaches each tool that is not off, unless the tool is only for models.
+    fn for_app_pages(&self) -> Option<Arc<dyn ToolSource>> {
+        let mut view = self.view.fork();
+        view.is_for_pages = true;
+        Some(Arc::new(self.with_view(view)))
     }
 
     async fn close(&self) -> Result<(), Error> {

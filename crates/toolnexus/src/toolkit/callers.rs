@@ -166,7 +166,17 @@ impl Toolkit {
         Arc::new(self.with_caller(cx, Answers::ask(&self.shared.set, cx)))
     }
 
-    pub(super) fn with_caller(&self, cx: &Context, answers: Answers) -> Self {
+    /// The view for a caller, if it differs from this one.
+    pub(super) fn seen_by(&self, cx: &Context) -> Option<Self> {
+        if self.view.caller.is_some() {
+            return None;
+        }
+        let answers = Answers::ask(&self.shared.set, cx);
+        let differs = !answers.is_empty() || self.shared.caller_filter.is_some();
+        differs.then(|| self.with_caller(cx, answers))
+    }
+
+    fn with_caller(&self, cx: &Context, answers: Answers) -> Self {
         let sources = self.shared.sources_of(cx, answers);
         Self {
             shared: Arc::clone(&self.shared),
@@ -197,7 +207,7 @@ impl Toolkit {
 }
 
 impl Shared {
-    fn sources_of(&self, caller: &Context, answers: Answers) -> Arc<CallerSources> {
+    fn sources_of(self: &Arc<Self>, caller: &Context, answers: Answers) -> Arc<CallerSources> {
         self.callers
             .sources(caller, answers, (&self.set, self.start()))
     }

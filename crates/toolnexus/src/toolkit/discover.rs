@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolnexus_core::{
-    Arguments, Context, Error, ErrorKind, FnTool, Hints, InnerCalls, Origin, SourceId, Tool,
-    ToolResult, ToolSpec, async_trait,
+    Arguments, Context, Error, ErrorKind, FnTool, Handler, Hints, InnerCalls, Origin, SourceId,
+    Tool, ToolResult, ToolSource, ToolSpec, async_trait,
 };
 
 use super::resolve::Purpose;
@@ -18,6 +18,7 @@ use crate::availability::{Preset, Rules, State};
 
 pub(super) const DISCOVER_TOOLS: &str = "discover_tools";
 const CALL_TOOL: &str = "call_tool";
+const CALL_READ_ONLY_TOOL: &str = "call_read_only_tool";
 const SOURCE: SourceId = SourceId::from_static("discover");
 const DEFAULT_HITS: usize = 5;
 /// How many names of each source the overview gives.
@@ -38,7 +39,7 @@ struct Args {
 
 /// The discovery tools that a view has under these rules.
 pub(super) fn tools(toolkit: &Toolkit, rules: &Rules) -> Vec<Arc<dyn Tool>> {
-    let names = [DISCOVER_TOOLS, CALL_TOOL].into_iter();
+    let names = [DISCOVER_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL].into_iter();
     names
         .filter_map(|name| tool(toolkit, rules, name))
         .collect()
@@ -48,15 +49,17 @@ pub(super) fn tools(toolkit: &Toolkit, rules: &Rules) -> Vec<Arc<dyn Tool>> {
 /// `call_tool`, since in any other a model can load what it has found.
 pub(super) fn tool(toolkit: &Toolkit, rules: &Rules, name: &str) -> Option<Arc<dyn Tool>> {
     static SPECS: LazyLock<[ToolSpec; 2]> = LazyLock::new(|| [false, true].map(discover_spec));
-    static CALL: LazyLock<Arc<dyn Tool>> = LazyLock::new(|| Arc::new(call_tool()));
+    static CALLS: LazyLock<[Arc<dyn Tool>; 2]> =
+        LazyLock::new(|| [Arc::new(call_tool()), Arc::new(call_read_only_tool())]);
     let is_fixed = toolkit.view.is_fixed;
     let tool = match name {
-        _ if rules.preset != Preset::Discover => return None,
+        _ if rules.preset != Preset::Discover || toolkit.view.is_for_pages => return None,
         DISCOVER_TOOLS => Arc::new(DiscoverTool {
             spec: &SPECS[usize::from(is_fixed)],
             toolkit: toolkit.downgrade(),
         }),
-        CALL_TOOL if is_fixed => Arc::clone(&CALL),
+        CALL_TOOL if is_fixed => Arc::clone(&CALLS[0]),
+        CALL_READ_ONLY_TOOL if is_fixed => Arc::clone(&CALLS[1]),
         _ => return None,
     };
     Some(toolkit.shared.guards.wrap(tool))
@@ -89,23 +92,60 @@ fn with_origin(spec: ToolSpec) -> ToolSpec {
 }
 
 fn call_tool() -> FnTool {
-    let call = |mut args: Arguments, cx: Context| async move {
-        let (name, arguments) = (args.remove("name"), args.remove("arguments"));
-        // Refuse any key besides `name` and `arguments`. It is probably a misplaced argument, and
-        // the tool must not run without it.
-        let name = name
-            .as_ref()
-            .and_then(Value::as_str)
-            .filter(|_| args.is_empty());
-        let name = name.filter(|name| *name != CALL_TOOL).ok_or_else(|| {
-            let message =
-                "`call_tool` takes only the `name` of another tool, and that tool's `arguments`";
-            Error::new(ErrorKind::InvalidArguments, message)
-        })?;
-        Ok(cx.call_tool(name, arguments).await?)
+    let call = |args: Arguments, cx: Context| async move {
+        let (name, arguments) = target(CALL_TOOL, args)?;
+        Ok(cx.call_tool(&name, arguments).await?)
     };
-    FnTool::new(CALL_TOOL, "Runs a tool that `discover_tools` has found.", call)
-        .with_input_schema(json!({
+    calls_another(FnTool::new(
+        CALL_TOOL,
+        "Runs a tool that `discover_tools` has found.",
+        call,
+    ))
+}
+
+/// A client goes by a tool's hints when it decides whether to ask its user, and `call_tool` can
+/// promise nothing. One that cannot ask, as in `codex exec`, refuses each call to it.
+fn call_read_only_tool() -> FnTool {
+    let call = |args: Arguments, cx: Context| async move {
+        let (name, arguments) = target(CALL_READ_ONLY_TOOL, args)?;
+        let tool = match cx.tools()?.resolve(&name).await {
+            Ok(tool) if tool.spec().hints().is_read_only() => tool,
+            Ok(_) => {
+                let message =
+                    format!("`{name}` is not read-only, and did not run. Use `call_tool`.");
+                Err(Error::new(ErrorKind::Denied, message))?
+            }
+            Err(error) => Err(error)?,
+        };
+        // The tool that was checked is the one that runs, even if the list has changed since.
+        Ok(Handler::new(tool, cx).run(arguments).await?)
+    };
+    let description = "Runs a tool that `discover_tools` has marked `readOnly`, and refuses any other. \
+        Prefer it to `call_tool` for those, since it needs no approval.";
+    calls_another(FnTool::new(CALL_READ_ONLY_TOOL, description, call))
+        .with_hints(Hints::new().read_only(true))
+}
+
+/// The name and the arguments of the tool that `outer` is to call.
+fn target(outer: &str, mut args: Arguments) -> Result<(String, Value), Error> {
+    let (name, arguments) = (args.remove("name"), args.remove("arguments"));
+    // Refuse any key besides `name` and `arguments`. It is probably a misplaced argument, and the
+    // tool must not run without it.
+    match name {
+        Some(Value::String(name)) if args.is_empty() && name != outer => {
+            Ok((name, arguments.unwrap_or_default()))
+        }
+        _ => {
+            let message = format!(
+                "`{outer}` takes only the `name` of another tool, and that tool's `arguments`"
+            );
+            Err(Error::new(ErrorKind::InvalidArguments, message))
+        }
+    }
+}
+
+fn calls_another(tool: FnTool) -> FnTool {
+    tool.with_input_schema(json!({
             "type": "object",
             "properties": {"name": {"type": "string"}, "arguments": {"type": "object", "additionalProperties": true}},
             "required": ["name"],
@@ -227,7 +267,9 @@ async fn search(toolkit: &Toolkit, query: &str, limit: usize) -> String {
         [Hit::Skill { tool, .. }, ..] if matches.tools().next().is_none() => {
             &format!("Load a skill with the `{tool}` tool.")
         }
-        _ if toolkit.view.is_fixed => "Run a tool with `call_tool`.",
+        _ if toolkit.view.is_fixed => {
+            "Run a tool with `call_tool`, or with `call_read_only_tool` if it is `readOnly`."
+        }
         _ => "To use a tool, call `discover_tools` with its name in `load`.",
     };
     let warning = matches.warning().map(|warning| format!("Note: {warning}"));
@@ -241,7 +283,11 @@ async fn search(toolkit: &Toolkit, query: &str, limit: usize) -> String {
 }
 
 fn schema(spec: &ToolSpec) -> String {
-    json!({"name": spec.name(), "description": spec.description(), "inputSchema": spec.input_schema()}).to_string()
+    let mut shown = json!({"name": spec.name(), "description": spec.description(), "inputSchema": spec.input_schema()});
+    if spec.hints().is_read_only() {
+        shown["readOnly"] = true.into();
+    }
+    shown.to_string()
 }
 
 fn overview(toolkit: &Toolkit) -> String {

@@ -2,24 +2,29 @@
 
 use std::future::pending;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use toolnexus_core::{CancellationToken, Changes, Error, ErrorKind, Guards, ToolSource};
 use toolnexus_io::backoff;
 
+use super::Shared;
 use super::managed::{ManagedSource, NewSource};
 use super::progress::{Progress, Version, watch_pause};
 use super::task::OwnedTask;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// How long a new server waits for the calls of an old one. After that both run side by side. If the
+/// old one holds a port or a lock, the new one fails and is tried again.
+const MAX_HANDOVER_WAIT: Duration = Duration::from_secs(1);
 
 /// What a source's task needs from the toolkit, and from the change that starts it.
 #[derive(Clone)]
 pub(super) struct Start {
+    pub(super) toolkit: Weak<Shared>,
     pub(super) guards: Guards,
     pub(super) version: Arc<Version>,
     pub(super) runtime: Handle,
@@ -50,7 +55,10 @@ impl RunningSource {
         predecessor: Option<Arc<ManagedSource>>,
         start: Start,
     ) -> Arc<Self> {
-        Self::spawn(ManagedSource::new(new, predecessor, &start.guards), start)
+        Self::spawn(
+            ManagedSource::new(new, predecessor, &start.guards, &start.toolkit),
+            start,
+        )
     }
 
     /// Starts `own`, which is what one caller sees of this source.
@@ -66,6 +74,7 @@ impl RunningSource {
             let follow = follow(&followed, start);
             followed.until_removed(follow).await;
             // Whoever removed it may have stopped waiting, so the closing is seen through here.
+            followed.calls.wait().await;
             drop(followed.close().await);
         });
         Arc::new(Self {
@@ -80,7 +89,12 @@ impl RunningSource {
 async fn follow(source: &ManagedSource, mut start: Start) {
     let closing = std::mem::take(&mut start.closing);
     if source.policy.is_server() {
-        join_all(closing.iter().map(|old| old.close())).await;
+        let close_if_idle = async |old: &Arc<ManagedSource>| {
+            if timeout(MAX_HANDOVER_WAIT, old.calls.wait()).await.is_ok() {
+                drop(old.close().await);
+            }
+        };
+        join_all(closing.iter().map(close_if_idle)).await;
     }
     drop(closing);
     let (mut changes, mut reloads) = (source.changes.clone(), source.reloads.subscribe());
@@ -102,7 +116,12 @@ async fn follow(source: &ManagedSource, mut start: Start) {
         };
         let is_final =
             |error: &Error| matches!(error.kind(), ErrorKind::InvalidConfig | ErrorKind::Closed);
-        let retries = listed.as_ref().is_err_and(|error| !is_final(error));
+        let may_pass = listed.as_ref().is_err_and(|error| !is_final(error));
+        // A watched file that could not be read for lack of descriptors looks like a wrong one, and
+        // would otherwise not be read again until it changes.
+        let is_wrong = |error: &Error| error.kind() == ErrorKind::InvalidConfig;
+        let is_unread = start.watches && must_reload && listed.as_ref().is_err_and(is_wrong);
+        let retries = may_pass || is_unread && !source.policy.is_server();
         failures = if retries { failures + 1 } else { 0 };
         must_reload &= retries;
         source.keep(listed, progress, &start.version);
@@ -111,7 +130,7 @@ async fn follow(source: &ManagedSource, mut start: Start) {
             () = changed(&mut changes, progress.changes) => {}
             _ = reloads.changed() => {}
             () = sleep(backoff::pause(FIRST_RETRY, failures)), if retries => {}
-            () = outdated(source), if start.watches && !retries => must_reload = true,
+            () = outdated(source), if start.watches && !may_pass => must_reload = true,
         }
     }
 }

@@ -1,21 +1,28 @@
 //! One source inside a toolkit: its last good list, and how far that is up to date.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
 use toolnexus_core::{
     CancellationToken, Changes, Error, ErrorKind, Guards, LoadPolicy, Notice, NoticeKind, Report,
-    SourceId, Status, Tool, ToolSource,
+    SourceId, Status, Tool, ToolSource, ToolSpec,
 };
 
-use super::prepare::{prepare, prepare_all};
+use super::Shared;
+use super::library::Lists;
+use super::prepare::Preparer;
 use super::progress::{Progress, Version};
+
+/// How many tools that a source has dropped are remembered, to explain a call to one.
+const MAX_DROPPED: usize = 256;
 
 /// How a source came into the toolkit. An earlier rank wins a name that two sources have.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +63,9 @@ impl NewSource {
 pub(crate) struct ManagedSource {
     pub(super) new: NewSource,
     pub(super) policy: LoadPolicy,
-    guards: Guards,
+    preparer: Arc<Preparer>,
+    /// The calls in flight. A source that leaves the toolkit is closed once they have ended.
+    pub(super) calls: TaskTracker,
     pub(super) changes: Option<Changes>,
     listing: Mutex<Listing>,
     progress: watch::Sender<Progress>,
@@ -73,6 +82,10 @@ pub(crate) struct ManagedSource {
 struct Listing {
     /// The last good list, with valid names and with guards.
     tools: Option<Arc<[Arc<dyn Tool>]>>,
+    /// The latest tools that the source had listed and no longer does.
+    dropped: Arc<[ToolSpec]>,
+    /// Its prompts and resources.
+    lists: Arc<Lists>,
     /// Why the last load failed.
     failure: Option<Error>,
     /// The source that this one replaces. Its list stands until this one has one of its own.
@@ -80,17 +93,42 @@ struct Listing {
 }
 
 impl ManagedSource {
-    pub(super) fn new(new: NewSource, predecessor: Option<Arc<Self>>, guards: &Guards) -> Self {
+    pub(super) fn new(
+        new: NewSource,
+        predecessor: Option<Arc<Self>>,
+        guards: &Guards,
+        toolkit: &Weak<Shared>,
+    ) -> Self {
+        let calls = TaskTracker::new();
+        // A closed tracker still counts, and its `wait` ends whenever it is empty.
+        calls.close();
+        let source = Self::with_calls(new, calls, guards, toolkit);
+        source.listing.lock().predecessor = predecessor;
+        source
+    }
+
+    fn with_calls(
+        new: NewSource,
+        calls: TaskTracker,
+        guards: &Guards,
+        toolkit: &Weak<Shared>,
+    ) -> Self {
+        let (changes, progress) = (new.source.changes(), watch::Sender::default());
         Self {
-            policy: new.source.load_policy(),
-            changes: new.source.changes(),
-            new,
-            guards: guards.clone(),
-            listing: Mutex::new(Listing {
-                predecessor,
-                ..Listing::default()
+            preparer: Arc::new(Preparer {
+                source: new.source.id().clone(),
+                guards: guards.clone(),
+                toolkit: toolkit.clone(),
+                calls: (new.rank != Rank::Extra).then(|| calls.clone()),
+                changes: changes.clone(),
+                progress: progress.subscribe(),
             }),
-            progress: watch::Sender::default(),
+            policy: new.source.load_policy(),
+            new,
+            calls,
+            changes,
+            listing: Mutex::default(),
+            progress,
             reloads: watch::Sender::default(),
             removed: CancellationToken::new(),
             closed: OnceCell::new(),
@@ -111,7 +149,12 @@ impl ManagedSource {
             // Other callers may have been given the same one, so only its maker may close it.
             closed: OnceCell::new_with(Some(Ok(()))),
             is_for_caller: true,
-            ..Self::new(new, None, &self.guards)
+            ..Self::with_calls(
+                new,
+                self.calls.clone(),
+                &self.preparer.guards,
+                &self.preparer.toolkit,
+            )
         }
     }
 
@@ -137,6 +180,18 @@ impl ManagedSource {
             Some(old) => (old.tools().0, !old.removed.is_cancelled()),
             None => (listing.tools.unwrap_or_default(), true),
         }
+    }
+
+    /// The prompts and resources of the source that is [serving](Self::serving).
+    pub(super) fn lists(&self) -> Arc<Lists> {
+        let listing = self.listing.lock().clone();
+        listing.predecessor.map_or(listing.lists, |old| old.lists())
+    }
+
+    /// The tool of this name that the source had listed, and no longer does.
+    pub(super) fn dropped_tool(&self, name: &str) -> Option<ToolSpec> {
+        let listing = self.listing.lock();
+        listing.dropped.iter().find(|it| it.name() == name).cloned()
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
@@ -240,7 +295,7 @@ impl ManagedSource {
         match resolved {
             Ok(tool) => {
                 let name = tool.spec().name().to_owned();
-                Ok(Some(self.guards.wrap(prepare(tool, name, self.id()))))
+                Ok(Some(self.preparer.prepare(tool, name)))
             }
             Err(error) if error.kind() == ErrorKind::UnknownTool => Ok(None),
             Err(error) => Err(error),
@@ -318,12 +373,17 @@ impl ManagedSource {
         done: Progress,
         version: &Version,
     ) {
-        let follows = self.changes.clone().zip(Some(self.progress.subscribe()));
-        let listed = listed.map(|tools| prepare_all(&tools, self.id(), follows, &self.guards));
+        let (listed, (old, _)) = (
+            listed.map(|tools| self.preparer.prepare_all(&tools)),
+            self.tools(),
+        );
         let mut listing = self.listing.lock();
         let (had_failed, mut replaced) = (listing.failure.take().is_some(), None);
         match listed {
-            Ok(tools) => (listing.tools, replaced) = (Some(tools), listing.predecessor.take()),
+            Ok(tools) => {
+                listing.dropped = dropped(&old, &listing.dropped, &tools);
+                (listing.tools, replaced) = (Some(tools), listing.predecessor.take());
+            }
             Err(error) => listing.failure = Some(error),
         }
         let is_news = !had_failed || listing.failure.is_none();
@@ -347,7 +407,18 @@ impl ManagedSource {
     }
 }
 
-async fn caught<T>(
+/// The specs in `old` and in `earlier` whose names are not in `new`, newest first.
+fn dropped(old: &[Arc<dyn Tool>], earlier: &[ToolSpec], new: &[Arc<dyn Tool>]) -> Arc<[ToolSpec]> {
+    if old.is_empty() && earlier.is_empty() {
+        return Arc::default();
+    }
+    let names: HashSet<&str> = new.iter().map(|tool| tool.spec().name()).collect();
+    let known = old.iter().map(|tool| tool.spec()).chain(earlier);
+    let gone = known.filter(|spec| !names.contains(spec.name()));
+    gone.take(MAX_DROPPED).cloned().collect()
+}
+
+pub(super) async fn caught<T>(
     activity: &str,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
-use toolnexus_core::{SourceId, Tool};
+use toolnexus_core::{Override, SourceId, Tool, ToolSpec};
 
+use super::library::marked;
 use super::search::SearchIndex;
 
 /// The tools of one source.
@@ -22,6 +23,8 @@ pub(super) struct Snapshot {
     pub(super) entries: Vec<Entry>,
     by_name: HashMap<String, usize>,
     pub(super) shadowed: Vec<Shadowed>,
+    /// The source of each page that a tool shows as an MCP App, by the page's URI.
+    pub(super) pages: Arc<HashMap<String, SourceId>>,
     /// Built on the first search.
     pub(super) index: OnceCell<SearchIndex>,
 }
@@ -64,7 +67,7 @@ impl Snapshot {
             }
         }
 
-        let mut next = Self::default();
+        let (mut next, mut pages) = (Self::default(), HashMap::new());
         for List {
             source,
             tools,
@@ -84,7 +87,7 @@ impl Snapshot {
                 } else {
                     let replacement = replacements.get(&name);
                     let is_callable = *is_callable || replacement.is_some();
-                    let tool = Arc::clone(replacement.unwrap_or(tool));
+                    let tool = with_own_page(replacement.unwrap_or(tool), &source, &mut pages);
                     next.by_name.insert(name, next.entries.len());
                     next.entries.push(Entry {
                         tool,
@@ -94,10 +97,49 @@ impl Snapshot {
                 }
             }
         }
+        next.pages = Arc::new(pages);
         next
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
         self.entries.get(*self.by_name.get(name)?)
     }
+}
+
+/// Records the page that a tool shows. If an earlier source has that URI, the tool gets a marked one.
+fn with_own_page(
+    tool: &Arc<dyn Tool>,
+    source: &SourceId,
+    pages: &mut HashMap<String, SourceId>,
+) -> Arc<dyn Tool> {
+    let is_taken = |uri: &&str| {
+        pages
+            .entry((*uri).to_owned())
+            .or_insert_with(|| source.clone())
+            != source
+    };
+    let Some(uri) = tool
+        .spec()
+        .app_uri()
+        .filter(is_taken)
+        .map(|uri| marked(uri, source))
+    else {
+        return Arc::clone(tool);
+    };
+    let point_to_it = |mut spec: ToolSpec| {
+        if let Some(mut ui) = spec
+            .metadata()
+            .get("ui")
+            .filter(|it| it.is_object())
+            .cloned()
+        {
+            ui["resourceUri"] = uri.as_str().into();
+            spec = spec.with_metadata("ui", ui);
+        }
+        match spec.metadata().contains_key("ui/resourceUri") {
+            true => spec.with_metadata("ui/resourceUri", uri),
+            false => spec,
+        }
+    };
+    Arc::new(Override::new(Arc::clone(tool)).map_spec(point_to_it))
 }

@@ -44,6 +44,7 @@ use toolnexus_search::Embeddings;
 
 use self::callers::{CallerSources, Callers};
 use self::follow::{RunningSource, Start};
+use self::library::Links;
 pub(crate) use self::managed::{NewSource, Rank};
 use self::merge::Snapshot;
 use self::resolve::Purpose;
@@ -98,6 +99,7 @@ struct Shared {
     /// Sources that have left the set, until they have closed.
     retired: Mutex<Vec<Arc<RunningSource>>>,
     callers: Callers,
+    links: Arc<Links>,
     rules: RuleStore,
     guards: Guards,
     caller_filter: Option<Box<CallerFilter>>,
@@ -128,8 +130,9 @@ pub(crate) struct Settings {
 }
 
 impl Shared {
-    fn start(&self) -> Start {
+    fn start(self: &Arc<Self>) -> Start {
         Start {
+            toolkit: Arc::downgrade(self),
             guards: self.guards.clone(),
             version: Arc::clone(&self.set.version),
             runtime: self.runtime.clone(),
@@ -162,6 +165,7 @@ impl Toolkit {
             set,
             retired: Mutex::default(),
             callers: Callers::new(),
+            links: Arc::default(),
             rules: RuleStore::new(settings.rules, settings.scope_files, changes),
             guards: settings.guards,
             caller_filter: settings.caller_filter,
@@ -186,6 +190,11 @@ impl Toolkit {
         if let Some(watched) = watched {
             tokio::spawn(watched.follow(Arc::downgrade(&shared)));
         }
+        Self::whole(shared)
+    }
+
+    /// The view that has every tool.
+    fn whole(shared: Arc<Shared>) -> Self {
         Self {
             shared,
             view: Arc::new(View::new()),
@@ -311,7 +320,7 @@ impl Toolkit {
     ///
     /// That of the first source which fails to close. The others close all the same.
     pub async fn close(&self) -> Result<(), Error> {
-        if !self.view.filters.is_empty() || self.view.caller.is_some() {
+        if !self.view.filters.is_empty() || self.view.caller.is_some() || self.view.is_for_pages {
             return Ok(());
         }
         self.shared.closed.cancel();

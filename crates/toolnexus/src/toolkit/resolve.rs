@@ -6,6 +6,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use toolnexus_core::{Error, ErrorKind, SourceId, Tool};
 
+use super::follow::RunningSource;
 use super::{Toolkit, closed, discover};
 use crate::availability::{Preset, Rules, State};
 
@@ -41,7 +42,10 @@ impl Toolkit {
             return Some(Ok(self.bind(&tool)));
         }
         let entry = snapshot.get(name)?;
-        if !self.is_visible(entry.tool.spec()) {
+        // A host that shows the page of an app calls the page's tools by name.
+        let is_for_host = purpose == Purpose::Call && !self.view.is_for_pages;
+        let spec = entry.tool.spec();
+        if !(self.is_visible(spec) || is_for_host && self.passes_caller_filter(spec)) {
             return None;
         }
         match self.check(purpose, &rules, name, &entry.source) {
@@ -119,6 +123,17 @@ impl Toolkit {
         let mut known = self.reachable_tools();
         known.extend(discover::tools(self, &rules));
         let mut message = Error::unknown_tool(name, &known).to_string();
+        let had_it = |it: &&Arc<RunningSource>| {
+            it.dropped_tool(name)
+                .is_some_and(|spec| self.is_visible(&spec))
+        };
+        if let Some(source) = sources
+            .iter()
+            .find(had_it)
+            .filter(|_| snapshot.get(name).is_none())
+        {
+            message = format!("{} no longer has this tool: {message}", source.id());
+        }
         if rules.preset == Preset::Discover {
             message += " `discover_tools` searches for more.";
         }

@@ -102,8 +102,9 @@ impl RuleStore {
                 );
                 let problem = Notice::new(problem.kind(), message)
                     .at(problem.file().unwrap_or("".as_ref()), problem.line());
-                tracing::warn!("{problem}");
-                self.broken.lock().insert(scope, problem);
+                if self.broken.lock().insert(scope, problem.clone()).as_ref() != Some(&problem) {
+                    tracing::warn!("{problem}");
+                }
             }
         }
     }

@@ -39,8 +39,9 @@ impl Toolkit {
         Ok(())
     }
 
-    /// Takes a source out and closes it, which may cut its calls in flight. Tells whether it was there.
+    /// Takes a source out and closes it. Tells whether it was there.
     ///
+    /// If it has calls in flight, this returns at once, and it is closed when they have ended.
     /// A source that a config defines comes back at the next [`reload`](Self::reload).
     ///
     /// # Errors
@@ -57,7 +58,10 @@ impl Toolkit {
         shared.retire([Arc::clone(&removed)]);
         shared.set.set_sources(sources);
         drop(changing);
-        let closed = removed.close().await;
+        let closed = match removed.calls.is_empty() {
+            true => removed.close().await,
+            false => Ok(()),
+        };
         shared.retire([]);
         closed.map(|()| true)
     }
@@ -91,7 +95,7 @@ impl Toolkit {
     /// all sources but servers, which join when they have connected.
     ///
     /// A source keeps its last good list until it has loaded a new one. If it cannot, the
-    /// [report](Self::report) says so.
+    /// [report](Self::report) says so. One that is replaced or removed finishes its calls in flight.
     ///
     /// # Errors
     ///
@@ -106,7 +110,7 @@ impl Toolkit {
         join_all(awaited.map(|source| source.settled())).await;
 
         let mut removed = self.shared.retired.lock().clone();
-        removed.retain(|source| source.is_removed());
+        removed.retain(|source| source.is_removed() && source.calls.is_empty());
         let closed = join_all(removed.iter().map(|source| source.close())).await;
         self.shared.retire([]);
         closed.into_iter().collect()
@@ -148,12 +152,14 @@ impl Shared {
 
     /// Reads the configs, and replaces each source whose definition has changed. It returns those
     /// that stay.
-    pub(super) async fn read_configs(&self) -> Result<Vec<Arc<RunningSource>>, Error> {
+    pub(super) async fn read_configs(self: &Arc<Self>) -> Result<Vec<Arc<RunningSource>>, Error> {
         let _changing = self.begin_change().await?;
         let mut wired = self.wiring.wire().await.inspect_err(|error| {
             let message = format!("the sources stay as they were: {error:#}");
-            tracing::warn!("{message}");
-            *self.notices.lock() = vec![Notice::new(NoticeKind::Skipped, message)];
+            let notices = vec![Notice::new(NoticeKind::Skipped, &message)];
+            if std::mem::replace(&mut *self.notices.lock(), notices.clone()) != notices {
+                tracing::warn!("{message}");
+            }
         })?;
         let current = self.set.sources();
         let is_added = |source: &&Arc<RunningSource>| source.new.definition.is_none();

@@ -24,6 +24,8 @@ pub(super) struct View {
     pub(super) filters: Vec<ToolFilter>,
     /// Whether many clients have this view, so that no call may change its list.
     pub(super) is_fixed: bool,
+    /// Whether it has the tools for the pages of MCP Apps, in place of those for a model.
+    pub(super) is_for_pages: bool,
     /// The caller and the extensions that it was made for.
     pub(super) caller: Option<Context>,
     mounts: Arc<Mutex<Mounts>>,
@@ -44,6 +46,7 @@ impl View {
             id: SourceId::from_static("toolkit"),
             filters: Vec::new(),
             is_fixed: false,
+            is_for_pages: false,
             caller: None,
             mounts: Arc::default(),
             mounts_of_callers: Arc::default(),
@@ -81,15 +84,28 @@ impl View {
         source: &'a SourceId,
     ) -> Verdict<'a> {
         match self.filters.iter().all(|filter| filter.allows(name)) {
-            true => rules.decide(name, source, self.mounts.lock().names.contains(name)),
+            true => rules.decide(
+                name,
+                source,
+                self.is_for_pages || self.mounts.lock().names.contains(name),
+            ),
             false => FILTERED,
         }
     }
 }
 
 impl Toolkit {
-    /// Whether the host's filter for callers lets this view's caller know of a tool.
+    /// Whether a tool is meant for the user of this view, and its caller may know of it.
     pub(super) fn is_visible(&self, tool: &ToolSpec) -> bool {
+        let is_meant = if self.view.is_for_pages {
+            tool.is_for_apps()
+        } else {
+            tool.is_for_models()
+        };
+        is_meant && self.passes_caller_filter(tool)
+    }
+
+    pub(super) fn passes_caller_filter(&self, tool: &ToolSpec) -> bool {
         match (&self.shared.caller_filter, &self.view.caller) {
             (None, _) => true,
             (Some(filter), Some(caller)) => filter(caller, tool),

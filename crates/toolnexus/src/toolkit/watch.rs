@@ -51,23 +51,27 @@ impl Watched {
     /// Polls the files until the toolkit is closed or dropped. It holds only a weak reference
     /// between polls, so it does not keep the toolkit alive.
     pub(super) async fn follow(mut self, toolkit: Weak<Shared>) {
-        let mut took = Duration::ZERO;
+        let (mut took, mut configs_failed) = (Duration::ZERO, false);
         loop {
             sleep(watch_pause(took)).await;
             let began = Instant::now();
             let scopes_changed = self.scopes.have_changed().await;
             let configs_changed = self.configs.have_changed().await;
-            took = began.elapsed();
             let Some(shared) = toolkit.upgrade().filter(|it| !it.closed.is_cancelled()) else {
                 return;
             };
-            if scopes_changed {
+            // A file that could not be read is tried again, since the cause may lie elsewhere, as
+            // when descriptors are used up. Each failure is in the report.
+            if scopes_changed || !shared.rules.broken.lock().is_empty() {
                 shared.rules.read_files().await;
             }
-            if configs_changed {
-                // A failure goes into the report.
-                drop(shared.read_configs().await);
+            if configs_changed || configs_failed {
+                configs_failed = shared.read_configs().await.is_err();
             }
+            took = match scopes_changed || configs_changed {
+                true => Duration::ZERO,
+                false => began.elapsed(),
+            };
         }
     }
 }

@@ -105,15 +105,12 @@ impl Program {
     /// Adds this entry to the ancestry, and fails if it is there already. People paste
     /// `toolnexus serve` into the config that it serves, where it would start itself without end.
     pub(super) fn started_by(mut self, config: &ServerConfig) -> Result<Self, Problem> {
-        if let Some(file) = &config.file {
-            let entry = digest(&json!([file.to_string_lossy(), config.name]));
-            if self.ancestry.contains(&entry) {
-                return Err(
-                    "it is the entry that started this process, and would do so without end".into(),
-                );
-            }
-            self.ancestry.push_str(&entry);
+        if started_this_process(config) {
+            return Err(
+                "it is the entry that started this process, and would do so without end".into(),
+            );
         }
+        self.ancestry.extend(ancestry_digest(config));
         Ok(self)
     }
 
@@ -157,6 +154,10 @@ impl Program {
         ]
     }
 
+    pub(super) fn arguments_and_variables(&self) -> Value {
+        json!([self.args, self.env])
+    }
+
     pub(super) fn identity(&self) -> Value {
         // A program that was rebuilt or upgraded may have other tools.
         let modified = self
@@ -167,6 +168,24 @@ impl Program {
         let place = format!("{:?}", (&self.path, &self.folder, modified));
         json!([place, self.args, self.env, self.inherits_env])
     }
+}
+
+/// Whether this process, or one that led to it, was started for this entry. It blocks.
+pub(in crate::client) fn started_this_process(config: &ServerConfig) -> bool {
+    let ancestry = std::env::var(ANCESTRY).ok();
+    ancestry.is_some_and(|all| ancestry_digest(config).is_some_and(|it| all.contains(&it)))
+}
+
+fn ancestry_digest(config: &ServerConfig) -> Option<String> {
+    Some(digest(&json!([
+        real_path(config.file.as_ref()?),
+        config.name
+    ])))
+}
+
+pub(super) fn real_path(file: &Path) -> String {
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    real.to_string_lossy().into_owned()
 }
 
 /// Searches `PATH`, with `PATHEXT` on Windows. A relative path may start at any of `starts`.

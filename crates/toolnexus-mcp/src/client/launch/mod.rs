@@ -11,14 +11,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
-use serde_json::json;
+use serde_json::{Value, json};
 use toolnexus_core::Context;
 use toolnexus_io::expander::Expander;
 use toolnexus_io::http::HttpOptions;
 use toolnexus_io::secrets::Secrets;
 use url::Url;
 
-pub(super) use self::local::Program;
+use self::local::real_path;
+pub(super) use self::local::{Program, started_this_process};
 pub(super) use self::remote::Address;
 use super::digest::digest;
 use super::options::McpOptions;
@@ -36,6 +37,8 @@ pub(super) struct Launch {
     pub(super) options: McpOptions,
     pub(super) http: HttpOptions,
     pub(super) owner: Option<Owner>,
+    /// The file of the config and the entry as it is written there, if it comes from a file.
+    pub(super) entry: Option<Value>,
 }
 
 /// The caller whom a connection belongs to, with the extensions of that caller's latest request.
@@ -134,6 +137,10 @@ impl Launch {
             options: options.clone(),
             http,
             owner: None,
+            entry: config
+                .file
+                .as_ref()
+                .map(|file| json!([real_path(file), config.written])),
         })
     }
 
@@ -154,19 +161,32 @@ impl Launch {
             .collect()
     }
 
-    /// A digest of everything that can change which tools the server lists.
-    pub(super) fn fingerprint(&self) -> String {
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.target, Target::Local(_))
+    }
+
+    /// A digest of everything that can change which tools the server lists, for a client that does
+    /// or does not offer elicitation.
+    pub(super) fn fingerprint(&self, elicitation: bool) -> String {
         let target = match &self.target {
             Target::Local(program) => program.identity(),
             Target::Remote(address) => address.identity(),
         };
         let roots: Vec<&str> = self.roots.iter().map(Url::as_str).collect();
-        digest(&json!([
-            target,
-            self.protocol,
-            roots,
-            self.options.elicitation
-        ]))
+        digest(&json!([target, self.protocol, roots, elicitation]))
+    }
+
+    /// A digest of the entry. Unlike the fingerprint, it stays the same when the program is
+    /// upgraded, or when the config is used from another folder.
+    pub(super) fn entry_digest(&self) -> String {
+        let target = match &self.target {
+            Target::Local(program) => program.arguments_and_variables(),
+            Target::Remote(address) => address.identity(),
+        };
+        match &self.entry {
+            Some(entry) => digest(&json!([entry, target])),
+            None => self.fingerprint(false),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use rmcp::transport::auth::{
 };
 use serde_json::json;
 use toolnexus_core::async_trait;
+use toolnexus_io::secrets;
 
 use crate::client::token_store::{Credentials, TokenStore, Version};
 
@@ -22,12 +23,24 @@ fn failed(error: impl Into<anyhow::Error>) -> AuthError {
     AuthError::CredentialStoreError(format!("{:#}", error.into()))
 }
 
+/// An authorization server may quote one of these in an error, which rmcp then logs.
+fn remember_secrets(credentials: &Credentials) {
+    for name in ["access_token", "refresh_token"] {
+        secrets::remember(name, credentials.token[name].as_str().unwrap_or_default());
+    }
+    secrets::remember(
+        "client_secret",
+        credentials.client_secret.as_deref().unwrap_or_default(),
+    );
+}
+
 #[async_trait]
 impl CredentialStore for StoreAdapter {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         let Some(saved) = self.store.load(&self.key).await.map_err(failed)? else {
             return Ok(None);
         };
+        remember_secrets(&saved);
         let token = serde_json::from_value(saved.token).map_err(failed)?;
         let stored =
             StoredCredentials::new(saved.client_id, token, saved.scopes, saved.received_at);
@@ -45,6 +58,7 @@ impl CredentialStore for StoreAdapter {
             scopes: stored.granted_scopes,
             received_at: stored.token_received_at,
         };
+        remember_secrets(&credentials);
         self.store
             .save(&self.key, credentials)
             .await

@@ -1,41 +1,38 @@
 //! A local server's process group, and the tail of its stderr.
 
 use std::collections::VecDeque;
-use std::io::Cursor;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use parking_lot::Mutex;
-use rmcp::RoleClient;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
 use tokio::time::timeout;
-use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::sync::CancellationToken;
 use toolnexus_io::process::{Pipes, ProcessGroup};
 
-use super::lines::LineSplitter;
+use super::lines::{Line, Lines, MAX_TEXT};
+use super::stdin::{Stdin, StdinProbe};
+use super::stdio::StdioTransport;
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::{Launch, Program};
 use crate::config::Problem;
 
 const TAIL_LINES: usize = 20;
-const CHUNK: usize = 16 << 10;
+/// How much of stderr is read before other tasks get a turn.
+const CHUNK: usize = 8 << 10;
 
 /// How long a server gets to exit after its stdin is closed, and again after `SIGTERM`.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// How long to wait for something that should happen at once, such as the exit of a killed process.
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
-type Stdout = Box<dyn AsyncRead + Send + Unpin>;
-type StdioTransport = AsyncRwTransport<RoleClient, Stdout, ChildStdin>;
-
 pub(in crate::client) struct Child {
     group: ProcessGroup,
-    tail: Arc<Mutex<VecDeque<String>>>,
+    launch: Arc<Launch>,
+    stdin: StdinProbe,
+    tail: Arc<Mutex<VecDeque<Line>>>,
     stderr_ended: CancellationToken,
 }
 
@@ -59,25 +56,28 @@ impl Child {
         else {
             return Err("the process has no pipes".to_owned());
         };
+        let (stdin, probe) = Stdin::new(stdin);
         let child = Self {
             group,
+            launch: Arc::clone(launch),
+            stdin: probe,
             tail: Arc::default(),
             stderr_ended: CancellationToken::new(),
         };
         let (ended, drain) = (
             child.stderr_ended.clone(),
-            drain(stderr, child.tail.clone(), LineSplitter::of_stderr(launch)),
+            drain(stderr, child.tail.clone(), Arc::clone(launch)),
         );
         tokio::spawn(async move {
             ended.run_until_cancelled(drain).await;
             ended.cancel();
         });
-        let transport =
-            AsyncRwTransport::new(messages(stdout, LineSplitter::of_stdout(launch)), stdin);
-        Ok((
-            child,
-            transport.with_max_line_length(launch.options.max_message_size),
-        ))
+        Ok((child, StdioTransport::new(stdin, stdout, launch)))
+    }
+
+    /// Returns how many bytes of its stdin the server has read, if more are waiting.
+    pub(in crate::client) fn position_if_behind(&self) -> Option<u64> {
+        self.stdin.position_if_behind()
     }
 
     pub(in crate::client) fn id(&self) -> u32 {
@@ -85,7 +85,8 @@ impl Child {
     }
 
     pub(in crate::client) fn stderr(&self) -> String {
-        self.tail.lock().make_contiguous().join("\n")
+        let tail = self.tail.lock();
+        Vec::from_iter(tail.iter().map(|line| line.shown(&self.launch.secrets))).join("\n")
     }
 
     pub(in crate::client) async fn exited(&self) {
@@ -149,32 +150,25 @@ fn exit_text(exit: ExitStatus) -> String {
     }
 }
 
-/// Returns stdout with only the protocol's messages. Banners and log lines are filtered out.
-fn messages(stdout: ChildStdout, mut lines: LineSplitter) -> Stdout {
-    let log = |server: &str, line| tracing::debug!(target: "toolnexus_mcp::stdout", server, "skipped: {line}");
-    let chunks = ReaderStream::with_capacity(stdout, CHUNK);
-    Box::new(StreamReader::new(
-        chunks.map_ok(move |chunk| Cursor::new(lines.feed(&chunk, log))),
-    ))
-}
-
 /// Reads all of stderr, so that a chatty server never blocks on it.
-async fn drain(
-    mut stderr: ChildStderr,
-    tail: Arc<Mutex<VecDeque<String>>>,
-    mut lines: LineSplitter,
-) {
-    let keep = |server: &str, line: String| {
-        tracing::debug!(target: "toolnexus_mcp::stderr", server, "{line}");
-        let mut tail = tail.lock();
-        if tail.len() == TAIL_LINES {
-            tail.pop_front();
+async fn drain(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<Line>>>, launch: Arc<Launch>) {
+    let mut lines = Lines::new(MAX_TEXT);
+    let mut keep = |bytes: &[u8]| {
+        lines.feed(bytes);
+        while let Some(line) = lines.pop() {
+            let (server, secrets) = (&launch.server, &launch.secrets);
+            tracing::debug!(target: "toolnexus_mcp::stderr", server, "{}", line.shown(secrets));
+            let mut tail = tail.lock();
+            if tail.len() == TAIL_LINES {
+                tail.pop_front();
+            }
+            tail.push_back(line);
         }
-        tail.push_back(line);
     };
     let mut buffer = vec![0; CHUNK];
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-        lines.feed(&buffer[..length], keep);
+        keep(&buffer[..length]);
+        tokio::task::yield_now().await;
     }
-    lines.feed(b"\n", keep);
+    keep(b"\n");
 }

@@ -8,7 +8,8 @@ use rmcp::transport::AuthError;
 use toolnexus_core::ErrorKind;
 use toolnexus_io::http;
 
-use super::http::{HttpError, is_unauthorized};
+use super::message::TOO_LARGE;
+use super::response::{HttpError, is_unauthorized};
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::Launch;
 
@@ -57,6 +58,9 @@ impl Fault {
             ClientInitializeError::ConnectionClosed(_) => {
                 Self::new(FaultKind::Broken, "it hung up")
             }
+            ClientInitializeError::JsonRpcError(refusal) if refusal.code == TOO_LARGE => {
+                Self::new(FaultKind::TooLarge, "")
+            }
             ClientInitializeError::JsonRpcError(refusal) => Self::new(
                 FaultKind::Refused,
                 format!("it refused the handshake: {}", refusal.message),
@@ -71,7 +75,6 @@ impl Fault {
             ServiceError::TransportClosed => {
                 Self::new(FaultKind::Broken, "it hung up before it answered")
             }
-            ServiceError::ResponseTooLarge { .. } => Self::new(FaultKind::TooLarge, ""),
             other => Self::new(FaultKind::Refused, other.to_string()),
         }
     }
@@ -102,13 +105,13 @@ impl Fault {
             HttpError::UnexpectedServerResponse(text) => Self::new(Refused, text.as_ref()),
             HttpError::SessionExpired => Self::new(Undelivered, "it has forgotten the session"),
             HttpError::ResponseBodyTooLarge { .. } => Self::new(TooLarge, ""),
-            HttpError::Client(error) => match error.status() {
-                Some(status) => Self::new(Refused, format!("HTTP {status}")),
-                None if error.is_connect() => {
-                    Self::new(Undelivered, format!("cannot connect: {}", root(error)))
-                }
-                None => Self::new(Broken, format!("the connection broke: {}", root(error))),
-            },
+            HttpError::Client(error) if error.is_connect() => {
+                Self::new(Undelivered, format!("cannot connect: {}", root(error)))
+            }
+            HttpError::Client(error) => {
+                Self::new(Broken, format!("the connection broke: {}", root(error)))
+            }
+            HttpError::Io(error) => Self::new(Broken, format!("the connection broke: {error}")),
             HttpError::TransportChannelClosed => Self::new(Broken, "it hung up"),
             other => Self::new(Refused, other.to_string()),
         }

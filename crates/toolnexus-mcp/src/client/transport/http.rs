@@ -1,49 +1,39 @@
-//! Connects rmcp's streamable HTTP transport to our own HTTP client.
+//! The HTTP requests of rmcp's streamable transport, with the user's credentials and the server's
+//! cookies.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
-use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use rmcp::model::{ClientJsonRpcMessage, GetExtensions, JsonRpcMessage};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Response, StatusCode};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, GetExtensions, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{
-    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
-    StreamableHttpPostResponse, StreamableHttpResponseLimits,
+    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpPostResponse,
 };
-use toolnexus_core::{Context, HttpRequest};
+use serde_json::json;
+use toolnexus_core::HttpRequest;
 use toolnexus_io::http::Http;
 
+use super::cookies::Cookies;
+use super::events::{Events, Reader};
+use super::response::{HttpError, SESSION_ID, Sent};
 use crate::client::in_flight::InFlightCall;
 use crate::client::launch::{Address, Launch};
-use crate::json_repair;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 
-/// What servers on the TypeScript SDK say, with status 400, to a session that they have forgotten.
-const UNKNOWN_SESSION: [&str; 2] = [
-    "Bad Request: No valid session ID",
-    "Bad Request: Server not initialized",
-];
-
-pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
 pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
-pub(super) type Events = BoxStream<'static, Result<sse_stream::Sse, sse_stream::Error>>;
 
 pub(in crate::client) fn streamable<C: StreamableHttpClient>(
     client: C,
     address: &Address,
-    max_message_size: usize,
 ) -> StreamableHttpClientTransport<C> {
     let mut config = StreamableHttpClientTransportConfig::with_uri(address.url.as_str())
         .custom_headers(address.headers.clone())
         .max_concurrent_requests(MAX_REQUESTS_IN_FLIGHT)
-        .max_sse_event_size(max_message_size)
-        .max_json_response_size(max_message_size)
         // We open a new session ourselves, so that the tools are listed again too.
         .reinit_on_expired_session(false);
     // By default a broken stream is resumed for ever, and its call would hang on a dead server.
@@ -53,34 +43,28 @@ pub(in crate::client) fn streamable<C: StreamableHttpClient>(
     StreamableHttpClientTransport::with_client(client, config)
 }
 
-/// rmcp's client on reqwest, with the user's credentials on each request.
-///
-/// Its errors do not hold the URL, since rmcp logs them and a URL may hold a key.
+/// The HTTP client of one connection. Its errors hold no URL and no secret, since rmcp logs them.
 #[derive(Clone)]
 pub(in crate::client) struct HttpClient {
     client: reqwest::Client,
     http: Arc<Http>,
     launch: Arc<Launch>,
+    cookies: Arc<Cookies>,
 }
 
-/// The parts of a request that the user's `Credentials` get to see.
+/// A request as rmcp asks for it.
+#[derive(Default)]
 struct Outgoing<'a> {
-    method: &'a str,
+    method: Method,
     uri: &'a str,
-    body: &'a [u8],
-    /// The context of the call that the request serves, if it serves one.
-    call: Option<&'a Context>,
-}
-
-impl<'a> Outgoing<'a> {
-    fn without_body(method: &'a str, uri: &'a str) -> Self {
-        Self {
-            method,
-            uri,
-            body: &[],
-            call: None,
-        }
-    }
+    session: Option<&'a str>,
+    last_event: Option<&'a str>,
+    /// The OAuth access token.
+    token: Option<&'a str>,
+    headers: Headers,
+    body: Vec<u8>,
+    /// The call that the request serves, if it serves one.
+    call: Option<&'a InFlightCall>,
 }
 
 impl HttpClient {
@@ -95,90 +79,75 @@ impl HttpClient {
             client: http.client(&address.url).await?.clone(),
             http: Arc::new(http),
             launch: Arc::clone(launch),
+            cookies: Arc::default(),
         })
     }
 
-    /// Runs `attempt` with the configured `headers`, and those of the credentials on top.
-    async fn send<T, F: Future<Output = Result<T, HttpError>>>(
-        &self,
-        outgoing: Outgoing<'_>,
-        headers: Headers,
-        attempt: impl Fn(Headers) -> F,
-    ) -> Result<T, HttpError> {
-        let mut cx = outgoing.call.cloned().unwrap_or_default();
+    async fn send(&self, outgoing: Outgoing<'_>) -> Result<Response, HttpError> {
+        let mut cx = outgoing
+            .call
+            .map(|call| call.cx.clone())
+            .unwrap_or_default();
         if let Some(owner) = &self.launch.owner {
             cx = cx.with_identity(&owner.context());
         }
-        let request = HttpRequest::new(&cx, outgoing.method, outgoing.uri, outgoing.body);
-        let attempt = |given: HeaderMap| {
-            let given = given.iter().map(|it| (it.0.clone(), it.1.clone()));
-            attempt(headers.clone().into_iter().chain(given).collect())
+        let (method, secrets) = (outgoing.method.as_str(), &self.launch.secrets);
+        let request = HttpRequest::new(&cx, method, outgoing.uri, &outgoing.body);
+        let attempt = |credentials| self.attempt(&outgoing, credentials);
+        let is_rejected = |outcome: &reqwest::Result<Response>| {
+            let status = outcome.as_ref().map(Response::status);
+            status.is_ok_and(|status| status == StatusCode::UNAUTHORIZED)
         };
-        let is_rejected = |outcome: &Result<T, _>| outcome.as_ref().is_err_and(is_unauthorized);
-        let secrets = &self.launch.secrets;
         let outcome = self
             .http
             .authorized(&request, secrets, attempt, is_rejected);
-        outcome.await?.map_err(without_url)
+        outcome
+            .await?
+            .map_err(|error| HttpError::Client(error.without_url()))
     }
 
-    async fn post(
+    async fn attempt(
         &self,
-        uri: Arc<str>,
-        message: ClientJsonRpcMessage,
-        (session, token): (Option<Arc<str>>, Option<String>),
-        headers: Headers,
-        limits: StreamableHttpResponseLimits,
-    ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let post = |message, headers| {
-            let (uri, session, token) = (uri.clone(), session.clone(), token.clone());
-            self.client
-                .post_message_with_response_limits(uri, message, session, token, headers, limits)
-        };
-        if self.launch.http.credentials.is_none() {
-            return post(message, headers).await.map_err(without_url);
+        outgoing: &Outgoing<'_>,
+        credentials: HeaderMap,
+    ) -> reqwest::Result<Response> {
+        let mut headers = HeaderMap::from_iter(outgoing.headers.clone());
+        headers.extend(credentials);
+        self.cookies.add_to(&mut headers);
+        let request = self.client.request(outgoing.method.clone(), outgoing.uri);
+        let mut request = request.header(ACCEPT, "text/event-stream, application/json");
+        if let Some(token) = outgoing.token {
+            self.launch.secrets.learn("access_token", token);
+            request = request.bearer_auth(token);
         }
-        let call = match &message {
-            JsonRpcMessage::Request(sent) => sent.request.extensions().get::<Arc<InFlightCall>>(),
-            _ => None,
-        };
-        let outgoing = Outgoing {
-            method: "POST",
-            uri: &uri,
-            // rmcp serializes the message in the same way, so a signature over these bytes is valid
-            // for the real body.
-            body: &serde_json::to_vec(&message)?,
-            call: call.map(|call| &call.cx),
-        };
-        let attempt = |headers| post(message.clone(), headers);
-        self.send(outgoing, headers, attempt).await
+        for (name, value) in [
+            (SESSION_ID, outgoing.session),
+            ("last-event-id", outgoing.last_event),
+        ] {
+            request = value
+                .into_iter()
+                .fold(request, |it, value| it.header(name, value));
+        }
+        if outgoing.method == Method::POST {
+            request = request.header(CONTENT_TYPE, "application/json");
+            request = request.body(outgoing.body.clone());
+        }
+        let response = request.headers(headers).send().await?;
+        self.cookies.store(response.headers());
+        Ok(response)
     }
-}
 
-/// Whether the server answered with status 401. rmcp has three ways to say so.
-pub(super) fn is_unauthorized(error: &HttpError) -> bool {
-    match error {
-        HttpError::AuthRequired(_) => true,
-        HttpError::UnexpectedServerResponse(text) => text.starts_with("HTTP 401"),
-        HttpError::Client(error) => error.status() == Some(StatusCode::UNAUTHORIZED),
-        _ => false,
-    }
-}
-
-fn repaired(events: Events) -> Events {
-    let repair = |mut event: sse_stream::Sse| {
-        event.data = event
-            .data
-            .map(|data| json_repair::surrogates(data.into()).into_owned());
-        event
-    };
-    Box::pin(events.map_ok(repair))
-}
-
-fn without_url(error: HttpError) -> HttpError {
-    match error {
-        HttpError::Client(error) => HttpError::Client(error.without_url()),
-        other => other,
+    fn sent(&self, has_session: bool) -> Sent {
+        let reader = Reader {
+            launch: Arc::clone(&self.launch),
+            request: None,
+            call: None,
+        };
+        Sent {
+            reader,
+            has_session,
+            is_discover: false,
+        }
     }
 }
 
@@ -193,42 +162,24 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let limits = StreamableHttpResponseLimits::default();
-        self.post_message_with_response_limits(uri, message, session, token, headers, limits)
-            .await
-    }
-
-    async fn post_message_with_response_limits(
-        &self,
-        uri: Arc<str>,
-        message: ClientJsonRpcMessage,
-        session: Option<Arc<str>>,
-        token: Option<String>,
-        headers: Headers,
-        limits: StreamableHttpResponseLimits,
-    ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let id = match &message {
-            JsonRpcMessage::Request(request) => Some(request.id.clone()),
-            _ => None,
-        };
-        let has_session = session.is_some();
-        let post = self.post(uri, message, (session, token), headers, limits);
-        let mut response = post.await?;
-        if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(refusal), _) = &mut response {
-            let says = |text: &&str| refusal.error.message.starts_with(text);
-            if has_session && UNKNOWN_SESSION.iter().any(says) {
-                return Err(HttpError::SessionExpired);
-            }
-            // Middleware may refuse a request without knowing its id. The id is filled in here, or
-            // the call would wait forever for its reply.
-            refusal.id = id;
+        let mut sent = self.sent(session.is_some());
+        if let JsonRpcMessage::Request(it) = &message {
+            sent.reader.request = Some(json!(it.id));
+            sent.reader.call = it.request.extensions().get::<Arc<InFlightCall>>().cloned();
+            sent.is_discover = matches!(it.request, ClientRequest::DiscoverRequest(_));
         }
-        Ok(match response {
-            StreamableHttpPostResponse::Sse(events, session) => {
-                StreamableHttpPostResponse::Sse(repaired(events), session)
-            }
-            other => other,
-        })
+        let response = self.send(Outgoing {
+            method: Method::POST,
+            uri: &uri,
+            session: session.as_deref(),
+            token: token.as_deref(),
+            headers,
+            body: serde_json::to_vec(&message)?,
+            call: sent.reader.call.as_deref(),
+            ..Outgoing::default()
+        });
+        let response = response.await?;
+        sent.reply(response).await
     }
 
     async fn get_stream(
@@ -239,33 +190,16 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<Events, HttpError> {
-        let get = |headers| {
-            let (session, last_event) = (session.clone(), last_event.clone());
-            self.client
-                .get_stream(uri.clone(), session, last_event, token.clone(), headers)
-        };
-        self.send(Outgoing::without_body("GET", &uri), headers, get)
-            .await
-    }
-
-    async fn get_stream_with_max_sse_event_size(
-        &self,
-        uri: Arc<str>,
-        session: Option<Arc<str>>,
-        last_event: Option<String>,
-        token: Option<String>,
-        headers: Headers,
-        max_size: usize,
-    ) -> Result<Events, HttpError> {
-        let get = |headers| {
-            let (uri, session, last_event) = (uri.clone(), session.clone(), last_event.clone());
-            let token = token.clone();
-            self.client.get_stream_with_max_sse_event_size(
-                uri, session, last_event, token, headers, max_size,
-            )
-        };
-        let events = self.send(Outgoing::without_body("GET", &uri), headers, get);
-        events.await.map(repaired)
+        let response = self.send(Outgoing {
+            method: Method::GET,
+            uri: &uri,
+            session: session.as_deref(),
+            last_event: last_event.as_deref(),
+            token: token.as_deref(),
+            headers,
+            ..Outgoing::default()
+        });
+        self.sent(session.is_some()).stream(response.await?)
     }
 
     async fn delete_session(
@@ -275,11 +209,15 @@ impl StreamableHttpClient for HttpClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        let delete = |headers| {
-            self.client
-                .delete_session(uri.clone(), session.clone(), token.clone(), headers)
-        };
-        self.send(Outgoing::without_body("DELETE", &uri), headers, delete)
-            .await
+        let response = self.send(Outgoing {
+            method: Method::DELETE,
+            uri: &uri,
+            session: Some(&session),
+            token: token.as_deref(),
+            headers,
+            ..Outgoing::default()
+        });
+        // A server need not let a client end its session, so any answer will do.
+        response.await.map(drop)
     }
 }

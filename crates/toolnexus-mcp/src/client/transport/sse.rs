@@ -10,7 +10,9 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::streamable_http_client::StreamableHttpClient;
 
-use super::http::{Events, Headers, HttpError};
+use super::events::Events;
+use super::http::Headers;
+use super::response::HttpError;
 use crate::client::launch::Address;
 
 pub(in crate::client) struct SseTransport<C> {
@@ -21,21 +23,11 @@ pub(in crate::client) struct SseTransport<C> {
 }
 
 impl<C: StreamableHttpClient<Error = reqwest::Error>> SseTransport<C> {
-    pub(in crate::client) async fn open(
-        client: C,
-        address: &Address,
-        max_message_size: usize,
-    ) -> Result<Self, HttpError> {
+    pub(in crate::client) async fn open(client: C, address: &Address) -> Result<Self, HttpError> {
         let (url, headers) = (address.url.as_str().into(), address.headers.clone());
-        let get = client.get_stream_with_max_sse_event_size(
-            url,
-            None,
-            None,
-            None,
-            headers.clone(),
-            max_message_size,
-        );
-        let mut events = get.await?;
+        let mut events = client
+            .get_stream(url, None, None, None, headers.clone())
+            .await?;
         let endpoint = loop {
             let event = events
                 .next()

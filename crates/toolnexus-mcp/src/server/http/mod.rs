@@ -1,5 +1,6 @@
 //! Streamable HTTP, on a port of our own or in the user's app.
 
+mod json_only;
 mod listener;
 mod service;
 
@@ -11,6 +12,7 @@ use axum::Router;
 use tokio::net::TcpListener;
 use url::Url;
 
+pub(super) use self::json_only::JsonOnly;
 use self::listener::Listener;
 pub use self::service::McpService;
 use super::gateway::CANCEL_WAIT;

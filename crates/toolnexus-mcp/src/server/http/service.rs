@@ -16,9 +16,11 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use toolnexus_core::{Error, ErrorKind};
 
+use super::JsonOnly;
 use crate::server::caller::{Identify, Identity, SessionOwners};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
+use crate::server::tool_list;
 
 const SESSION_ID: &str = "mcp-session-id";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
@@ -128,7 +130,7 @@ impl McpService {
         Ok(())
     }
 
-    async fn handle(&self, request: Request<Body>) -> Response {
+    async fn handle(&self, mut request: Request<Body>) -> Response {
         let gateway = self.gateway();
         let leaving = || (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n").into_response();
         if request.uri().path() == "/healthz" {
@@ -158,12 +160,21 @@ impl McpService {
             return leaving();
         }
         let work = (request.method() == Method::POST).then(|| gateway.work.token());
-        let response = match &gateway.settings.identify {
+        let json_only = JsonOnly::detect(&mut request);
+        let mut response = match &gateway.settings.identify {
             Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
             None => self.0.protocol.handle(request).await.map(Body::new),
         };
-        // The body holds the `work` guard, so that a shutdown waits until the reply has been sent.
-        response.map(|body| Body::new(body.map_frame(move |frame| (frame, &work).0)))
+        if let Some(json_only) = json_only {
+            response = json_only.reply(response).await;
+        }
+        response.map(|body| {
+            Body::new(body.map_frame(move |frame| {
+                // The body holds this guard, so that a shutdown waits until the reply has been sent.
+                let _work = &work;
+                frame.map_data(tool_list::unwrap_in_frame)
+            }))
+        })
     }
 
     /// Finds out who sends a request, and keeps that caller out of other callers' sessions.

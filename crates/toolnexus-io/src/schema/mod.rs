@@ -1,0 +1,115 @@
+//! Repairs JSON Schemas, for MCP tools, OpenAPI documents and model providers alike.
+//!
+//! One invalid schema makes a client or a provider refuse a whole list of tools. A valid schema is
+//! left as it is, and a repaired one may allow more values than its author meant. Each function
+//! returns a sentence for each change, to be shown as a notice.
+
+mod keywords;
+mod pattern;
+mod tool;
+mod walk;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+pub use self::keywords::{exclusive_bounds, repair as repair_keywords};
+pub use self::tool::{repair as repair_tool, summary};
+pub use self::walk::{each_subschema, pointer};
+
+type Object = Map<String, Value>;
+
+/// The longest chain of references to references. A longer one is taken to be a cycle.
+const MAX_HOPS: usize = 32;
+
+/// Repairs a schema and every schema inside it.
+pub fn repair(schema: &mut Value) -> Vec<String> {
+    let mut changes = Vec::new();
+    let draft = schema["$schema"].as_str().unwrap_or_default();
+    let (is_draft_4, is_current) = (draft.contains("draft-04"), !draft.contains("draft"));
+    let is_current = is_current || draft.contains("2020-12");
+    let references = each_reachable(schema, |schema| {
+        changes.extend(keywords::repair(schema));
+        changes.extend((!is_draft_4).then(|| exclusive_bounds(schema)).flatten());
+        changes.extend(is_current.then(|| keywords::tuple(schema)).flatten());
+    });
+
+    // With an `$id` or an anchor, a reference can be right without being a pointer from the root.
+    let has_names = has_names(schema);
+    let is_broken = |reference: &String| !has_names && !leads_to_schema(reference, schema);
+    let broken = BTreeSet::from_iter(references.into_iter().filter(is_broken));
+    if !broken.is_empty() {
+        let is_broken = |it: &Value| it.as_str().is_some_and(|it| broken.contains(it));
+        each_reachable(schema, |schema| {
+            schema.retain(|key, value| key != "$ref" || !is_broken(value));
+        });
+        let change = |it| format!("the `$ref` {it} leads to no schema, and is left out");
+        changes.extend(
+            broken
+                .iter()
+                .map(|it| change(keywords::shown(&it.as_str().into()))),
+        );
+    }
+    changes
+}
+
+/// Visits each schema, also one that only a reference leads to, and returns the references.
+fn each_reachable(root: &mut Value, mut visit: impl FnMut(&mut Object)) -> BTreeSet<String> {
+    let (mut references, mut left) = (BTreeSet::new(), vec![String::new()]);
+    let is_walked = |pointer: &str| {
+        let is_definition = pointer.starts_with("/$defs/") || pointer.starts_with("/definitions/");
+        pointer.is_empty() || is_definition && pointer.matches('/').count() == 2
+    };
+    while let Some(next) = left.pop() {
+        let Some(start) = root.pointer_mut(&next).filter(|it| it.is_object()) else {
+            continue;
+        };
+        each_subschema(start, &mut |schema| {
+            visit(schema);
+            if let Some(reference @ Value::String(text)) = schema.get("$ref")
+                && references.insert(text.clone())
+            {
+                left.extend(pointer(reference).filter(|it| !is_walked(it)));
+            }
+        });
+    }
+    references
+}
+
+fn leads_to_schema(reference: &str, root: &Value) -> bool {
+    let own_id = root["$id"]
+        .as_str()
+        .unwrap_or_default()
+        .trim_end_matches('#');
+    let target = |reference: &str| {
+        let local = reference.strip_prefix(own_id).unwrap_or(reference);
+        let local = if local.is_empty() { "#" } else { local };
+        root.pointer(&pointer(&local.into())?)
+    };
+    let next = |schema: &&Value| schema["$ref"].as_str().map(target);
+    let mut reached = target(reference);
+    for _ in 0..MAX_HOPS {
+        match reached.as_ref().and_then(next) {
+            // A broken reference further on is removed by itself.
+            Some(further @ Some(_)) => reached = further,
+            _ => return reached.is_some_and(|it| it.is_object() || it.is_boolean()),
+        }
+    }
+    false
+}
+
+/// Whether a schema gives a name to one of its parts, with an anchor or an inner `$id`.
+fn has_names(root: &Value) -> bool {
+    fn names(value: &Value, is_root: bool) -> bool {
+        let is_name =
+            |key: &str| matches!(key, "$anchor" | "$dynamicAnchor") || !is_root && key == "$id";
+        match value {
+            Value::Array(items) => items.iter().any(|item| names(item, false)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(key, value)| is_name(key) && value.is_string() || names(value, false)),
+            _ => false,
+        }
+    }
+    names(root, true)
+}

@@ -1,0 +1,79 @@
+//! Serves a client that takes only JSON, although MCP says that each must take an event stream too.
+//!
+//! Such a client gets the reply alone. It sees no progress, and no question is sent to it.
+
+use axum::body::Body;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
+use rmcp::model::Extensions;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+const EVENT_STREAM: &str = "text/event-stream";
+
+/// Marks such a client's request, in its extensions.
+#[derive(Clone)]
+pub(in crate::server) struct JsonOnly;
+
+impl JsonOnly {
+    /// Marks the request if it is one, and makes it acceptable to rmcp.
+    pub(super) fn detect(request: &mut Request<Body>) -> Option<Self> {
+        let headers = request.headers().get_all(ACCEPT).iter();
+        let accepted =
+            String::from_iter(headers.filter_map(|it| it.to_str().ok())).to_ascii_lowercase();
+        let takes_json = ["application/json", "application/*", "*/*"]
+            .iter()
+            .any(|it| accepted.contains(it));
+        if request.method() != Method::POST || !takes_json && !accepted.is_empty() {
+            return None;
+        }
+        let both = HeaderValue::from_static("application/json, text/event-stream");
+        request.headers_mut().insert(ACCEPT, both);
+        let this = (!accepted.contains(EVENT_STREAM)).then_some(Self)?;
+        request.extensions_mut().insert(Self);
+        Some(this)
+    }
+
+    pub(in crate::server) fn marks(message: &Extensions) -> bool {
+        let parts = message.get::<Parts>();
+        parts.is_some_and(|parts| parts.extensions.get::<Self>().is_some())
+    }
+
+    /// Waits for the reply in an event stream, and returns it as the whole body.
+    pub(super) async fn reply(self, response: Response) -> Response {
+        #[derive(Deserialize)]
+        struct Message {
+            method: Option<IgnoredAny>,
+        }
+        if response
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_none_or(|it| it != EVENT_STREAM)
+        {
+            return response;
+        }
+        let (mut parts, mut body) = response.into_parts();
+        // rmcp sends each event as one frame, with its JSON on one line.
+        while let Some(Ok(frame)) = body.frame().await {
+            let event = frame.into_data().unwrap_or_default();
+            let mut lines = event.split(|&byte| byte == b'\n');
+            let data = lines
+                .find_map(|line| line.strip_prefix(b"data:"))
+                .unwrap_or_default();
+            if let Ok(Message { method: None }) = serde_json::from_slice(data) {
+                parts
+                    .headers
+                    .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                return Response::from_parts(parts, event.slice_ref(data.trim_ascii()).into());
+            }
+        }
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the request ended without a reply\n",
+        )
+            .into_response()
+    }
+}
