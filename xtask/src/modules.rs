@@ -19,12 +19,14 @@ const LAYERED: [(&str, &str); 2] = [
 
 pub(crate) fn check(files: &Files) -> anyhow::Result<()> {
     let kinds = strings_of_constant(files, "wiring/mod.rs", "const KINDS")?;
-    let mut tools = strings_of_constant(files, "toolkit/discover.rs", "const DISCOVER_TOOLS")?;
-    tools.extend(strings_of_constant(
-        files,
-        "toolkit/discover.rs",
+    let mut tools = Vec::new();
+    for constant in [
+        "const DISCOVER_TOOLS",
         "const CALL_TOOL",
-    )?);
+        "const CALL_READ_ONLY_TOOL",
+    ] {
+        tools.extend(strings_of_constant(files, "toolkit/discover.rs", constant)?);
+    }
     for (path, text) in files {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| is_code(line)) {
             if path.starts_with(FACADE) && !path.starts_with(WIRING) {
@@ -162,7 +164,7 @@ mod tests {
             ),
             (
                 "toolnexus/src/toolkit/discover.rs",
-                r#"const DISCOVER_TOOLS: &str = "discover_tools"; const CALL_TOOL: &str = "call_tool";"#,
+                r#"const DISCOVER_TOOLS: &str = "discover_tools"; const CALL_TOOL: &str = "call_tool"; const CALL_READ_ONLY_TOOL: &str = "call_read_only_tool";"#,
             ),
             (
                 "toolnexus/src/toolkit/view.rs",

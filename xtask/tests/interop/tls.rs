@@ -167,9 +167,13 @@ async fn a_document_its_operations_and_an_endpoint_are_reached() {
         .toolkit(|it| it.openapi(proxy.url("/openapi.json")))
         .await;
     assert!(
-        output(&toolkit, "find", json!({"name": "tea", "tags": ["a"], "x-trace": "b", "theme": "c"}))
-            .await
-            .starts_with(r#"["tea""#)
+        output(
+            &toolkit,
+            "find",
+            json!({"name": "tea", "tags": ["a"], "x-trace": "b", "theme": "c"})
+        )
+        .await
+        .starts_with(r#"["tea""#)
     );
 
     let document = proxy.check(async |client| {

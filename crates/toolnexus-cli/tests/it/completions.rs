@@ -9,7 +9,7 @@ fn bash_completes_commands_flags_and_their_values() {
     let script = Project::new(json!({})).run(&["completions", "bash"]).stdout;
     for (before, word, expected) in [
         ("", "ser", "serve"),
-        ("serve", "--sta", "--stateless"),
+        ("serve", "--stat", "--stateless"),
         ("tools --format", "ant", "anthropic"),
     ] {
         let press_tab = format!(

@@ -6,10 +6,16 @@ mod call;
 mod chat;
 #[cfg(unix)]
 mod completions;
+mod isolation;
 mod listing;
+mod passing;
+#[cfg(unix)]
+mod records;
 mod released;
 mod run;
 mod serve;
+mod served;
+mod starting;
 mod status;
 mod switching;
 
@@ -51,7 +57,11 @@ impl Project {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolnexus"));
+        self.command_of(env!("CARGO_BIN_EXE_toolnexus"), args)
+    }
+
+    fn command_of(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(args)
             .current_dir(self.0.path())

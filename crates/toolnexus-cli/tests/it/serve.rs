@@ -1,83 +1,8 @@
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout};
-
-use fixture_servers::{FaultServer, is_running};
+use fixture_servers::{FaultServer, demo_server, is_running};
 use serde_json::{Value, json};
 
+use crate::served::{Served, command, hello, wait_for};
 use crate::{Project, SKILLS};
-
-/// `toolnexus serve` on stdio, after the handshake.
-struct Served {
-    child: Child,
-    stdout: Lines<BufReader<ChildStdout>>,
-    info: Value,
-}
-
-impl Served {
-    fn start(project: &Project, args: &[&str]) -> Self {
-        let mut served = Self::spawn(project, args);
-        served.info = served.request("initialize", hello());
-        served
-    }
-
-    fn spawn(project: &Project, args: &[&str]) -> Self {
-        let mut child = project
-            .command(&[&["serve", "--config", "mcp.json"], args].concat())
-            .spawn()
-            .unwrap();
-        let stdout = BufReader::new(child.stdout.take().unwrap()).lines();
-        Self {
-            child,
-            stdout,
-            info: Value::Null,
-        }
-    }
-
-    fn send(&mut self, method: &str, params: Value) {
-        let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
-    }
-
-    /// Every line on stdout must be a message.
-    fn request(&mut self, method: &str, params: Value) -> Value {
-        self.send(method, params);
-        let mut messages = self
-            .stdout
-            .by_ref()
-            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-        messages.find(|message| message["id"] == 1).unwrap()["result"].take()
-    }
-
-    fn names(mut self) -> String {
-        let list = self.request("tools/list", json!({}));
-        assert_eq!(self.end(), Some(0));
-        Vec::from_iter(
-            list["tools"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|tool| tool["name"].as_str().unwrap()),
-        )
-        .join(" ")
-    }
-
-    fn end(&mut self) -> Option<i32> {
-        self.child.stdin = None;
-        self.child.wait().unwrap().code()
-    }
-}
-
-fn hello() -> Value {
-    json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}})
-}
-
-fn wait_for(server: &FaultServer, method: &str) {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
-    runtime.block_on(server.wait_for(method, 1));
-}
 
 #[test]
 fn the_first_list_has_a_slow_server_s_tools_and_skills_are_in_the_instructions() {
@@ -85,7 +10,7 @@ fn the_first_list_has_a_slow_server_s_tools_and_skills_are_in_the_instructions()
         FaultServer::new(json!({"startDelay": 300, "garbage": true, "tools": [{"name": "a"}]}));
     let project =
         Project::new(json!({"slow": slow.entry(), "broken": {"command": "no-such-program"}}));
-    let served = Served::start(&project, &["--skills", SKILLS]);
+    let mut served = Served::start(&project, &["--skills", SKILLS]);
     assert!(
         served.info["instructions"]
             .as_str()
@@ -144,7 +69,7 @@ fn the_end_of_stdin_or_a_signal_cancels_the_call_and_ends_the_children() {
         let project = Project::new(json!({"s": server.entry()}));
         let mut served = Served::start(&project, &["--audit", "audit.jsonl"]);
         served.send("tools/call", json!({"name": "s_hang"}));
-        wait_for(&server, "tools/call");
+        wait_for(&server, "tools/call", 1);
 
         let _kept_open = by_signal.then(|| {
             assert!(
@@ -172,9 +97,9 @@ fn the_end_of_stdin_or_a_signal_cancels_the_call_and_ends_the_children() {
 fn a_client_that_leaves_while_a_server_hangs_at_its_start_ends_it() {
     let server = FaultServer::new(json!({"startDelay": 600_000}));
     let project = Project::new(json!({"s": server.entry_with(json!({"timeout": 900}))}));
-    let mut served = Served::spawn(&project, &[]);
+    let mut served = Served::spawn(&mut command(&project, &[]));
     served.send("initialize", hello());
-    wait_for(&server, "start");
+    wait_for(&server, "start", 1);
     assert_eq!(served.end(), Some(0));
     assert!(!is_running(server.pids()[0]));
 }
@@ -204,22 +129,10 @@ fn a_switch_or_a_changed_config_reaches_the_client() {
     let server = FaultServer::new(json!({"tools": [{"name": "a"}, {"name": "b"}]}));
     let project = Project::new(json!({"s": server.entry()}));
     let mut served = Served::start(&project, &[]);
-    writeln!(
-        served.child.stdin.as_ref().unwrap(),
-        r#"{{"jsonrpc": "2.0", "method": "notifications/initialized"}}"#
-    )
-    .unwrap();
     served.request("tools/list", json!({}));
 
     project.run_with(&["tools", "disable", "s_a"], b"");
-    assert!(
-        served
-            .stdout
-            .next()
-            .unwrap()
-            .unwrap()
-            .contains("notifications/tools/list_changed")
-    );
+    served.receive("method", "notifications/tools/list_changed");
     assert_eq!(
         served.request("tools/call", json!({"name": "s_a"}))["isError"],
         true
@@ -228,14 +141,7 @@ fn a_switch_or_a_changed_config_reaches_the_client() {
     let config =
         json!({"s": server.entry(), "builtins": {"enabled": true, "tools": {"bash": false}}});
     std::fs::write(project.0.path().join("mcp.json"), config.to_string()).unwrap();
-    assert!(
-        served
-            .stdout
-            .next()
-            .unwrap()
-            .unwrap()
-            .contains("notifications/tools/list_changed")
-    );
+    served.receive("method", "notifications/tools/list_changed");
     assert!(served.names().starts_with("s_b read "));
     assert_eq!(server.pids().len(), 1);
 }
@@ -269,7 +175,10 @@ fn under_discover_the_list_stays_fixed_and_call_tool_runs_what_was_found() {
         )
         .contains("Oslo")
     );
-    assert_eq!(served.names(), "discover_tools call_tool");
+    assert_eq!(
+        served.names(),
+        "discover_tools call_tool call_read_only_tool"
+    );
     assert!(
         std::fs::read_to_string(project.0.path().join("audit.jsonl"))
             .unwrap()
@@ -278,11 +187,43 @@ fn under_discover_the_list_stays_fixed_and_call_tool_runs_what_was_found() {
 }
 
 #[test]
-fn a_config_that_serves_itself_ends() {
-    let project = Project::new(
-        json!({"nexus": {"command": [env!("CARGO_BIN_EXE_toolnexus"), "serve", "--config", "mcp.json"]}}),
-    );
-    assert_eq!(Served::start(&project, &[]).names(), "");
+fn call_read_only_tool_says_that_it_is_read_only_and_refuses_any_other_tool() {
+    let server = FaultServer::new(json!({"tools": [
+        {"name": "look", "annotations": {"readOnlyHint": true}},
+        {"name": "burn"},
+    ]}));
+    let project = Project::new(json!({"s": server.entry()}));
+    let mut served = Served::start(&project, &["--preset", "discover"]);
+    let list = served.request("tools/list", json!({}));
+    assert_eq!(list["tools"][2]["annotations"]["readOnlyHint"], true);
+    assert_ne!(list["tools"][1]["annotations"]["readOnlyHint"], true);
+
+    let mut run = |name, arguments| {
+        served.text(
+            "call_read_only_tool",
+            json!({"name": name, "arguments": arguments}),
+        )
+    };
+    assert!(run("s_look", json!({"at": "Oslo"})).contains("Oslo"));
+    assert!(run("s_burn", json!({})).contains("`s_burn` is not read-only, and did not run"));
+    assert!(run("call_tool", json!({"name": "s_burn"})).contains("is not read-only"));
+    assert_eq!(server.received("tools/call").len(), 1);
+}
+
+#[test]
+fn a_config_that_serves_itself_gives_each_tool_once_and_a_notice() {
+    for config in ["mcp.json", "./mcp.json"] {
+        let project = Project::new(json!({
+            "demo": {"command": demo_server()},
+            "nexus": {"command": [env!("CARGO_BIN_EXE_toolnexus"), "serve", "--config", config]},
+        }));
+        for _start in ["cold", "warm"] {
+            let mut served = Served::start(&project, &[]);
+            assert_eq!(served.names(), "demo_count demo_echo");
+            served.says("warning: mcp:nexus");
+            assert_eq!(served.names(), "demo_count demo_echo");
+        }
+    }
 }
 
 #[test]

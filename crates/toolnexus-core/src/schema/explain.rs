@@ -82,8 +82,13 @@ impl Findings {
         }
         if union.is_empty() {
             let firsts = likely.iter().filter_map(|it| it.problems.first());
-            let reason = |it: &Rc<Problem>| it.relative_to(path);
-            let reasons = Vec::from_iter(firsts.take(MAX_PROBLEMS).map(reason)).join(", or ");
+            let mut reasons = Vec::new();
+            for reason in firsts.map(|it| it.relative_to(path)) {
+                if reasons.len() < MAX_PROBLEMS && !reasons.contains(&reason) {
+                    reasons.push(reason);
+                }
+            }
+            let reasons = reasons.join(", or ");
             let reasons = shorten(&reasons, MAX_TEXT);
             union.note(path, || {
                 format!("fits none of the allowed forms ({reasons})")

@@ -145,3 +145,69 @@ async fn a_schema_that_refers_only_to_itself_ends() {
         1
     );
 }
+
+/// `E = number | {left: E, op, right: E}` for four operators, with the operator listed last, so that
+/// a validator descends before it can rule a branch out.
+fn expression_schema(union: &str) -> Value {
+    let inner = json!({"$ref": "#/$defs/E"});
+    let branch = |op| {
+        json!({
+            "type": "object",
+            "properties": {"left": inner, "right": inner, "op": {"const": op}},
+            "required": ["left", "op", "right"],
+        })
+    };
+    let branches = [json!({"type": "number"})]
+        .into_iter()
+        .chain(["+", "-", "*", "/"].map(branch));
+    json!({"properties": {"e": inner}, "$defs": {"E": {union: Value::from_iter(branches)}}})
+}
+
+fn expression(depth: usize, leaf: Value) -> Value {
+    json!({"e": (0..depth).fold(leaf, |left, _| json!({"left": left, "op": "/", "right": 1}))})
+}
+
+#[tokio::test]
+async fn the_refusal_of_a_deep_recursive_value_names_the_wrong_leaf() {
+    for (union, depth) in [("anyOf", 10), ("anyOf", 20), ("oneOf", 20), ("anyOf", 100)] {
+        let schema = expression_schema(union);
+        let message = refusal(schema.clone(), expression(depth, json!(true))).await;
+        let why = r#"fits none of the allowed forms (true is not of type "number", or true is not of type "object")"#;
+        assert!(
+            message.ends_with(&format!("/left/left: {why}")),
+            "{message}"
+        );
+        assert!(
+            depth > 20 || message.contains(&format!("/e{}: ", "/left".repeat(depth))),
+            "{message}"
+        );
+        assert!(message.len() < 1000, "{message}");
+
+        let repaired = received(schema, expression(depth, json!("7"))).await;
+        assert_eq!(repaired.unwrap(), expression(depth, json!(7)));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_stays_short_however_much_is_wrong() {
+    let schema = json!({"properties": {"n": {"items": {"type": "integer"}}}});
+    let message = refusal(schema, json!({"n": vec![true; 100_000]})).await;
+    assert!(
+        message.contains("/n/0: true is not") && message.len() < 3000,
+        "{message}"
+    );
+}
+
+#[tokio::test]
+async fn a_check_that_would_take_hours_is_refused_while_the_runtime_goes_on() {
+    let schema = json!({"properties": {"all": {"items": {"not": {"pattern": r"^(a+)+\1b$"}}}}});
+    let args = json!({"all": vec!["a".repeat(40); 100_000]});
+    let mut check = std::pin::pin!(received(schema, args));
+    let other_work = tokio::time::sleep(std::time::Duration::from_millis(10));
+    tokio::select! {
+        biased;
+        outcome = &mut check => panic!("it held the runtime's thread: {:?}", outcome.err()),
+        () = other_work => {}
+    }
+    assert_eq!(check.await.unwrap_err().kind(), ErrorKind::LimitExceeded);
+}

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use toolnexus_core::testing::check_source;
-use toolnexus_core::{ToolFilter, ToolSource, ToolSourceExt};
+use toolnexus_core::{NoticeKind, ToolFilter, ToolSource, ToolSourceExt};
 use toolnexus_http::OpenApiSource;
 
 use crate::{Api, names};
@@ -267,7 +267,7 @@ proptest! {
             let source = api.source();
             let names = names(&source).await;
             let report = source.report();
-            let skipped = report.notices().iter().filter(|notice| notice.message().contains("is left out"));
+            let skipped = report.notices().iter().filter(|notice| notice.kind() == NoticeKind::Skipped);
             assert_eq!(names.len() + skipped.count(), 3);
             for name in names {
                 // An argument that is unknown gets a schema compiled and applied, and nothing sent.

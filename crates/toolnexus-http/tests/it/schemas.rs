@@ -149,5 +149,13 @@ async fn a_slip_in_a_schema_is_mended_or_reported_and_the_rest_is_still_checked(
     assert!(api.call(json!({"a": 0})).await.is_err());
     let source = api.source();
     source.tools().await.unwrap();
-    assert!(source.report().problems()[0].ends_with("`int` is not a type"));
+    let report = source.report();
+    assert_eq!(
+        Vec::from_iter(report.notices().iter().map(|it| it.message())),
+        [
+            r#"in a schema of POST /, `type` is "Integer", and is read as "integer""#,
+            r#"in a schema of POST /, `minimum` is "1", and is read as 1"#,
+            r#"in a schema of POST /, `type` cannot be "int", and is left out"#,
+        ]
+    );
 }

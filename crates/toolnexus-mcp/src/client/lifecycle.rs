@@ -193,7 +193,12 @@ async fn serve(
         () = stop_when_idle(supervisor, session) => return None,
     };
     let failure = match connection.child.as_ref().zip(stall) {
-        Some((child, failure)) => child.kill_and_explain(failure).await,
+        // Nothing is awaited before the session is retired, so no new call goes to the dead server.
+        Some((child, failure)) => {
+            child.kill();
+            let stderr = child.stderr();
+            Failure { stderr, ..failure }
+        }
         None => connection.cause_of_loss(Phase::Running).await,
     };
     supervisor.retire(session, || supervisor.down(failure.clone()));
@@ -215,6 +220,7 @@ async fn first_list(
         (Ok(Ok(catalog)), _) => {
             *session.list_lifetime.lock() = catalog.lifetime;
             supervisor.publish(launch, catalog).await;
+            supervisor.mark_unsaved();
             supervisor.save(launch).await;
             let is_cached = supervisor.options.cache_dir.is_some();
             session.must_fill_cache.store(is_cached, Ordering::Relaxed);

@@ -34,10 +34,8 @@ pub(super) async fn tools(supervisor: &Supervisor, session: &Session) {
     let failure = match fetched {
         Ok(Ok(catalog)) => {
             *session.list_lifetime.lock() = catalog.lifetime;
-            if supervisor.publish(launch, catalog).await {
-                supervisor.save(launch).await;
-            }
-            return;
+            supervisor.publish(launch, catalog).await;
+            return supervisor.save(launch).await;
         }
         Ok(Err(fault)) => fault.failure(Phase::Listing, launch),
         Err(_) => Failure::too_slow(Phase::Listing, launch.start_timeout),
@@ -100,18 +98,16 @@ pub(super) async fn fill_cache(supervisor: &Supervisor, session: &Session) {
             // Without an empty list in the cache, a lazy server would start just to refuse again.
             Ok(Err(fault)) if fault.kind == FaultKind::Refused => {
                 if supervisor.state.borrow().lists.contains_key(&kind) {
-                    return;
+                    return supervisor.save(launch).await;
                 }
             }
             _ => return,
         }
         let was_known = supervisor.state.borrow().lists.contains_key(&kind);
-        if supervisor.remember(kind, &pages.items.into()) {
-            if was_known {
-                supervisor.changes.notify();
-            }
-            supervisor.save(launch).await;
+        if supervisor.remember(kind, &pages.items.into()) && was_known {
+            supervisor.changes.notify();
         }
+        supervisor.save(launch).await;
     };
     let offered = Kind::ALL
         .into_iter()

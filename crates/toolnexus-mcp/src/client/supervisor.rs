@@ -38,7 +38,7 @@ pub(super) struct Supervisor {
     /// Held while a person signs in, so that ten calls do not ask ten times.
     pub(super) signing_in: tokio::sync::Mutex<()>,
     /// Held while the cache is written, so that an older state cannot replace a newer one.
-    saving: tokio::sync::Mutex<()>,
+    saving: Arc<tokio::sync::Mutex<()>>,
     pub(super) sessions: TaskTracker,
     /// How many failures there have been in a row, and the cause of the last.
     failures: Mutex<(u32, String)>,
@@ -51,6 +51,8 @@ pub(super) struct State {
     /// It stays when the connection ends, so that a call to one of its tools can start the server.
     pub(super) listing: Option<Arc<Listing>>,
     pub(super) lists: Lists,
+    /// Whether the cache lacks a part of the listing or of the lists.
+    is_unsaved: bool,
     pub(super) launch: Option<Arc<Launch>>,
     /// Set while a warm start has found nothing in the cache, and the first attempt is going on.
     pub(super) first_start: Option<FirstStart>,
@@ -92,7 +94,7 @@ impl Supervisor {
             changes: ChangeNotifier::new(),
             closed: CancellationToken::new(),
             signing_in: tokio::sync::Mutex::default(),
-            saving: tokio::sync::Mutex::default(),
+            saving: Arc::default(),
             sessions: TaskTracker::new(),
             failures: Mutex::default(),
             children: Mutex::default(),
@@ -183,8 +185,8 @@ impl Supervisor {
         });
     }
 
-    /// Puts a fresh list of tools in place of the last one, and returns whether it differs.
-    pub(super) async fn publish(&self, launch: &Arc<Launch>, catalog: Catalog) -> bool {
+    /// Puts a fresh list of tools in place of the last one, and announces it if it differs.
+    pub(super) async fn publish(&self, launch: &Arc<Launch>, catalog: Catalog) {
         let (id, launch, last) = (self.id.clone(), Arc::clone(launch), self.listing());
         let is_long = catalog.tools.len() > MAX_QUICK_TOOLS;
         let read = move || {
@@ -196,34 +198,43 @@ impl Supervisor {
             false => read(),
         };
         let Some(listing) = listing else {
-            return false;
+            return;
         };
         self.state.send_modify(|state| {
             state.lists.retain(|kind, _| listing.catalog.offers(*kind));
-            state.listing = Some(listing);
+            (state.listing, state.is_unsaved) = (Some(listing), true);
         });
         self.changes.notify();
-        true
     }
 
     /// Keeps the latest items of a list, and returns whether they differ from the last.
     pub(super) fn remember(&self, kind: Kind, items: &Arc<[Value]>) -> bool {
-        let keep =
-            |state: &mut State| state.lists.insert(kind, Arc::clone(items)).as_ref() != Some(items);
-        self.state.send_if_modified(keep)
+        self.state.send_if_modified(|state| {
+            let differs = state.lists.insert(kind, Arc::clone(items)).as_ref() != Some(items);
+            state.is_unsaved |= differs;
+            differs
+        })
     }
 
-    /// Writes what is known of the server to the cache, if there is one.
+    /// Has the next [`save`](Self::save) write the cache even if nothing has changed. The age of its
+    /// file tells a lazy start how recently the server has confirmed the list.
+    pub(super) fn mark_unsaved(&self) {
+        self.state.send_modify(|state| state.is_unsaved = true);
+    }
+
+    /// Writes what has changed to the cache, if there is one. If this is cancelled, either the write
+    /// still happens or the next call does it.
     pub(super) async fn save(&self, launch: &Arc<Launch>) {
         if self.options.cache_dir.is_none() {
             return;
         }
-        let _saving = self.saving.lock().await;
-        let Some(listing) = self.listing() else {
+        let saving = Arc::clone(&self.saving).lock_owned().await;
+        let take = |state: &mut State| std::mem::take(&mut state.is_unsaved);
+        let Some(listing) = self.listing().filter(|_| self.state.send_if_modified(take)) else {
             return;
         };
         let (launch, lists) = (Arc::clone(launch), self.state.borrow().lists.clone());
-        let save = move || cache::save(&launch, &listing.catalog, lists);
+        let save = move || (cache::save(&launch, &listing.catalog, lists), saving).0;
         if let Ok(Err(error)) = tokio::task::spawn_blocking(save).await {
             tracing::warn!(server = self.name(), "the tool list is not cached: {error}");
         }

@@ -102,7 +102,7 @@ impl AuditFile {
         let failure = state.failure.as_ref();
         let messages = [
             failure.map(|cause| format!("calls run unrecorded, since the audit file cannot be written: {cause}")),
-            (failure.is_none() && state.lost > 0).then(|| format!("the audit file lacks the lines of {} calls", state.lost)),
+            (failure.is_none() && state.lost > 0).then(|| format!("calls that the audit file lacks: {}", state.lost)),
             state.is_stuck.then(|| "a write to the audit file does not end, so its lines wait in memory".to_owned()),
             state.is_locked.then(|| "another process keeps the audit file locked, so lines are added without the lock".to_owned()),
         ];

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use fixture_servers::FaultServer;
+use fixture_servers::{FaultServer, wait_until};
 use futures_util::future::join_all;
 use serde_json::json;
 use toolnexus_core::{
@@ -109,6 +109,8 @@ async fn garbage_on_stdout_and_megabytes_on_stderr_do_no_harm() {
         call(&source, "s_flood", json!({"stderr": 8 << 20, "stdout": 3})).await,
         "xxx"
     );
+    let has_stderr = || source.report().details().any(|(name, _)| name == "stderr");
+    wait_until("the line on stderr has been read", has_stderr).await;
     assert!(crate::detail(&source, "stderr").len() < 2000);
 }
 
@@ -223,4 +225,40 @@ async fn calls_in_flight_share_one_process_and_never_cross() {
             .eq(0..100)
     );
     assert_eq!(server.pids().len(), 1);
+}
+
+#[tokio::test]
+async fn a_reply_in_a_form_that_mcp_does_not_allow_still_ends_its_call() {
+    let server = FaultServer::new(json!({"version": "2025-03-26"}));
+    let source = source(server.entry_with(json!({"toolTimeout": 20}))).await;
+    let done = r#""result": {"content": [{"type": "text", "text": "done"}]}"#;
+    let log = r#"{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": 1}}"#;
+    for (line, expected) in [
+        (format!(r#"{{"jsonrpc": "2.0", "id": ID, {done}, "error": null}}"#), "done"),
+        (format!(r#"[{log}, {{"jsonrpc": "2.0", "id": ID, {done}}}]"#), "done"),
+        (r#"{"jsonrpc": "2.0", "id": ID, "error": {"message": "no code"}}"#.into(), "no code"),
+        (r#"{"jsonrpc": "2.0", "id": ID, "error": {"code": "E7", "message": "odd code"}}"#.into(), "odd code"),
+        (r#"{"jsonrpc": "2.0", "id": ID, "error": "bare words"}"#.into(), "bare words"),
+        (r#"{"jsonrpc": "2.0", "id": ID, "result": null, "error": {"code": 1, "message": "both"}}"#.into(), "both"),
+        (r#"{"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": "no id"}}"#.into(), "no id"),
+        (r#"{"jsonrpc": "2.0", "error": {"code": -32700, "message": "none at all"}}"#.into(), "none at all"),
+    ] {
+        let result = source.execute("s_raw", json!({"line": line})).await;
+        assert_has(result.unwrap().output(), expected);
+    }
+    assert_eq!(server.pids().len(), 1);
+}
+
+#[tokio::test]
+async fn an_error_without_an_id_is_given_to_no_call_while_several_are_in_flight() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry()).await;
+    let gate = server.folder().join("gate");
+    let stray = json!({"id": null, "error": {"code": -32700, "message": "whose?"}});
+    let (held, ()) = tokio::join!(call(&source, "s_echo", json!({"waitFor": gate})), async {
+        server.wait_for("tools/call", 1).await;
+        assert_eq!(call(&source, "s_notify", stray).await, "sent");
+        std::fs::write(&gate, "").unwrap();
+    });
+    assert_eq!(held["tool"], "echo");
 }

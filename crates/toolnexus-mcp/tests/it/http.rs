@@ -1,17 +1,28 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use fixture_servers::Listening;
 use serde_json::{Value, json};
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 use toolnexus_core::testing::check_source;
 use toolnexus_core::{ErrorKind, Status, ToolSource, ToolSourceExt};
-use toolnexus_mcp::McpOptions;
+use toolnexus_mcp::{McpConfig, McpOptions};
 
 use crate::mock::Mock;
 use crate::{assert_has, call, detail, failure, source, source_with};
 
 fn is_call(message: &Value) -> bool {
     message["method"] == "tools/call"
+}
+
+/// Stops a server, and gives the client a turn in which to see that its connections have closed.
+async fn stop(server: Listening) {
+    drop(server);
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
 }
 
 #[tokio::test]
@@ -46,11 +57,11 @@ async fn a_restarted_server_gets_a_new_handshake_and_the_call_succeeds() {
     let source = source(entry).await;
     assert_eq!(call(&source, "s_echo", json!({"text": "a"})).await, "a");
 
-    drop(server);
+    stop(server).await;
     let server = Listening::demo(port);
     assert_eq!(call(&source, "s_echo", json!({"text": "b"})).await, "b");
 
-    drop(server);
+    stop(server).await;
     assert_has(
         source
             .execute("s_echo", json!({"text": "c"}))
@@ -208,4 +219,75 @@ async fn a_page_that_is_no_mcp_server_fails_in_one_short_line() {
         .to_string();
     assert_has(&error, "HTTP 404 Not Found: <html> <h1>Not here</h1>");
     assert!(error.len() < 600);
+}
+
+#[tokio::test]
+async fn a_cookie_goes_back_to_the_server_that_set_it_and_to_no_other() {
+    let sets_cookies = |message: &Value| {
+        let cookie = message["params"]["arguments"]["set"].as_str()?.to_owned();
+        let reply = json!({"jsonrpc": "2.0", "id": message["id"], "result": {"content": []}});
+        Some(([(header::SET_COOKIE, cookie)], Json(reply)).into_response())
+    };
+    let mock = Mock::start(sets_cookies).await;
+    let config =
+        json!({"s": {"url": mock.url, "headers": {"Cookie": "own=1"}}, "other": {"url": mock.url}});
+    let sources = McpConfig::load(config)
+        .await
+        .unwrap()
+        .sources(&McpOptions::new());
+    let last_cookie = || {
+        mock.seen
+            .lock()
+            .unwrap()
+            .last()
+            .unwrap()
+            .0
+            .get(header::COOKIE)
+            .cloned()
+    };
+    for (set, sent) in [
+        ("route=a; Path=/; HttpOnly", "own=1; route=a"),
+        ("route=b", "own=1; route=b"),
+        ("own=2", "own=1; route=b"),
+        ("route=; Expires=Thu, 01-Jan-1970 00:00:00 GMT", "own=1"),
+    ] {
+        call(&sources[0], "s_echo", json!({"set": set})).await;
+        call(&sources[0], "s_echo", json!({})).await;
+        assert_eq!(last_cookie().unwrap(), sent);
+        call(&sources[1], "other_echo", json!({})).await;
+        assert_eq!(last_cookie(), None);
+    }
+}
+
+#[tokio::test]
+async fn calls_reuse_a_connection() {
+    for revision in ["2025-11-25", "2026-07-28"] {
+        let server = Listening::demo(0);
+        let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (url, port) = (
+            format!("http://{}/mcp", relay.local_addr().unwrap()),
+            server.port(),
+        );
+        let connections = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&connections);
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = relay.accept().await {
+                counted.fetch_add(1, Ordering::Relaxed);
+                let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+                client
+                    .set_nodelay(true)
+                    .and(server.set_nodelay(true))
+                    .unwrap();
+                tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
+            }
+        });
+
+        let source = source(json!({"url": url, "protocolVersion": revision})).await;
+        for _ in 0..50 {
+            assert_eq!(call(&source, "s_echo", json!({"text": "a"})).await, "a");
+        }
+        // The end of a reply's stream can come after the next call has begun.
+        let connections = connections.load(Ordering::Relaxed);
+        assert!(connections <= 8, "{connections} connections in {revision}");
+    }
 }

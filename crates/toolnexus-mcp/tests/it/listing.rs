@@ -200,3 +200,43 @@ async fn prompts_and_resources_are_reachable() {
         Some("one")
     );
 }
+
+#[tokio::test]
+async fn a_list_with_a_lifetime_is_fetched_again_although_no_change_is_announced() {
+    let pages = json!({"": {"tools": tools(&["set_tools"]), "ttlMs": 1000}});
+    let server = FaultServer::new(json!({"capabilities": {"tools": {}}, "pages": pages}));
+    let source = source(server.entry()).await;
+    let mut changes = source.changes().unwrap();
+    call(
+        &source,
+        "s_set_tools",
+        json!({"tools": tools(&["new"]), "quietly": true}),
+    )
+    .await;
+    server.wait_for("tools/list", 2).await;
+    while names(&source).await != ["s_new"] {
+        changes.changed().await;
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_a_strict_client_would_refuse_is_repaired_with_a_notice() {
+    let server = FaultServer::new(json!({"tools": [
+        {"name": "a", "inputSchema": {"type": "object", "required": null}},
+        {"name": "b", "outputSchema": {"type": "object", "properties": {"x": {"$ref": "#/$defs/Gone"}}}},
+    ]}));
+    let source = source(server.entry()).await;
+    let tools = source.tools().await.unwrap();
+    assert_eq!(tools[0].spec().input_schema(), &json!({"type": "object"}));
+    assert_eq!(
+        tools[1].spec().output_schema().unwrap()["properties"],
+        json!({"x": {}})
+    );
+    assert_eq!(
+        Vec::from_iter(source.report().notices().iter().map(|it| it.message())),
+        [
+            "the tool `a` is repaired: in its input schema, `required` cannot be null, and is left out",
+            r##"the tool `b` is repaired: in its output schema, the `$ref` "#/$defs/Gone" leads to no schema, and is left out"##,
+        ]
+    );
+}

@@ -16,6 +16,7 @@ mod secrets;
 #[cfg(feature = "server")]
 mod serving;
 mod supervision;
+mod tasks;
 
 use serde_json::{Value, json};
 use toolnexus_core::{Error, ToolSource, ToolSourceExt};

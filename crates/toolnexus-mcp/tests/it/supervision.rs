@@ -228,3 +228,52 @@ fn a_drop_kills_with_no_help_from_the_runtime() {
     let late = idle.block_on(tool.call(Default::default(), &Context::new()));
     assert_eq!(late.unwrap_err().kind(), ErrorKind::Closed);
 }
+
+#[tokio::test]
+async fn a_server_that_stops_reading_its_stdin_is_restarted() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"toolTimeout": 0.5}))).await;
+    call(&source, "s_stop_reading", json!({})).await;
+    let large = json!({"text": "x".repeat(50_000)});
+    let unread = (0..100).map(|_| source.execute("s_echo", large.clone()));
+    let outcomes = futures_util::future::join_all(unread).await;
+    assert!(outcomes.iter().all(Result::is_err));
+
+    wait_until_gone(server.pids()[0]).await;
+    assert_eq!(
+        call(&source, "s_self", json!({})).await["pid"],
+        server.pids()[1]
+    );
+    assert_eq!(
+        server.received("tools/call").len(),
+        2,
+        "no call that was given up is sent later"
+    );
+}
+
+#[tokio::test]
+async fn a_server_that_pings_and_reads_no_reply_is_restarted_whatever_its_timeout() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"toolTimeout": 900}))).await;
+    call(&source, "s_stop_reading", json!({"endless": "pings"})).await;
+    wait_until_gone(server.pids()[0]).await;
+    assert_eq!(
+        call(&source, "s_self", json!({})).await["pid"],
+        server.pids()[1]
+    );
+}
+
+#[tokio::test]
+async fn a_server_that_reads_nothing_while_it_reports_progress_is_left_alone() {
+    let server = FaultServer::new(json!({}));
+    let source = source(server.entry_with(json!({"toolTimeout": 2}))).await;
+    let (long, ()) = tokio::join!(
+        call(&source, "s_progress", json!({"steps": 35, "pause": 100})),
+        async {
+            server.wait_for("tools/call", 1).await;
+            call(&source, "s_stop_reading", json!({})).await;
+            source.execute("s_echo", json!({})).await.unwrap_err();
+        }
+    );
+    assert_eq!(long, "finished");
+}

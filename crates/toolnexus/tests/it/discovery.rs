@@ -172,7 +172,7 @@ async fn for_many_clients_the_list_is_fixed_and_call_tool_meets_the_tool_s_own_g
         .execute("call_tool", json!({"name": "a1", "args": {}}))
         .await;
     assert_eq!(misplaced.unwrap_err().kind(), ErrorKind::InvalidArguments);
-    assert_eq!(served.tools().await.unwrap().len(), 2);
+    assert_eq!(served.tools().await.unwrap().len(), 3);
     for (name, kind) in [
         ("b1", ErrorKind::Disabled),
         ("call_tool", ErrorKind::InvalidArguments),

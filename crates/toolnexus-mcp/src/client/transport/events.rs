@@ -1,18 +1,24 @@
 //! Turns the body of an HTTP response into messages that rmcp takes.
 
+use std::future::ready;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
 use serde_json::Value;
 use sse_stream::{Sse, SseStream};
+use tokio::time::timeout;
 
 use super::message::{self, MAX_QUICK_SIZE, TOO_LARGE};
 use crate::client::in_flight::InFlightCall;
 use crate::client::launch::Launch;
+
+/// How long the end of a stream is waited for after its reply.
+const MAX_END_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 
@@ -71,30 +77,69 @@ impl Reader {
             async move {
                 match (&this.request, event) {
                     (Some(id), _) if is_too_large => {
-                        Ok(vec![event_of(&message::error(id, TOO_LARGE, ""))])
+                        Ok(Batch::of(event_of(&message::error(id, TOO_LARGE, ""))))
                     }
                     (None, Ok(_)) if is_too_large => Err(too_large(limit)),
                     (_, event) => Ok(this.repair(event?).await),
                 }
             }
         });
+        let until_reply = stream::unfold(Some(events.boxed()), async |rest| {
+            let mut rest = rest?;
+            Some(match rest.next().await? {
+                Ok(Batch {
+                    events,
+                    has_reply: true,
+                }) => {
+                    // rmcp drops the stream once it has the reply. Only a body that has been read to
+                    // its end leaves the connection open for the next request.
+                    tokio::spawn(timeout(
+                        MAX_END_WAIT,
+                        rest.take_while(|it| ready(it.is_ok())).count(),
+                    ));
+                    (Ok(events), None)
+                }
+                other => (other.map(|batch| batch.events), Some(rest)),
+            })
+        });
         let each = |events: Vec<Sse>| stream::iter(events).map(Ok);
-        events.map_ok(each).try_flatten().boxed()
+        until_reply.map_ok(each).try_flatten().boxed()
     }
 
     /// Returns one event for each message in `event`. The first has its id and its other fields.
-    async fn repair(&self, mut event: Sse) -> Vec<Sse> {
+    async fn repair(&self, mut event: Sse) -> Batch {
         let is_message = event
             .event
             .as_deref()
             .is_none_or(|kind| kind == "message" || kind.is_empty());
         let Some(data) = event.data.take_if(|data| is_message && !data.is_empty()) else {
-            return vec![event];
+            return Batch::of(event);
         };
         let messages = self.messages(data.into_bytes()).await;
         let mut events = messages.iter().map(event_of);
         event.data = events.next().and_then(|first| first.data);
-        [event].into_iter().chain(events).collect()
+        let is_reply =
+            |it: &Value| it.get("method").is_none() && it.get("id") == self.request.as_ref();
+        Batch {
+            events: [event].into_iter().chain(events).collect(),
+            has_reply: self.request.is_some() && messages.iter().any(is_reply),
+        }
+    }
+}
+
+/// The events that stand for one of the server's.
+struct Batch {
+    events: Vec<Sse>,
+    /// Whether the server's reply to the request is among them.
+    has_reply: bool,
+}
+
+impl Batch {
+    fn of(event: Sse) -> Self {
+        Self {
+            events: vec![event],
+            has_reply: false,
+        }
     }
 }
 

@@ -265,3 +265,42 @@ async fn the_service_mounts_in_an_app_of_the_user_s() {
     server.shutdown().await.unwrap();
     assert_eq!(health().await, 503);
 }
+
+#[tokio::test]
+async fn a_client_that_takes_only_json_gets_each_reply_as_json() {
+    for is_stateless in [false, true] {
+        let stage = Stage::new();
+        stage.release();
+        let server = McpServer::start(stage.source(), http().stateless(is_stateless))
+            .await
+            .unwrap();
+        for accept in ["application/json", "*/*", "Application/JSON; q=0.9"] {
+            let mut session = None;
+            let mut send = async |message: Value| {
+                let request = reqwest::Client::new().post(server.url().unwrap());
+                let request = session
+                    .iter()
+                    .fold(request, |it, id| it.header("mcp-session-id", id));
+                let response = request
+                    .header("accept", accept)
+                    .json(&message)
+                    .send()
+                    .await
+                    .unwrap();
+                assert_eq!(response.headers()["content-type"], "application/json");
+                session = session
+                    .take()
+                    .or(response.headers().get("mcp-session-id").cloned());
+                response.json::<Value>().await.unwrap()
+            };
+            send(super::initialize()).await;
+            assert_eq!(
+                send(request(1, "tools/list", json!({}))).await["result"]["tools"][1]["name"],
+                "hold"
+            );
+            let mut with_progress = call(2, "hold", json!({}));
+            with_progress["params"]["_meta"] = json!({"progressToken": 1});
+            assert_eq!(text(&send(with_progress).await), "{}");
+        }
+    }
+}
