@@ -69,6 +69,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Compat => compat::check(&sh)?,
         Chore::Interop { filter } => {
             peers::install(&sh)?;
+            peers::install_coding_agents(&sh)?;
             peers::lint(&sh)?;
             consumers::build_rig_example(&sh)?;
             cmd!(sh, "cargo test --quiet {ALL...} --no-run").run()?;

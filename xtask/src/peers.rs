@@ -17,17 +17,7 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
     conda(sh, "conda", &sh.read_file("xtask/peers/conda.txt")?)?;
     python(sh, "python", "xtask/peers/requirements.txt")?;
     python(sh, "a2a-old", "xtask/peers/a2a-old.txt")?;
-    let lock = "xtask/peers/package-lock.json";
-    once(sh, "node", &sh.read_file(lock)?, |folder| {
-        sh.create_dir(folder)?;
-        sh.copy_file(lock, folder)?;
-        sh.copy_file("xtask/peers/package.json", folder)?;
-        Ok(cmd!(
-            sh,
-            "npm ci --prefix {folder} --ignore-scripts --no-audit --no-fund"
-        )
-        .run()?)
-    })?;
+    npm(sh, "node", "xtask/peers", "ci")?;
     let script = "xtask/peers/python/to_gguf.py";
     once(sh, "model", &sh.read_file(script)?, |folder| {
         sh.create_dir(folder)?;
@@ -38,6 +28,27 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
         sh.copy_file(script, peer("node"))?;
     }
     Ok(())
+}
+
+/// Installs Claude Code, Codex, Gemini CLI and opencode. It needs what [`install`] brings.
+pub(crate) fn install_coding_agents(sh: &Shell) -> anyhow::Result<()> {
+    // `npm ci` refuses a lock that lacks the builds for other systems.
+    npm(sh, "coding-agents", "xtask/peers/coding-agents", "install")
+}
+
+/// `package` is the folder of a `package.json` and its lock.
+fn npm(sh: &Shell, name: &str, package: &str, verb: &str) -> anyhow::Result<()> {
+    let lock = format!("{package}/package-lock.json");
+    once(sh, name, &sh.read_file(&lock)?, |folder| {
+        sh.create_dir(folder)?;
+        sh.copy_file(&lock, folder)?;
+        sh.copy_file(format!("{package}/package.json"), folder)?;
+        Ok(cmd!(
+            sh,
+            "npm {verb} --prefix {folder} --ignore-scripts --no-audit --no-fund"
+        )
+        .run()?)
+    })
 }
 
 /// `pins` has one package on each line.

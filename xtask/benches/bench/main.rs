@@ -5,6 +5,9 @@ mod bare;
 mod builds;
 mod builtins;
 mod discovery;
+#[path = "../http_client.rs"]
+mod http_client;
+mod isolation;
 mod llm;
 mod mcp;
 mod measure;
@@ -14,6 +17,7 @@ mod rivals;
 mod serve;
 mod skills;
 mod table;
+mod warm_start;
 
 use futures_util::FutureExt;
 
@@ -29,6 +33,9 @@ async fn main() -> anyhow::Result<()> {
         ("serve-call", serve::call().boxed_local()),
         ("serve-proxy", serve::beside_fastmcp().boxed_local()),
         ("serve-load", serve::load().boxed_local()),
+        ("serve-start", warm_start::lists().boxed_local()),
+        ("serve-neighbours", isolation::neighbours().boxed_local()),
+        ("serve-refusal", isolation::refusal().boxed_local()),
         ("builtins-search", builtins::search().boxed_local()),
         ("builtins-size", builtins::size().boxed_local()),
         ("tools-discover", discovery::bytes().boxed_local()),

@@ -25,7 +25,8 @@ async fn through_us() -> Result<Bare> {
     Bare::start(
         Command::new(target("release/toolnexus"))
             .args(["serve", "--config"])
-            .arg(config),
+            .arg(config)
+            .env("XDG_CACHE_HOME", target("serve-bench-cache")),
     )
     .await
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::http_client::Client;
 
 /// What the disturbances can make a call say, and the count that it goes to.
 const EXCUSES: [(&str, &str); 6] = [

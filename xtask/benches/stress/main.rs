@@ -4,7 +4,8 @@
 #![expect(clippy::print_stdout, reason = "it is a report")]
 
 mod calls;
-mod client;
+#[path = "../http_client.rs"]
+mod http_client;
 mod stage;
 
 use std::time::Duration;
@@ -14,7 +15,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::calls::Tally;
-use self::client::Client;
+use self::http_client::Client;
 use self::stage::Stage;
 
 const STEADY_CLIENTS: usize = 8;

@@ -10,7 +10,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use xtask::{process, target};
 
-use crate::client::Client;
+use crate::http_client::Client;
 
 /// For the data of the process: its heap, and the stacks of its threads.
 const CAP_KIB: u32 = 256 << 10;
@@ -54,6 +54,7 @@ impl Stage {
                 .envs([
                     ("TOOLNEXUS_SESSION", "tools.toml".as_ref()),
                     ("XDG_CONFIG_HOME", folder.path()),
+                    ("XDG_CACHE_HOME", folder.path()),
                 ])
                 .env_remove("TOOLNEXUS_TOKEN"),
         );

@@ -16,7 +16,7 @@ pub(crate) fn run(command: &mut Command, plan: &Value) -> Value {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-fn typescript(plan: &Value) -> Value {
+pub(crate) fn typescript(plan: &Value) -> Value {
     run(
         Command::new("node").arg(xtask::peer("node/client.mjs")),
         plan,
@@ -61,9 +61,11 @@ fn the_python_client_lists_calls_and_answers_in_both_eras_on_both_transports() {
 fn assert_same_through_us(upstream: Value, steps: Value) {
     let folder = tempfile::tempdir().unwrap();
     let mut direct = typescript(&json!({"command": upstream, "steps": steps}));
-    // We do not offer tasks, and rmcp does not know the field that tells of them.
+    // We run a tool that needs a task ourselves, so our client calls it like any other.
     for tool in direct[0]["tools"].as_array_mut().unwrap() {
-        tool.as_object_mut().unwrap().remove("execution");
+        if tool["execution"]["taskSupport"] == "required" {
+            tool["execution"]["taskSupport"] = "forbidden".into();
+        }
     }
     let servers = json!({"s": {"command": upstream, "prefix": ""}});
     let http = serve_http(folder.path(), &servers, &[]);
@@ -99,7 +101,35 @@ fn the_everything_server_is_the_same_through_us() {
             ["listResources"],
             ["listResourceTemplates"],
             ["readResource", {"uri": "demo://resource/static/document/architecture.md"}],
+            ["complete", {"ref": {"type": "ref/prompt", "name": "completable-prompt"}, "argument": {"name": "department", "value": "E"}}],
+            ["complete", {"ref": {"type": "ref/resource", "uri": "demo://resource/dynamic/text/{resourceId}"}, "argument": {"name": "resourceId", "value": "3"}}],
         ]),
+    );
+}
+
+#[test]
+fn the_everything_server_s_tool_that_needs_a_task_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let command = serve_command(
+        folder.path(),
+        &json!({"s": {"command": "mcp-server-everything"}}),
+    );
+    let research = |ambiguous| {
+        call(
+            "s_simulate-research-query",
+            json!({"topic": "tea", "ambiguous": ambiguous}),
+        )
+    };
+    let results = typescript(
+        &json!({"command": command, "steps": [["listTools"], research(false), research(true)]}),
+    );
+    for result in [&results[1], &results[2]] {
+        let report = result["content"][0]["text"].as_str().unwrap();
+        assert!(report.starts_with("# Research Report: tea"), "{result}");
+    }
+    assert!(
+        results[2].to_string().contains("Clarification"),
+        "its question was asked: {results}"
     );
 }
 

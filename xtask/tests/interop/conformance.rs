@@ -13,13 +13,12 @@ const NOT_FOR_OUR_CLIENT: [&str; 3] = [
     "auth/cross-app-access-complete-flow",
 ];
 
-const NOT_FOR_OUR_SERVER: [&str; 7] = [
+const NOT_FOR_OUR_SERVER: [&str; 6] = [
     // Logging and sampling are deprecated. A source logs through `tracing`, and has no model.
     "logging-set-level",
     "tools-call-with-logging",
     "tools-call-sampling",
-    // A source has no completions and no subscriptions, so the server declares neither.
-    "completion-complete",
+    // A source has no subscriptions, so the server declares none.
     "resources-subscribe",
     "resources-unsubscribe",
     // It needs a tool that closes its own HTTP stream, and a tool knows of no transport.

@@ -135,6 +135,14 @@ impl Library for Fixture {
         from(json!({"messages": [{"role": "user", "content": content}]}))
     }
 
+    async fn complete_argument(
+        &self,
+        request: CompletionRequest,
+        _: &Context,
+    ) -> Result<Completion, Error> {
+        Ok(Completion::new([format!("{}ing", request.value())]))
+    }
+
     async fn resources(&self) -> Result<Vec<Resource>, Error> {
         from(json!([{"uri": "test://static-text", "name": "text", "description": "Static."}]))
     }

@@ -4,6 +4,8 @@
 
 mod agents;
 mod clients;
+#[cfg(target_os = "linux")]
+mod coding_agents;
 mod conformance;
 mod conformance_fixture;
 mod desktop;
@@ -15,6 +17,7 @@ mod python;
 mod replicas;
 mod rig;
 mod scripts;
+mod strict_clients;
 mod tls;
 mod typescript;
 
@@ -38,18 +41,19 @@ fn python(name: &str) -> Command {
     command
 }
 
-/// `toolnexus serve` over these servers, whose config is written into `folder`.
+/// `toolnexus serve` over these servers. Their config and their cache are in `folder`.
 fn serve_command(folder: &Path, servers: &Value) -> Vec<String> {
     let config = folder.join("mcp.json");
     std::fs::write(&config, servers.to_string()).unwrap();
-    [
-        &xtask::target("debug/toolnexus"),
-        Path::new("serve"),
-        Path::new("--config"),
-        &config,
+    // A client passes only a few of its own variables on to a server.
+    vec![
+        "env".to_owned(),
+        format!("XDG_CACHE_HOME={}", folder.display()),
+        xtask::target("debug/toolnexus").display().to_string(),
+        "serve".to_owned(),
+        "--config".to_owned(),
+        config.display().to_string(),
     ]
-    .map(|word| word.display().to_string())
-    .into()
 }
 
 /// The same on HTTP, behind the bearer token `secret`.

@@ -155,6 +155,7 @@ async fn the_command_line_signs_in_and_out() {
             .arg("--config")
             .arg(&config)
             .env("HOME", home.path())
+            .env_remove("XDG_CACHE_HOME")
             .env_remove("XDG_DATA_HOME");
         command.stdin(Stdio::null()).env("TOOLNEXUS_LOG", "trace");
         command
