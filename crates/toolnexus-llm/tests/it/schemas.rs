@@ -137,3 +137,19 @@ fn too_many_tools_is_an_error_that_points_to_discovery() {
     }
     assert!(of(Style::Anthropic, 513).is_ok() && of(Style::OpenAiResponses, 513).is_ok());
 }
+
+#[test]
+fn an_invalid_schema_is_repaired_with_a_notice() {
+    let schema = json!({"type": "object", "required": null, "properties": {"n": {"minimum": "1"}}});
+    let repaired = json!({"type": "object", "properties": {"n": {"minimum": 1}}});
+    assert_all_get(schema.clone(), repaired);
+
+    let schemas = ToolSchemas::new(Style::Anthropic, &[tool(schema)]).unwrap();
+    assert_eq!(
+        Vec::from_iter(schemas.notices().iter().map(|it| it.message())),
+        [
+            "in the schema of `t`, `required` cannot be null, and is left out",
+            r#"in the schema of `t`, `minimum` is "1", and is read as 1"#,
+        ]
+    );
+}

@@ -124,3 +124,37 @@ async fn the_cache_is_keyed_by_the_entry_and_holds_no_secret() {
             .all(|file| !std::fs::read_to_string(file).unwrap().contains("-token"))
     );
 }
+
+/// Users have these files on their disks, so every later release must read them.
+#[tokio::test]
+async fn a_list_with_prompts_and_resources_and_the_record_that_leads_to_it_open_whole() {
+    let server = FaultServer::new(json!({}));
+    let cache = server.folder().join("cache");
+    let warm = || source_with(server.entry(), McpOptions::new().warm_start(&cache));
+    let first = warm().await;
+    names(&first).await;
+    first.close().await.unwrap();
+    let mut written = files(&server);
+    written.sort();
+    let [record, list] = &written[..] else {
+        panic!("{written:?}");
+    };
+    let hash = std::fs::read_to_string(record).unwrap();
+    assert_eq!(*list, cache.join(format!("tools-v1-{hash}.json")));
+
+    // The list is that of an earlier version of the program, and so has another hash.
+    let stored = include_str!("../../../../fixtures/cached-list-v1.json");
+    std::fs::remove_file(list).unwrap();
+    std::fs::write(cache.join("tools-v1-0123abcd.json"), stored).unwrap();
+    std::fs::write(record, "0123abcd").unwrap();
+    server.change(json!({"startDelay": 600_000}));
+
+    let source = warm().await;
+    assert_eq!(names(&source).await, ["s_a"]);
+    assert!(source.instructions().unwrap().ends_with("Hi."));
+    let library = source.library().unwrap();
+    assert_eq!(library.prompts().await.unwrap()[0].name(), "s_p");
+    assert_eq!(library.resources().await.unwrap()[0].uri(), "a://r");
+    let templates = library.resource_templates().await.unwrap();
+    assert_eq!(templates[0].uri_template(), "a://{t}");
+}
