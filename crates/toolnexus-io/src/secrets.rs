@@ -131,6 +131,34 @@ impl Secrets {
         })
     }
 
+    /// Returns `json` with a mark in place of each secret, so that it can be stored. It returns
+    /// `None` if the text quotes a [learned](Self::learn) value, which a later run would not know.
+    pub fn redact(&self, json: &str) -> Option<String> {
+        if self.hide_where(json.to_owned(), |_, name| name.is_learned) != json {
+            return None;
+        }
+        let redact = |text: String, (secret, mark): (&str, String)| text.replace(secret, &mark);
+        Some(self.marks().into_iter().fold(json.to_owned(), redact))
+    }
+
+    /// Undoes [`redact`](Self::redact). If a secret is no longer known, its mark stays, and the text
+    /// is then not JSON.
+    pub fn restore(&self, redacted: String) -> String {
+        let restore = |text: String, (secret, mark): (&str, String)| text.replace(&mark, secret);
+        self.marks().into_iter().rev().fold(redacted, restore)
+    }
+
+    /// Each secret with its mark. A mark is set off by control characters, which JSON never contains.
+    fn marks(&self) -> Vec<(&str, String)> {
+        let (mut counts, mut marks) = (BTreeMap::<&str, usize>::new(), Vec::new());
+        for ((_, secret), Name { shown, .. }) in &self.names {
+            let count = counts.entry(shown).or_default();
+            *count += 1;
+            marks.push((secret.as_str(), format!("\u{2}{shown}{count}\u{3}")));
+        }
+        marks
+    }
+
     fn hide_where(&self, mut text: String, is_hidden: impl Fn(&str, &Name) -> bool) -> String {
         let mut learned = Self::default();
         for (name, value) in &*self.learned() {

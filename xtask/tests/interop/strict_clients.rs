@@ -28,6 +28,26 @@ fn values() -> Vec<Value> {
     .unwrap()
 }
 
+/// Names of a definition, each with the end of a `$ref` to it, as it is and percent-encoded.
+fn definition_names() -> Vec<(String, String)> {
+    let signs = (0..128_u8).map(char::from).chain(['é', '🦀', '\u{FFFD}']);
+    let names = signs.flat_map(|sign| [format!("a{sign}"), format!("{sign}a")]);
+    let encoded = |name: &str| String::from_iter(name.bytes().map(|byte| format!("%{byte:02X}")));
+    let mut all = Vec::from_iter(names.flat_map(|name| {
+        [name.clone(), encoded(&name)].map(|written| (name.clone(), format!("/{written}")))
+    }));
+    let odd = [
+        ("", "/"),
+        ("a", "%2Fa"),
+        ("\u{FFFD}", "/%FF"),
+        ("%zz", "/%zz"),
+        ("~", "/~0"),
+        ("/", "/~1"),
+    ];
+    all.extend(odd.map(|(name, written)| (name.to_owned(), written.to_owned())));
+    all
+}
+
 /// Each value in each field of a tool, and under each keyword at the root and inside of its schemas.
 fn tools() -> Vec<Value> {
     let mut tools = Vec::new();
@@ -47,6 +67,14 @@ fn tools() -> Vec<Value> {
                 tools.push(json!({"inputSchema": schema, "outputSchema": schema}));
             }
         }
+    }
+    for (name, written) in definition_names() {
+        let schema = json!({
+            "type": "object",
+            "properties": {"p": {"$ref": format!("#/$defs{written}")}},
+            "$defs": {name: {"type": "string"}},
+        });
+        tools.push(json!({"inputSchema": schema, "outputSchema": schema}));
     }
     for (number, tool) in tools.iter_mut().enumerate() {
         tool["name"] = format!("t{number}").into();

@@ -143,6 +143,77 @@ fn a_server_that_never_lists_holds_up_no_other_and_sees_none_of_its_uris() {
 }
 
 #[test]
+fn a_resource_that_a_tool_has_embedded_is_read_from_that_tool_s_server() {
+    let a = answering(library("of a", &["app://settings"], &["m://{x}/a"]));
+    let b = answering(library("of b", &[], &[]));
+    let (_project, mut served) = both(&a, &b);
+    for (uri, is_kept) in [
+        ("m://b", true),
+        ("app://settings", false),
+        ("m://1/a", false),
+    ] {
+        let part = json!({"type": "resource", "resource": {"uri": uri, "text": "inside"}});
+        let result = served.call("b_reply", json!({"content": [part]}));
+        let given = &result["content"][0]["resource"];
+        assert_eq!(
+            (given["uri"] == uri, &given["text"]),
+            (is_kept, &json!("inside"))
+        );
+        assert_eq!(read(&mut served, given["uri"].as_str().unwrap()), "of b");
+    }
+    assert!(a.received("resources/read").is_empty());
+}
+
+#[test]
+fn what_a_client_has_seen_listed_stays_with_its_server_when_an_earlier_one_lists_it_later() {
+    let listing = |text| script(library(text, &["app://settings"], &["same://{x}"]));
+    let (a, b) = (
+        FaultServer::new(listing("of a")),
+        FaultServer::new(listing("of b")),
+    );
+    let gate = a.folder().join("gate");
+    a.change(json!({"waitFor": gate}));
+    let entry = |server: &FaultServer| server.entry_with(json!({"timeout": 900, "prefix": ""}));
+    let project = Project::new(json!({"a": entry(&a), "b": entry(&b)}));
+    let mut served = Served::start(&project, &["--startup-wait", "0"]);
+    served.is_told_of("resources", "uri", "app://settings");
+    assert_eq!(
+        served.listed("resources/templates/list", "uriTemplate"),
+        "same://{x}"
+    );
+    assert_eq!(served.listed("prompts/list", "name"), "greet");
+
+    std::fs::write(gate, "").unwrap();
+    let of_a = "app://settings#toolnexus-source=mcp:a";
+    served.is_told_of("resources", "uri", &format!("{of_a} app://settings"));
+    assert_eq!(read(&mut served, of_a), "of a");
+    for uri in ["app://settings", "same://1"] {
+        assert_eq!(read(&mut served, uri), "of b");
+    }
+    let prompt = served.request("prompts/get", json!({"name": "greet"}));
+    assert_eq!(prompt["messages"][0]["content"]["text"], "of b");
+}
+
+#[test]
+fn a_malformed_prompt_or_resource_is_repaired_or_left_out_with_a_notice() {
+    let server = answering(json!({
+        "resources/list": {"resources": [{"uri": "a://1"}, {"uri": "a://2", "name": "n", "size": 1.5, "title": "t"}, {"name": "lost"}, 7]},
+        "prompts/list": {"prompts": [{"name": "p", "arguments": [{"name": "x", "required": "yes"}]}, {"name": "q", "arguments": [7]}]},
+    }));
+    let project = Project::new(json!({"s": server.entry()}));
+    let mut served = Served::start(&project, &[]);
+    assert_eq!(
+        served.request("resources/list", json!({}))["resources"],
+        json!([{"uri": "a://1", "name": "a://1"}, {"uri": "a://2", "name": "n", "title": "t"}])
+    );
+    assert_eq!(
+        served.request("prompts/list", json!({}))["prompts"],
+        json!([{"name": "s_p", "arguments": [{"name": "x"}]}, {"name": "s_q"}])
+    );
+    served.says("the prompt `p` is repaired: `required` is not valid, and is left out (and 5 more");
+}
+
+#[test]
 fn a_uri_without_an_owner_is_tried_on_each_server() {
     let a = answering(json!({"resources/list": {"resources": []}}));
     let b = answering(library("of b", &[], &[]));

@@ -65,10 +65,17 @@ fn a_write_that_is_cut_short_is_said_aloud_and_leaves_no_part_of_its_line() {
 
 #[test]
 fn half_a_line_from_another_process_does_not_spoil_the_next() {
-    let project = demo();
-    fs::write(project.0.path().join("audit.jsonl"), r#"{"time": "20"#).unwrap();
-    echo(&mut Served::start(&project, &AUDIT), "whole");
-    assert_eq!(recorded(&project), ["torn", "whole"]);
+    for is_locked in [false, true] {
+        let project = demo();
+        let path = project.0.path().join("audit.jsonl");
+        fs::write(&path, r#"{"time": "20"#).unwrap();
+        let file = File::open(path).unwrap();
+        if is_locked {
+            file.lock().unwrap();
+        }
+        echo(&mut Served::start(&project, &AUDIT), "whole");
+        assert_eq!(recorded(&project), ["torn", "whole"]);
+    }
 }
 
 #[test]

@@ -179,14 +179,25 @@ fn a_server_that_fails_keeps_its_cached_tools_and_a_call_says_why() {
 }
 
 #[test]
-fn a_list_that_quotes_a_secret_is_never_cached_and_is_waited_for_at_each_start() {
-    let secret = "hunter2-hunter2";
+fn a_list_that_quotes_a_secret_is_cached_without_it_and_comes_back_whole() {
+    let secret = r#"hunter2-"hunter2""#;
+    let tool = json!({
+        "name": "a",
+        "description": format!("Gets information with {secret}, as ${{LEVEL}} says."),
+        "inputSchema": {"type": "object", "additionalProperties": true},
+    });
     let server = FaultServer::new(json!({}));
-    server.change(json!({"startDelay": 300, "tools": [{"name": "a", "description": secret}]}));
-    let project =
-        Project::new(json!({"s": server.entry_with(json!({"env": {"API_KEY": secret}}))}));
-    for _ in 0..3 {
-        assert_eq!(Served::start(&project, &PATIENT).names(), "s_a");
+    server.change(json!({"tools": [tool]}));
+    let env = json!({"API_KEY": secret, "LEVEL": "${LEVEL}", "DEBUG": "${DEBUG}"});
+    let project = Project::new(json!({"s": server.entry_with(json!({"env": env, "prefix": ""}))}));
+    for _start in ["cold", "warm"] {
+        let mut command = command(&project, &PATIENT);
+        let command = command.env("LEVEL", "info").env("DEBUG", "true");
+        let list = Served::spawn(command)
+            .greet(hello())
+            .request("tools/list", json!({}));
+        assert_eq!(list["tools"], json!([tool]));
+        server.change(json!({"startDelay": FOREVER}));
     }
     for file in cached_files(&project) {
         assert!(!fs::read_to_string(file).unwrap().contains("hunter2"));

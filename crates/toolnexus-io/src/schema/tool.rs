@@ -3,6 +3,7 @@
 //! They check the type of each field, and the TypeScript client compiles every output schema with
 //! Ajv as soon as it has the list.
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::keywords::{exclusive_bounds, shown};
@@ -173,7 +174,35 @@ fn output(schema: &mut Value) -> Result<Vec<String>, String> {
         return Err(change.clone());
     }
     changes.extend(properties_as_objects(schema));
+    each_reachable(schema, |schema| changes.extend(encode_reference(schema)));
     Ok(changes)
+}
+
+/// Writes a `$ref` as a well-formed URI, if it has a character that Ajv would read otherwise than we do.
+fn encode_reference(schema: &mut Object) -> Option<String> {
+    const ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%');
+    let reference = schema.get_mut("$ref")?;
+    let (document, fragment) = reference.as_str()?.split_once('#')?;
+    let meant = percent_decode_str(fragment).decode_utf8_lossy();
+    let is_escape = |after: &str| {
+        let digits = after.get(..2).unwrap_or("?");
+        digits.bytes().all(|it| it.is_ascii_hexdigit()) && !digits.eq_ignore_ascii_case("2f")
+    };
+    let is_clear = fragment.split('%').skip(1).all(is_escape)
+        && !meant.contains(char::REPLACEMENT_CHARACTER)
+        && !fragment.contains(|it: char| it == '#' || it.is_control());
+    let right = Value::from(format!(
+        "{document}#{}",
+        utf8_percent_encode(&meant, ENCODED)
+    ));
+    (!is_clear && right != *reference).then(|| {
+        let wrong = std::mem::replace(reference, right);
+        format!(
+            "the `$ref` {} is written as {}",
+            shown(&wrong),
+            shown(reference)
+        )
+    })
 }
 
 /// Whether an id is a URI without a fragment, and not that of a metaschema, which Ajv has already.

@@ -28,7 +28,7 @@ const LIST_PREFIX: &str = "tools-v1-";
 const RECORD_PREFIX: &str = "entry-v1-";
 /// The server has been waited for, and has not given a list yet.
 const STARTED: &str = "started";
-/// Its list quotes a secret.
+/// Its list quotes a token that is good for one run only.
 const UNCACHED: &str = "uncached";
 
 /// What a file holds besides the catalog.
@@ -60,6 +60,7 @@ pub(super) fn load(launch: &Launch) -> Option<(Catalog, Lists)> {
     exact.into_iter().chain(last).find_map(|fingerprint| {
         let path = list_path(&folder, &fingerprint);
         let text = (is_warm || age(&path)? < MAX_LAZY_AGE).then(|| read(&path))??;
+        let text = launch.secrets.restore(text);
         let Rest { lists } = serde_json::from_str(&text).ok()?;
         Some((serde_json::from_str(&text).ok()?, lists))
     })
@@ -90,25 +91,26 @@ pub(super) fn begin_first_start(launch: &Launch) -> FirstStart {
     }
 }
 
-/// Writes the lists to the cache, apart from any that quotes a secret.
+/// Writes the lists to the cache, with a mark in place of each secret. A list may hold one by mere
+/// chance: the value of `${LOG_LEVEL}` is a part of the word `information`.
 pub(super) fn save(launch: &Launch, catalog: &Catalog, mut lists: Lists) -> io::Result<()> {
     let Some(folder) = folder(launch) else {
         return Ok(());
     };
-    let is_clean = |text: &String| launch.secrets.hide(text.as_str()) == *text;
+    let redact = |json: &str| launch.secrets.redact(json);
     let record = |state: &str| match launch.entry.is_some() || launch.options.start == Start::Warm {
         true => private_file::write_unsynced(&record_path(&folder, launch), state.as_bytes()),
         false => Ok(()),
     };
     let catalog = serde_json::to_string(catalog)?;
-    if !is_clean(&catalog) {
-        forget(launch);
-        record(UNCACHED)?;
-        return Err(io::Error::other("it quotes a secret"));
-    }
-    lists.retain(|_, items| serde_json::to_string(items).is_ok_and(|it| is_clean(&it)));
+    lists.retain(|_, items| serde_json::to_string(items).is_ok_and(|it| redact(&it).is_some()));
     let rest = serde_json::to_string(&Rest { lists })?;
     let both = format!("{},{}", &catalog[..catalog.len() - 1], &rest[1..]);
+    let Some(both) = redact(&both) else {
+        forget(launch);
+        record(UNCACHED)?;
+        return Err(io::Error::other("it quotes an access token"));
+    };
 
     let fingerprint = launch.fingerprint(launch.options.elicitation);
     let path = list_path(&folder, &fingerprint);

@@ -13,6 +13,7 @@ use toolnexus_core::{
 
 use super::catalog::{Catalog, Kind, Pages};
 use super::exchange::Exchange;
+use super::items;
 use super::launch::Launch;
 use super::session::Lease;
 use super::supervisor::Supervisor;
@@ -63,17 +64,9 @@ impl McpLibrary {
             Some(known) => known,
             None => self.fetch(kind).await?,
         };
-        let read = |item| {
-            let server = self.supervisor.name();
-            let skipped = |error: &_| {
-                tracing::warn!(
-                    server,
-                    "a listed item is malformed, and is left out: {error}"
-                )
-            };
-            T::deserialize(item).inspect_err(skipped).ok()
-        };
-        Ok(items.iter().filter_map(read).collect())
+        let (items, notices) = items::read(kind, &items, &self.launch.secrets);
+        self.supervisor.item_notices.lock().insert(kind, notices);
+        Ok(items)
     }
 
     async fn fetch(&self, kind: Kind) -> Result<Arc<[Value]>, Error> {

@@ -9,6 +9,7 @@ use toolnexus_io::schema;
 
 use super::catalog::Catalog;
 use super::launch::Launch;
+use super::transport::why_unreadable;
 
 pub(super) struct Listing {
     pub(super) launch: Arc<Launch>,
@@ -110,6 +111,9 @@ impl Listing {
 }
 
 fn read_spec(tool: Value) -> Result<ToolSpec, String> {
+    if let Some(cause) = why_unreadable(&tool) {
+        return Err(cause.to_owned());
+    }
     let spec = serde_json::from_value::<ToolSpec>(tool).map_err(|error| error.to_string())?;
     match spec.input_schema() {
         _ if spec.name().is_empty() => Err("its name is empty".to_owned()),

@@ -5,7 +5,7 @@
 //! turns into a `listing`. The `supervisor` holds that and the current `session`, and `lifecycle`
 //! runs each session, whose lists `refresh` keeps up to date. An `exchange` is one request, with any
 //! `sign_in` on the way, and a `task` takes several. The `source` offers it all as `tool`s and a
-//! `library`.
+//! `library` of `items`.
 
 mod cache;
 mod catalog;
@@ -17,6 +17,7 @@ mod failure;
 mod handler;
 mod handshake;
 mod in_flight;
+mod items;
 mod launch;
 mod library;
 mod lifecycle;

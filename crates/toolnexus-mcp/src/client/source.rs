@@ -293,6 +293,8 @@ impl ToolSource for McpSource {
         if let Some(listing) = &state.listing {
             report = report.with_notices(listing.notices.iter().cloned());
         }
+        let of_items = self.supervisor.item_notices.lock().clone();
+        report = report.with_notices(of_items.into_values().flatten());
         match (&config.entry, &state.connection) {
             (Ok(None), _) => report.with_status(Status::Disabled),
             (Err(problem), _) => Failure::new(Phase::Config, problem).describe(report),

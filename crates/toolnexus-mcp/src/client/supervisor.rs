@@ -1,5 +1,6 @@
 //! The state of one server, which outlasts each connection to it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolnexus_core::{ChangeNotifier, Context, Error, ErrorKind, SourceId};
+use toolnexus_core::{ChangeNotifier, Context, Error, ErrorKind, Notice, SourceId};
 use toolnexus_io::backoff;
 
 use super::cache::{self, FirstStart};
@@ -33,6 +34,8 @@ pub(super) struct Supervisor {
     /// The caller whose connections these are. It is `None` if everybody shares them.
     pub(super) owner: Option<Owner>,
     pub(super) state: watch::Sender<State>,
+    /// What was repaired or left out when each list of prompts or resources was last read.
+    pub(super) item_notices: Mutex<BTreeMap<Kind, Vec<Notice>>>,
     pub(super) changes: ChangeNotifier,
     pub(super) closed: CancellationToken,
     /// Held while a person signs in, so that ten calls do not ask ten times.
@@ -91,6 +94,7 @@ impl Supervisor {
             options,
             owner: None,
             state: watch::Sender::default(),
+            item_notices: Mutex::default(),
             changes: ChangeNotifier::new(),
             closed: CancellationToken::new(),
             signing_in: tokio::sync::Mutex::default(),

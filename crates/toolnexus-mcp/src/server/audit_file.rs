@@ -149,9 +149,10 @@ impl Shared {
         self.state.lock().is_locked = !has_lock;
 
         let length = file.metadata()?.len();
-        // A process that crashed may have left half a line, which must not spoil this one.
+        // A process that crashed may have left half a line, which must not spoil this one. Without
+        // the lock it may be a line that is being written, and the worst outcome is a blank line.
         let mut last = *b"\n";
-        if length > 0 && has_lock {
+        if length > 0 {
             file.seek(SeekFrom::End(-1))?;
             file.read_exact(&mut last)?;
         }

@@ -240,6 +240,10 @@ async fn a_reply_in_a_form_that_mcp_does_not_allow_still_ends_its_call() {
         (r#"{"jsonrpc": "2.0", "id": ID, "error": {"code": "E7", "message": "odd code"}}"#.into(), "odd code"),
         (r#"{"jsonrpc": "2.0", "id": ID, "error": "bare words"}"#.into(), "bare words"),
         (r#"{"jsonrpc": "2.0", "id": ID, "result": null, "error": {"code": 1, "message": "both"}}"#.into(), "both"),
+        (r#"{"id": ID, "result": {"content": [{"type": "text", "text": "no version"}]}}"#.into(), "no version"),
+        (r#"{"jsonrpc": "1.0", "id": ID, "error": "old version"}"#.into(), "old version"),
+        (r#"{"jsonrpc": "2.0", "id": ID}"#.into(), "neither a result nor an error"),
+        (r#"{"jsonrpc": "2.0", "id": ID, "error": null}"#.into(), "neither a result nor an error"),
         (r#"{"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": "no id"}}"#.into(), "no id"),
         (r#"{"jsonrpc": "2.0", "error": {"code": -32700, "message": "none at all"}}"#.into(), "none at all"),
     ] {

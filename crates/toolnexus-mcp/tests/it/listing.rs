@@ -240,3 +240,28 @@ async fn a_tool_that_a_strict_client_would_refuse_is_repaired_with_a_notice() {
         ]
     );
 }
+
+#[tokio::test]
+async fn a_tool_that_cannot_be_read_is_reported_and_the_rest_load() {
+    let nested = |levels| r#"{"not":"#.repeat(levels) + "{}" + &"}".repeat(levels);
+    for (schema, cause) in [
+        (nested(110), "it nests deeper than 100 levels"),
+        (nested(123), "it nests deeper than 100 levels"),
+        (nested(5000), "it nests deeper than 100 levels"),
+        (r#"{"maximum": 1e999}"#.to_owned(), "number out of range"),
+    ] {
+        let (good, bad) = (
+            nested(98),
+            format!(r#"{{"inputSchema": {schema}, "name": "bad"}}"#),
+        );
+        let tools = format!(r#"[{bad}, {{"name": "good", "inputSchema": {good}}}]"#);
+        let line = format!(r#"{{"jsonrpc": "2.0", "id": ID, "result": {{"tools": {tools}}}}}"#);
+        let server = FaultServer::new(json!({"lines": {"tools/list": line}}));
+        let source = source(server.entry()).await;
+        assert_eq!(names(&source).await, ["s_good"]);
+        assert_has(
+            &source.report().notices()[0],
+            &format!("the tool `bad` is malformed: {cause}"),
+        );
+    }
+}

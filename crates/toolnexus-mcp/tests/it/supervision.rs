@@ -277,3 +277,20 @@ async fn a_server_that_reads_nothing_while_it_reports_progress_is_left_alone() {
     );
     assert_eq!(long, "finished");
 }
+
+#[tokio::test]
+async fn a_server_that_is_still_busy_with_a_call_that_timed_out_is_left_alone() {
+    let server = FaultServer::new(json!({"serial": true}));
+    let source = source(server.entry_with(json!({"toolTimeout": 1}))).await;
+    let gate = server.folder().join("gate");
+    let slow = source.execute("s_echo", json!({"waitFor": gate})).await;
+    assert_eq!(slow.unwrap_err().kind(), ErrorKind::TimedOut);
+
+    // This is longer than a server may leave a request unread.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    std::fs::write(gate, "").unwrap();
+    assert_eq!(
+        call(&source, "s_self", json!({})).await["pid"],
+        server.pids()[0]
+    );
+}

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 use toolnexus_core::{
-    Arguments, Changes, Content, Context, Error, Guards, Origin, Override, SourceId, Tool,
-    ToolResult, ToolSpec, async_trait, name,
+    Arguments, Changes, Context, Error, Guards, Origin, Override, SourceId, Tool, ToolResult,
+    ToolSpec, async_trait, name,
 };
 
+use super::library::has_uri;
 use super::progress::Progress;
 use super::{Shared, Toolkit};
 
@@ -102,11 +103,10 @@ impl Tool for ManagedTool {
         if announced() != before {
             Box::pin(source.wait_for_list(announced(), cx)).await;
         }
-        let is_link = |part: &Content| matches!(part, Content::ResourceLink { .. });
         if let Some(result) = outcome
             .as_mut()
             .ok()
-            .filter(|it| it.content().iter().any(is_link))
+            .filter(|it| it.content().iter().any(has_uri))
         {
             Box::pin(source.own_links(result, cx)).await;
         }

@@ -56,11 +56,11 @@ impl Child {
         else {
             return Err("the process has no pipes".to_owned());
         };
-        let (stdin, probe) = Stdin::new(stdin);
+        let stdin = Stdin::new(stdin);
         let child = Self {
             group,
             launch: Arc::clone(launch),
-            stdin: probe,
+            stdin: stdin.probe(),
             tail: Arc::default(),
             stderr_ended: CancellationToken::new(),
         };
@@ -75,7 +75,7 @@ impl Child {
         Ok((child, StdioTransport::new(stdin, stdout, launch)))
     }
 
-    /// Returns how many bytes of its stdin the server has read, if more are waiting.
+    /// Returns how many bytes of its stdin the server has read, if it is expected to read more.
     pub(in crate::client) fn position_if_behind(&self) -> Option<u64> {
         self.stdin.position_if_behind()
     }

@@ -41,7 +41,8 @@ impl<T> Interceptor<T> {
     }
 
     /// The request that an error without an id is about, if it can only be one. Some servers answer
-    /// a notification with such an error, which must not fail a call.
+    /// a notification with such an error, and after a cancellation it may be about the cancelled call.
+    /// Neither must fail another call.
     fn only_request(&mut self) -> Option<RequestId> {
         if let Some(fewer) = self.notifications_sent.checked_sub(1) {
             self.notifications_sent = fewer;
@@ -110,7 +111,14 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                 JsonRpcMessage::Response(reply) => self.note_reply(&reply.id),
                 JsonRpcMessage::Error(reply) => {
                     reply.id = reply.id.take().or_else(|| self.only_request());
-                    reply.id.iter().for_each(|id| self.note_reply(id));
+                    match &reply.id {
+                        Some(id) => self.note_reply(id),
+                        None => tracing::warn!(
+                            server = self.handler.launch.server,
+                            "an error does not say which message it is about: {}",
+                            reply.error.message
+                        ),
+                    }
                 }
                 JsonRpcMessage::Request(_) => self.messages_in_turn += 1,
                 JsonRpcMessage::Notification(received) => {

@@ -6,6 +6,7 @@ use rmcp::model::{CustomResult, ErrorCode, ServerJsonRpcMessage, ServerResult};
 use serde_json::{Map, Value, json};
 use toolnexus_io::secrets::Secrets;
 
+use super::unreadable;
 use crate::json_repair::{self, Unreadable};
 
 /// A message of more bytes than this is parsed on a thread, so that it holds up no other server.
@@ -17,9 +18,10 @@ const WHOLE_TOOL: &str = "toolnexus/tool";
 /// Returns the messages in `bytes`, of which a batch has several. A reply that cannot be parsed
 /// becomes an error for its request, which is `request` if the transport can tell.
 pub(super) fn read(bytes: &[u8], request: Option<&Value>, secrets: &Secrets) -> Vec<Value> {
-    let messages = match json_repair::message(bytes) {
-        Ok((Value::Array(batch), _)) => batch,
-        Ok((one, _)) => vec![one],
+    let whole = json_repair::message(bytes).map(|(message, _)| message);
+    let messages = match whole.or_else(|error| unreadable::list_by_items(bytes).ok_or(error)) {
+        Ok(Value::Array(batch)) => batch,
+        Ok(one) => vec![one],
         Err(Unreadable { id, cause }) => {
             let failed = |id| {
                 error(
@@ -54,7 +56,14 @@ fn repair(
     request: Option<&Value>,
     secrets: &Secrets,
 ) -> Option<Value> {
-    message.get("jsonrpc").filter(|it| *it == "2.0")?;
+    if message.get("jsonrpc").is_none_or(|it| it != "2.0") {
+        // A line of a log in JSON may have an `id` and an `error` too, but it also has other keys.
+        let is_of_reply = |key: &String| ["jsonrpc", "id", "result", "error"].contains(&&**key);
+        let has_outcome = message.contains_key("result") || message.contains_key("error");
+        (has_outcome && message.contains_key("id") && message.keys().all(is_of_reply))
+            .then_some(())?;
+        message.insert("jsonrpc".to_owned(), "2.0".into());
+    }
     // Some languages write each field of their message type, whether or not it has a value.
     message.retain(|key, value| !value.is_null() || key == "result");
     if message.contains_key("method") {
@@ -69,9 +78,14 @@ fn repair(
             message.insert("id".to_owned(), request.clone());
         }
     }
+    if !message.contains_key("result") && !message.contains_key("error") {
+        let cause = "its reply has neither a result nor an error";
+        return Some(error(message.get("id")?, ErrorCode::INTERNAL_ERROR, cause));
+    }
     match message.get_mut("result") {
         Some(result @ Value::Null) => *result = json!({}),
         Some(result) if result.get("content").is_none() => {
+            unreadable::replace_deep_items(result);
             let tools = result.get_mut("tools").and_then(Value::as_array_mut);
             tools.into_iter().flatten().for_each(wrap_tool);
         }

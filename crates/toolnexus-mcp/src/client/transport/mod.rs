@@ -12,6 +12,7 @@ mod response;
 mod sse;
 mod stdin;
 mod stdio;
+mod unreadable;
 
 pub(super) use self::child::Child;
 pub(super) use self::fault::{Fault, FaultKind};
@@ -19,3 +20,4 @@ pub(super) use self::http::{HttpClient, streamable};
 pub(super) use self::interceptor::Interceptor;
 pub(super) use self::message::{TOO_LARGE, unwrap_tool};
 pub(super) use self::sse::SseTransport;
+pub(super) use self::unreadable::why_unreadable;

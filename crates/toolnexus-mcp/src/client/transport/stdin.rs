@@ -12,33 +12,47 @@ use tokio::process::ChildStdin;
 pub(super) struct Stdin(Arc<Mutex<Pipe>>);
 
 /// Looks at a [`Stdin`] without keeping it open.
+#[derive(Clone)]
 pub(super) struct StdinProbe(Weak<Mutex<Pipe>>);
 
 struct Pipe {
     stdin: ChildStdin,
     written: u64,
+    /// Where the last message ends that somebody is waiting for the server to read.
+    awaited: u64,
     is_full: bool,
 }
 
 impl Stdin {
-    pub(super) fn new(stdin: ChildStdin) -> (Self, StdinProbe) {
-        let pipe = Arc::new(Mutex::new(Pipe {
+    pub(super) fn new(stdin: ChildStdin) -> Self {
+        Self(Arc::new(Mutex::new(Pipe {
             stdin,
             written: 0,
+            awaited: 0,
             is_full: false,
-        }));
-        let probe = StdinProbe(Arc::downgrade(&pipe));
-        (Self(pipe), probe)
+        })))
+    }
+
+    pub(super) fn probe(&self) -> StdinProbe {
+        StdinProbe(Arc::downgrade(&self.0))
     }
 }
 
 impl StdinProbe {
-    /// Returns how many bytes the server has read, if more are waiting for it.
+    /// Notes that somebody is waiting for the server to read all that has been written.
+    pub(super) fn mark_awaited(&self) {
+        if let Some(pipe) = self.0.upgrade() {
+            let mut pipe = pipe.lock();
+            pipe.awaited = pipe.written;
+        }
+    }
+
+    /// Returns how many bytes the server has read, if it is expected to read more.
     pub(super) fn position_if_behind(&self) -> Option<u64> {
         let pipe = self.0.upgrade()?;
         let pipe = pipe.lock();
-        let unread = pipe.unread();
-        (pipe.is_full || unread > 0).then(|| pipe.written.saturating_sub(unread))
+        let read = pipe.written.saturating_sub(pipe.unread());
+        (pipe.is_full || read < pipe.awaited).then_some(read)
     }
 }
 

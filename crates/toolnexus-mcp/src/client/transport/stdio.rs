@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 
 use super::lines::{Line, Lines};
 use super::message::{self, MAX_QUICK_SIZE, TOO_LARGE};
-use super::stdin::Stdin;
+use super::stdin::{Stdin, StdinProbe};
 use crate::client::launch::Launch;
 use crate::json_repair;
 
@@ -30,6 +30,7 @@ const MESSAGE_PREFIXES: [&str; 4] = [r#"{"jsonrpc""#, r#"{"result""#, r#"{"id""#
 /// rmcp drops the future of `receive` whenever it has something else to do, so all state is here.
 pub(in crate::client) struct StdioTransport {
     writer: AsyncRwTransport<RoleClient, Empty, Stdin>,
+    stdin: StdinProbe,
     stdout: ChildStdout,
     launch: Arc<Launch>,
     buffer: Vec<u8>,
@@ -42,6 +43,7 @@ pub(in crate::client) struct StdioTransport {
 impl StdioTransport {
     pub(super) fn new(stdin: Stdin, stdout: ChildStdout, launch: &Arc<Launch>) -> Self {
         Self {
+            stdin: stdin.probe(),
             writer: AsyncRwTransport::new(tokio::io::empty(), stdin),
             stdout,
             launch: Arc::clone(launch),
@@ -61,7 +63,17 @@ impl Transport<RoleClient> for StdioTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.writer.send(message)
+        // A server that is still at work on a cancelled call leaves the cancellation unread. That
+        // holds up nobody, so it is no reason to restart the server.
+        let is_awaited = !matches!(message, ClientJsonRpcMessage::Notification(_));
+        let (stdin, send) = (self.stdin.clone(), self.writer.send(message));
+        async move {
+            send.await?;
+            if is_awaited {
+                stdin.mark_awaited();
+            }
+            Ok(())
+        }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

@@ -22,12 +22,20 @@ impl JsonOnly {
     /// Marks the request if it is one, and makes it acceptable to rmcp.
     pub(super) fn detect(request: &mut Request<Body>) -> Option<Self> {
         let headers = request.headers().get_all(ACCEPT).iter();
-        let accepted =
-            String::from_iter(headers.filter_map(|it| it.to_str().ok())).to_ascii_lowercase();
+        let ranges = headers.flat_map(|it| it.to_str().unwrap_or_default().split(','));
+        let is_refused = |range: &&str| {
+            let mut weights = range.split(';').filter_map(|it| it.trim().split_once('='));
+            weights.any(|(name, it)| name.eq_ignore_ascii_case("q") && it.parse() == Ok(0.0))
+        };
+        let (refused, accepted): (String, String) = ranges.partition(is_refused);
+        let (accepted, has_no_wish) = (
+            accepted.to_ascii_lowercase(),
+            accepted.is_empty() && refused.is_empty(),
+        );
         let takes_json = ["application/json", "application/*", "*/*"]
             .iter()
             .any(|it| accepted.contains(it));
-        if request.method() != Method::POST || !takes_json && !accepted.is_empty() {
+        if request.method() != Method::POST || !takes_json && !has_no_wish {
             return None;
         }
         let both = HeaderValue::from_static("application/json, text/event-stream");

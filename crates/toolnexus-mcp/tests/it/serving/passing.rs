@@ -274,7 +274,12 @@ async fn a_client_that_takes_only_json_gets_each_reply_as_json() {
         let server = McpServer::start(stage.source(), http().stateless(is_stateless))
             .await
             .unwrap();
-        for accept in ["application/json", "*/*", "Application/JSON; q=0.9"] {
+        for accept in [
+            "application/json",
+            "*/*",
+            "Application/JSON; q=0.9",
+            "application/json, text/event-stream;q=0",
+        ] {
             let mut session = None;
             let mut send = async |message: Value| {
                 let request = reqwest::Client::new().post(server.url().unwrap());

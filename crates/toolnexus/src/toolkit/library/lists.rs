@@ -2,6 +2,7 @@
 //!
 //! Each list is fetched in a task of its own, so that whoever needs it can choose how long to wait.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,9 @@ pub(in crate::toolkit) struct Lists {
 pub(super) struct List<T> {
     state: Arc<watch::Sender<State<T>>>,
     task: Mutex<Option<OwnedTask>>,
+    /// The keys of the items that this source owned in the last merged list. It keeps them, even if
+    /// an earlier source comes to list one too.
+    pub(super) owned: Mutex<HashSet<String>>,
 }
 
 struct State<T> {
@@ -49,6 +53,7 @@ impl<T> Default for List<T> {
         Self {
             state: Arc::new(watch::Sender::new(state)),
             task: Mutex::default(),
+            owned: Mutex::default(),
         }
     }
 }

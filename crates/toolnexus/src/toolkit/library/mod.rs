@@ -1,8 +1,9 @@
 //! The prompts and resources of all sources, as one library in which each request goes to its owner.
 //!
 //! A URI belongs to the first of these: the source whose tool shows it as a page, the one that has
-//! returned a link to it, the first that lists it, and the one whose template fits it best. Any other
-//! source that has the same URI gets a marked one in its place.
+//! returned it in a result, the first that lists it, and the one whose template fits it best. Any other
+//! source that has the same URI gets a marked one in its place. Once a client has seen an item in a
+//! list, the item stays with its source for as long as that lists it.
 
 mod links;
 mod lists;
@@ -62,6 +63,14 @@ impl Toolkit {
     }
 }
 
+/// Whether a part of a result names a resource, which a client may go on to read.
+pub(super) fn has_uri(part: &Content) -> bool {
+    matches!(
+        part,
+        Content::ResourceLink { .. } | Content::Resource { .. }
+    )
+}
+
 fn unknown(what: &str, name: &str) -> Error {
     Error::new(
         ErrorKind::InvalidArguments,
@@ -74,17 +83,55 @@ impl Libraries {
         self.all.iter().find(|it| it.id == *id)
     }
 
-    /// Returns each source's items, in order of precedence.
-    async fn gather<T: Item>(&self) -> Vec<(&SourceLibrary, Arc<[T]>)> {
+    /// Returns the items of all sources in order of precedence, each with its source and with
+    /// whether that source owns it. `claimant` gives the owner of a key that has one apart from lists.
+    async fn gather<'a, T: Item>(
+        &'a self,
+        claimant: impl Fn(&str) -> Option<&'a SourceLibrary>,
+    ) -> Vec<(&'a SourceLibrary, T, bool)> {
         let updates = self
             .all
             .iter()
             .map(|it| it.update::<T>(Fetch::Always, self.list_patience));
         join_all(updates).await;
-        self.all
+        let lists = Vec::from_iter(
+            self.all
+                .iter()
+                .map(|it| (it, T::list(&it.lists).hand_out())),
+        );
+
+        let mut owners = HashMap::new();
+        for only_owned in [true, false] {
+            for (source, items) in &lists {
+                let owned = T::list(&source.lists).owned.lock();
+                let keys = items.iter().map(Item::key);
+                for key in keys.filter(|key| !only_owned || owned.contains(&**key)) {
+                    owners
+                        .entry(key)
+                        .or_insert_with_key(|key| &claimant(key).unwrap_or(source).id);
+                }
+            }
+        }
+        let mut all = Vec::new();
+        for (source, items) in &lists {
+            let mut owned = HashSet::new();
+            for item in &**items {
+                let is_owner = owners.get(&item.key()) == Some(&&source.id);
+                owned.extend(is_owner.then(|| item.key().into_owned()));
+                all.push((*source, item.clone(), is_owner));
+            }
+            *T::list(&source.lists).owned.lock() = owned;
+        }
+        all
+    }
+
+    /// The source that owns a listed item.
+    fn lister<T: Item>(&self, key: &str) -> Option<&SourceLibrary> {
+        let claims = self
+            .all
             .iter()
-            .map(|it| (it, T::list(&it.lists).hand_out()))
-            .collect()
+            .filter_map(|it| Some((it.claim::<T>(key)?, it)));
+        Some(claims.min_by_key(|(was_owner, _)| !was_owner)?.1)
     }
 
     /// Looks in the known lists, and then in each fresh one as it comes.
@@ -114,9 +161,8 @@ impl Libraries {
     }
 
     async fn owner_of_prompt(&self, name: &str) -> Result<&SourceLibrary, Error> {
-        let has_it = |it: &&SourceLibrary| it.items::<Prompt>().iter().any(|it| it.name() == name);
         let found = self.find(SourceLibrary::update::<Prompt>, None, || {
-            self.all.iter().find(has_it)
+            self.lister::<Prompt>(name)
         });
         found.await.ok_or_else(|| unknown("prompt", name))
     }
@@ -128,19 +174,20 @@ impl Libraries {
     }
 
     fn known_owner(&self, uri: &str) -> Option<&SourceLibrary> {
-        let lists_it =
-            |it: &&SourceLibrary| it.items::<Resource>().iter().any(|it| it.uri() == uri);
-        let best_fit = |source: &SourceLibrary| {
-            let templates = source.items::<ResourceTemplate>();
-            templates
-                .iter()
-                .filter_map(|it| uri::fit(it.uri_template(), uri))
-                .max()
+        let by_template = || {
+            let lists = Vec::from_iter(
+                self.all
+                    .iter()
+                    .map(SourceLibrary::items::<ResourceTemplate>),
+            );
+            let templates = lists.iter().flat_map(|it| it.iter());
+            let fits = templates.filter_map(|it| Some((uri::fit(it.uri_template(), uri)?, it)));
+            let (_, best) = fits.min_by_key(|(fit, _)| Reverse(*fit))?;
+            self.lister::<ResourceTemplate>(&best.key())
         };
-        let fits = self.all.iter().filter_map(|it| Some((best_fit(it)?, it)));
         self.claimant(uri)
-            .or_else(|| self.all.iter().find(lists_it))
-            .or_else(|| Some(fits.min_by_key(|(fit, _)| Reverse(*fit))?.1))
+            .or_else(|| self.lister::<Resource>(uri))
+            .or_else(by_template)
     }
 
     /// The source that a URI is marked for, and its own URI.
@@ -163,12 +210,10 @@ impl Libraries {
         Some((found.await?, uri))
     }
 
-    /// Sees to it that each link among `parts` leads back to `source`, which has returned them.
+    /// Sees to it that the URI of each resource among `parts` leads back to `source`, which has
+    /// returned them.
     pub(super) async fn own_links(&self, source: &SourceId, parts: Vec<&mut Content>) {
-        let has_links = parts
-            .iter()
-            .any(|it| matches!(it, Content::ResourceLink { .. }));
-        if !has_links || self.get(source).is_none() {
+        if !parts.iter().any(|it| has_uri(it)) || self.get(source).is_none() {
             return;
         }
         if self.all.len() > 1 {
@@ -179,15 +224,21 @@ impl Libraries {
             )
             .await;
         }
+        let claim = |uri: &str| match self.known_owner(uri) {
+            Some(owner) if owner.id != *source => marked(uri, source),
+            _ => {
+                self.links.insert(uri, source);
+                uri.to_owned()
+            }
+        };
         for part in parts {
-            if let Content::ResourceLink { uri, .. } = part {
-                match self
-                    .known_owner(uri)
-                    .is_none_or(|owner| owner.id == *source)
-                {
-                    true => self.links.insert(uri, source),
-                    false => *uri = marked(uri, source),
+            match part {
+                Content::ResourceLink { uri, .. } => *uri = claim(uri),
+                Content::Resource { resource, .. } => {
+                    let uri = claim(resource.uri());
+                    *resource = std::mem::take(resource).with_uri(uri);
                 }
+                _ => {}
             }
         }
     }
@@ -215,16 +266,14 @@ impl Libraries {
 impl Library for Libraries {
     async fn prompts(&self) -> Result<Vec<Prompt>, Error> {
         let (mut all, mut names) = (Vec::new(), HashSet::new());
-        for (source, prompts) in self.gather::<Prompt>().await {
-            for prompt in &*prompts {
-                match names.insert(prompt.name().to_owned()) {
-                    true => all.push(prompt.clone()),
-                    false => tracing::warn!(
-                        "the prompt `{}` of {} is left out: an earlier one has its name",
-                        prompt.name(),
-                        source.id
-                    ),
-                }
+        for (source, prompt, is_owner) in self.gather::<Prompt>(|_| None).await {
+            match is_owner && names.insert(prompt.name().to_owned()) {
+                true => all.push(prompt),
+                false => tracing::warn!(
+                    "the prompt `{}` of {} is left out: another has its name",
+                    prompt.name(),
+                    source.id
+                ),
             }
         }
         Ok(all)
@@ -251,37 +300,24 @@ impl Library for Libraries {
 
     async fn resources(&self) -> Result<Vec<Resource>, Error> {
         let (mut all, mut listed) = (Vec::new(), HashSet::new());
-        for (source, resources) in self.gather::<Resource>().await {
-            let mut own = HashSet::new();
-            for resource in resources.iter().filter(|it| own.insert(it.uri())) {
-                let uri = resource.uri();
-                let is_owner = match self.claimant(uri) {
-                    Some(claimant) => claimant.id == source.id,
-                    None => listed.insert(uri.to_owned()),
-                };
-                all.push(match is_owner {
-                    true => resource.clone(),
-                    false => resource.clone().with_uri(marked(uri, &source.id)),
-                });
-            }
+        for (source, resource, is_owner) in self.gather::<Resource>(|it| self.claimant(it)).await {
+            let uri = match is_owner {
+                true => resource.uri().to_owned(),
+                false => marked(resource.uri(), &source.id),
+            };
+            all.extend(listed.insert(uri.clone()).then(|| resource.with_uri(uri)));
         }
         Ok(all)
     }
 
     async fn resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
-        let (mut all, mut owners) = (Vec::new(), HashMap::new());
-        for (source, templates) in self.gather::<ResourceTemplate>().await {
-            for template in &*templates {
-                // Two templates that differ only in the names of their variables have the same URIs.
-                let text = template.uri_template();
-                let owner = owners
-                    .entry(uri::literals(text).join("{}"))
-                    .or_insert(&source.id);
-                all.push(match **owner == source.id {
-                    true => template.clone(),
-                    false => template.clone().with_uri_template(marked(text, &source.id)),
-                });
-            }
+        let mut all = Vec::new();
+        for (source, template, is_owner) in self.gather::<ResourceTemplate>(|_| None).await {
+            let text = marked(template.uri_template(), &source.id);
+            all.push(match is_owner {
+                true => template,
+                false => template.with_uri_template(text),
+            });
         }
         Ok(all)
     }
@@ -311,19 +347,12 @@ impl Library for Libraries {
         cx: &Context,
     ) -> Result<Completion, Error> {
         let template = request.template().unwrap_or_default();
-        let lists_it = |it: &&SourceLibrary| {
-            it.items::<ResourceTemplate>()
-                .iter()
-                .any(|it| it.uri_template() == template)
-        };
         let (owner, target) = match (request.prompt(), self.marked_owner(template)) {
             (Some(name), _) => (self.owner_of_prompt(name).await?, name),
             (None, Some(marked)) => marked,
             (None, None) => {
                 let look = || {
-                    self.all
-                        .iter()
-                        .find(lists_it)
+                    self.lister::<ResourceTemplate>(&uri::shape(template))
                         .or_else(|| self.known_owner(template))
                 };
                 let found = self

@@ -1,5 +1,6 @@
 //! One source's part of the merged library.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use toolnexus_core::{
 };
 
 use super::lists::{List, Lists};
+use super::uri;
 use crate::toolkit::managed::{ManagedSource, caught};
 
 /// It does not hold the source itself, which would keep its child processes alive.
@@ -25,13 +27,20 @@ pub(super) struct SourceLibrary {
 
 /// An item of one of a library's lists.
 pub(super) trait Item: Clone + PartialEq + Send + Sync + 'static {
+    /// What two items have in common if a request could not tell them apart.
+    fn key(&self) -> Cow<'_, str>;
     fn list(lists: &Lists) -> &List<Self>;
     fn fetch(library: &dyn Library) -> BoxFuture<'_, Result<Vec<Self>, Error>>;
 }
 
 macro_rules! items {
-    ($($item:ty: $list:ident, $method:ident;)*) => {$(
+    ($($item:ty: $list:ident, $method:ident, |$this:ident| $key:expr;)*) => {$(
         impl Item for $item {
+            fn key(&self) -> Cow<'_, str> {
+                let $this = self;
+                $key.into()
+            }
+
             fn list(lists: &Lists) -> &List<Self> {
                 &lists.$list
             }
@@ -44,9 +53,9 @@ macro_rules! items {
 }
 
 items! {
-    Prompt: prompts, prompts;
-    Resource: resources, resources;
-    ResourceTemplate: templates, resource_templates;
+    Prompt: prompts, prompts, |it| it.name();
+    Resource: resources, resources, |it| it.uri();
+    ResourceTemplate: templates, resource_templates, |it| uri::shape(it.uri_template());
 }
 
 /// When a list is fetched.
@@ -70,6 +79,13 @@ impl SourceLibrary {
 
     pub(super) fn items<T: Item>(&self) -> Arc<[T]> {
         T::list(&self.lists).items()
+    }
+
+    /// Returns `None` if it lists no item with this key, and otherwise whether it owned that item in
+    /// the last merged list.
+    pub(super) fn claim<T: Item>(&self, key: &str) -> Option<bool> {
+        let lists_it = self.items::<T>().iter().any(|it| it.key() == key);
+        lists_it.then(|| T::list(&self.lists).owned.lock().contains(key))
     }
 
     /// Fetches a list, and waits for it as [`List::fetched`] does.

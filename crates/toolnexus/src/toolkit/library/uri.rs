@@ -23,8 +23,13 @@ pub(super) fn unmarked<'a>(uri: &'a str, source: &SourceId) -> Option<&'a str> {
         .then(|| uri.strip_suffix(&marked("", source)))?
 }
 
+/// A template without the names of its variables, which make no difference to its URIs.
+pub(super) fn shape(template: &str) -> String {
+    literals(template).join("{}")
+}
+
 /// The text of an RFC 6570 template around its expressions.
-pub(super) fn literals(template: &str) -> Vec<&str> {
+fn literals(template: &str) -> Vec<&str> {
     let mut parts = template.split('{');
     let first = parts.next();
     let later = parts.map(|part| part.split_once('}').map_or("", |(_, after)| after));
