@@ -108,21 +108,24 @@ async fn the_cache_is_keyed_by_the_entry_and_holds_no_secret() {
         json!({"tools": [{"name": "a", "description": "Reads postgres://hun\"ter2@db"}]}),
     );
     for (token, cached) in [
-        ("hun\"ter2", 0),
-        ("first-token", 1),
-        ("second-token", 2),
+        ("hun\"ter2", 1),
         ("first-token", 2),
+        ("second-token", 3),
+        ("first-token", 3),
+        ("hun\"ter2", 3),
     ] {
         let entry = server.entry_with(json!({"env": {"DB": "${TOKEN}"}}));
         names(&source_with(entry, options(&server).variable("TOKEN", token)).await).await;
         assert_eq!(files(&server).len(), cached);
     }
     assert_eq!(server.pids().len(), 3);
-    assert!(
-        files(&server)
-            .iter()
-            .all(|file| !std::fs::read_to_string(file).unwrap().contains("-token"))
-    );
+    let count = |word: &str| {
+        let holds = |file: &&_| std::fs::read_to_string(file).unwrap().contains(word);
+        files(&server).iter().filter(holds).count()
+    };
+    assert_eq!(count("-token"), 0);
+    // The password is a secret only for the entry that was given it.
+    assert_eq!(count("ter2"), 2);
 }
 
 /// Users have these files on their disks, so every later release must read them.
