@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use fixture_servers::Listening;
 use serde_json::{Value, json};
+use tokio::runtime::Builder;
 use xtask::{process, target};
 
 use crate::http_client::Client;
@@ -59,6 +60,21 @@ async fn echoes(client: &Client) -> Result<Duration> {
     Ok(times[times.len() * 99 / 100])
 }
 
+/// Starts the `endless` flood, or without one asks for large results for as long as the echoes last.
+async fn disturb(url: &str, endless: Option<&str>) -> Result<()> {
+    let (client, began) = (Client::open(url, true).await?, Instant::now());
+    client
+        .call(1, "other_echo", json!({"endless": endless}))
+        .await?;
+    while endless.is_none() && began.elapsed() < SPAN {
+        let result = client
+            .call(1, "other_flood", json!({"stdout": LARGE}))
+            .await?;
+        ensure!(result["content"][0]["text"].as_str().map(str::len) == Some(LARGE));
+    }
+    client.leave().await
+}
+
 pub(crate) async fn neighbours() -> Result<()> {
     for (what, endless) in [
         (
@@ -74,26 +90,14 @@ pub(crate) async fn neighbours() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let server = serve(folder.path(), json!({}))?;
         let url = server.url("/mcp");
-        let (client, other) = (
-            Client::open(&url, true).await?,
-            Client::open(&url, true).await?,
-        );
-        other.call(1, "other_echo", json!({})).await?;
+        let client = Client::open(&url, true).await?;
+        client.call(0, "other_echo", json!({})).await?;
         let quiet = echoes(&client).await?;
 
-        // In a task of its own, so that reading the large replies does not hold up the echoes.
-        let neighbour = tokio::spawn(async move {
-            other
-                .call(1, "other_echo", json!({"endless": endless}))
-                .await?;
-            let began = Instant::now();
-            while endless.is_none() && began.elapsed() < SPAN {
-                let result = other
-                    .call(1, "other_flood", json!({"stdout": LARGE}))
-                    .await?;
-                ensure!(result["content"][0]["text"].as_str().map(str::len) == Some(LARGE));
-            }
-            other.leave().await
+        // On a runtime of its own, so that reading the large replies does not hold up the echoes.
+        let neighbour = tokio::task::spawn_blocking(move || {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(disturb(&url, endless))
         });
         let busy = echoes(&client).await?;
         neighbour.await??;

@@ -20,7 +20,7 @@ use toolnexus_core::{
 use super::audit::{Audit, AuditFormatter, FinishedCall};
 use super::caller::Client;
 use super::gateway::{CANCEL_WAIT, Gateway};
-use super::http::JsonOnly;
+use super::http::{JsonOnly, LargeReply};
 use super::question::Question;
 use super::{apps, convert};
 
@@ -141,7 +141,9 @@ impl ClientCall {
             // cancellation to the client.
             let _ = tokio::time::timeout(CANCEL_WAIT, asking).await;
         }
-        convert::result(result, request.protocol_version().as_ref()).into()
+        let result = convert::result(result, request.protocol_version().as_ref());
+        LargeReply::check_result(&request.extensions, &result);
+        result.into()
     }
 }
 

@@ -24,6 +24,7 @@ use super::apps::{self, PageTools};
 use super::call::ClientCall;
 use super::caller::{Client, Identity};
 use super::gateway::Gateway;
+use super::http::LargeReply;
 use super::tool_list::ToolList;
 use super::{convert, stdio};
 
@@ -281,8 +282,11 @@ impl ServerHandler for Handler {
             .read_resource(&params.uri, &self.context(&request))
             .await
         {
-            Ok(contents) => convert::via_json::<ReadResourceResult>(json!({"contents": contents}))
-                .map(Into::into),
+            Ok(contents) => {
+                let read: ReadResourceResult = convert::via_json(json!({"contents": contents}))?;
+                LargeReply::check_resource(&request.extensions, &read.contents);
+                Ok(read.into())
+            }
             Err(error) if error.kind() == ErrorKind::InvalidArguments => {
                 Err(ErrorData::resource_not_found(error.to_string(), None))
             }

@@ -1,6 +1,7 @@
 //! Streamable HTTP, on a port of our own or in the user's app.
 
 mod json_only;
+mod large_reply;
 mod listener;
 mod service;
 
@@ -13,6 +14,7 @@ use tokio::net::TcpListener;
 use url::Url;
 
 pub(super) use self::json_only::JsonOnly;
+pub(super) use self::large_reply::LargeReply;
 use self::listener::Listener;
 pub use self::service::McpService;
 use super::gateway::CANCEL_WAIT;

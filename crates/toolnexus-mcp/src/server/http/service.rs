@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use toolnexus_core::{Error, ErrorKind};
 
-use super::JsonOnly;
+use super::{JsonOnly, LargeReply};
 use crate::server::caller::{Identify, Identity, SessionOwners};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
@@ -160,21 +160,29 @@ impl McpService {
             return leaving();
         }
         let work = (request.method() == Method::POST).then(|| gateway.work.token());
-        let json_only = JsonOnly::detect(&mut request);
-        let mut response = match &gateway.settings.identify {
-            Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
-            None => self.0.protocol.handle(request).await.map(Body::new),
+        let large_reply = LargeReply::watch(&mut request);
+        let Some(response) = large_reply.run(self.clone().respond(request)).await else {
+            return leaving();
         };
-        if let Some(json_only) = json_only {
-            response = json_only.reply(response).await;
-        }
         response.map(|body| {
-            Body::new(body.map_frame(move |frame| {
+            Body::new(large_reply.stream(body).map_frame(move |frame| {
                 // The body holds this guard, so that a shutdown waits until the reply has been sent.
                 let _work = &work;
                 frame.map_data(tool_list::unwrap_in_frame)
             }))
         })
+    }
+
+    async fn respond(self, mut request: Request<Body>) -> Response {
+        let json_only = JsonOnly::detect(&mut request);
+        let response = match &self.gateway().settings.identify {
+            Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
+            None => self.0.protocol.handle(request).await.map(Body::new),
+        };
+        match json_only {
+            Some(json_only) => json_only.reply(response).await,
+            None => response,
+        }
     }
 
     /// Finds out who sends a request, and keeps that caller out of other callers' sessions.

@@ -23,6 +23,33 @@ async fn it_speaks_every_revision_with_sessions_and_without() {
 }
 
 #[tokio::test]
+async fn a_large_result_arrives_whole_with_sessions_and_without() {
+    let text = "line \"é\"\n".repeat(100_000);
+    for stateless in [false, true] {
+        let returned = text.clone();
+        let large = move |_: Value, cx: Context| {
+            let returned = returned.clone();
+            async move {
+                cx.progress(toolnexus_core::Progress::new(1.0));
+                returned
+            }
+        };
+        let list = ToolList::new("large", [FnTool::new("large", "", large)]);
+        let server = McpServer::start(list, http().stateless(stateless))
+            .await
+            .unwrap();
+        for revision in [OLD, NEW] {
+            let client = client(&server, revision).await;
+            for _ in 0..2 {
+                let result = client.execute("large", json!({})).await.unwrap();
+                assert!(result.output() == text);
+            }
+        }
+        server.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_tool_and_its_result_pass_through_whole() {
     let tool = json!({
         "name": "reply",
