@@ -35,7 +35,7 @@ pub fn repair(schema: &mut Value) -> Vec<String> {
     });
 
     // With an `$id` or an anchor, a reference can be right without being a pointer from the root.
-    let has_names = has_names(schema);
+    let has_names = !references.is_empty() && has_names(schema);
     let is_broken = |reference: &String| !has_names && !leads_to_schema(reference, schema);
     let broken = BTreeSet::from_iter(references.into_iter().filter(is_broken));
     if !broken.is_empty() {

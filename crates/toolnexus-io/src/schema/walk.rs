@@ -7,11 +7,33 @@ use serde_json::Value;
 use super::Object;
 
 /// Keywords that hold a schema, or a list of them.
-const SCHEMA_KEYWORDS: &str = "additionalItems additionalProperties allOf anyOf contains contentSchema else \
-    if items not oneOf prefixItems propertyNames then unevaluatedItems unevaluatedProperties";
+const SCHEMA_KEYWORDS: [&str; 16] = [
+    "additionalItems",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "contains",
+    "contentSchema",
+    "else",
+    "if",
+    "items",
+    "not",
+    "oneOf",
+    "prefixItems",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
 /// Keywords that hold a map from names to schemas.
-const SCHEMA_MAP_KEYWORDS: &str =
-    "$defs definitions dependencies dependentSchemas patternProperties properties";
+const SCHEMA_MAP_KEYWORDS: [&str; 6] = [
+    "$defs",
+    "definitions",
+    "dependencies",
+    "dependentSchemas",
+    "patternProperties",
+    "properties",
+];
 
 /// Visits `schema`, then each schema inside it.
 pub fn each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
@@ -22,14 +44,14 @@ pub fn each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     };
     visit(schema);
     for (keyword, value) in schema {
-        let is_in = |keywords: &str| keywords.split(' ').any(|known| known == keyword);
+        let is_in = |keywords: &[&str]| keywords.contains(&keyword.as_str());
         match value {
-            Value::Object(named) if is_in(SCHEMA_MAP_KEYWORDS) => {
+            Value::Object(named) if is_in(&SCHEMA_MAP_KEYWORDS) => {
                 named
                     .values_mut()
                     .for_each(|one| each_subschema(one, visit));
             }
-            Value::Object(_) | Value::Array(_) if is_in(SCHEMA_KEYWORDS) => {
+            Value::Object(_) | Value::Array(_) if is_in(&SCHEMA_KEYWORDS) => {
                 each_subschema(value, visit)
             }
             _ => {}

@@ -57,8 +57,8 @@ pub(super) struct Answers {
 
 impl Answers {
     pub(super) fn ask(shared: &SourceSet, caller: &Context) -> Self {
-        let shared = shared.sources();
-        let answers = shared.iter().map(|it| it.new.source.for_caller(caller));
+        let (shared, bare) = shared.bare_sources();
+        let answers = bare.iter().map(|source| source.for_caller(caller));
         let own = answers.enumerate().filter_map(|(at, own)| Some((at, own?)));
         Self {
             own: own.collect(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolnexus_core::Tool;
+use toolnexus_core::{Tool, ToolSource};
 
 use super::follow::RunningSource;
 use super::merge::{List, Snapshot};
@@ -27,6 +27,9 @@ pub(super) struct SourceSet {
 #[derive(Default)]
 struct State {
     sources: Sources,
+    /// The same sources without their wrappers. Each call asks every one of them about its caller,
+    /// which is several times quicker when they lie side by side. A caller's set leaves it empty.
+    bare_sources: Arc<[Arc<dyn ToolSource>]>,
     /// The last list that was handed out. A name counts as in use only once it has been in one,
     /// so the order in which sources load does not decide who gets it.
     published: Arc<Snapshot>,
@@ -45,7 +48,7 @@ impl SourceSet {
             state: Mutex::new(State {
                 sources,
                 published,
-                merged_at: None,
+                ..State::default()
             }),
         }
     }
@@ -54,13 +57,26 @@ impl SourceSet {
         Arc::clone(&self.state.lock().sources)
     }
 
+    /// The sources, and in the same order what each of them wraps.
+    pub(super) fn bare_sources(&self) -> (Sources, Arc<[Arc<dyn ToolSource>]>) {
+        let state = self.state.lock();
+        (Arc::clone(&state.sources), Arc::clone(&state.bare_sources))
+    }
+
     pub(super) fn set_sources(&self, mut sources: Vec<Arc<RunningSource>>) {
         sources.sort_by_key(|source| source.new.rank);
         self.replacements.lock().retain(|_, tool| {
             let origin = tool.spec().origin().map(|origin| origin.source());
             sources.iter().any(|source| Some(source.id()) == origin)
         });
-        let old = std::mem::replace(&mut self.state.lock().sources, sources.into());
+        let bare_sources = sources.iter().map(|it| it.new.source.clone()).collect();
+        let mut state = self.state.lock();
+        let old = (
+            std::mem::replace(&mut state.sources, sources.into()),
+            std::mem::replace(&mut state.bare_sources, bare_sources),
+        );
+        // Dropping a source runs its own code, which must not happen under the lock.
+        drop(state);
         drop(old);
         self.version.advance();
     }
