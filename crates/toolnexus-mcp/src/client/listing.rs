@@ -110,11 +110,16 @@ impl Listing {
     }
 }
 
-fn read_spec(tool: Value) -> Result<ToolSpec, String> {
+fn read_spec(mut tool: Value) -> Result<ToolSpec, String> {
     if let Some(cause) = why_unreadable(&tool) {
         return Err(cause.to_owned());
     }
+    // The schemas are most of a tool, and `from_value` would build each of them a second time.
+    let [input, output] =
+        ["inputSchema", "outputSchema"].map(|key| tool.get_mut(key).map(Value::take));
     let spec = serde_json::from_value::<ToolSpec>(tool).map_err(|error| error.to_string())?;
+    let spec = input.into_iter().fold(spec, ToolSpec::with_input_schema);
+    let spec = output.into_iter().fold(spec, ToolSpec::with_output_schema);
     match spec.input_schema() {
         _ if spec.name().is_empty() => Err("its name is empty".to_owned()),
         Value::Object(_) => Ok(spec),
