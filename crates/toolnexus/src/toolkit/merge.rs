@@ -21,7 +21,7 @@ pub(super) struct List {
 #[derive(Default)]
 pub(super) struct Snapshot {
     pub(super) entries: Vec<Entry>,
-    by_name: HashMap<String, usize>,
+    by_name: HashMap<Arc<str>, usize>,
     pub(super) shadowed: Vec<Shadowed>,
     /// The source of each page that a tool shows as an MCP App, by the page's URI.
     pub(super) pages: Arc<HashMap<String, SourceId>>,
@@ -30,6 +30,8 @@ pub(super) struct Snapshot {
 }
 
 pub(super) struct Entry {
+    /// The tool's name. A list reads it often, and the tool's spec lies behind several wrappers.
+    name: Arc<str>,
     pub(super) tool: Arc<dyn Tool>,
     pub(super) is_callable: bool,
     pub(super) source: Arc<SourceId>,
@@ -44,7 +46,7 @@ pub(super) struct Shadowed {
 
 impl Entry {
     pub(super) fn name(&self) -> &str {
-        self.tool.spec().name()
+        &self.name
     }
 }
 
@@ -76,20 +78,22 @@ impl Snapshot {
         {
             let source = Arc::new(source.clone());
             for tool in &**tools {
-                let (name, source) = (tool.spec().name().to_owned(), Arc::clone(&source));
-                let winner = winners[name.as_str()];
-                if *winner != *source || next.by_name.contains_key(&name) {
+                let (name, source) = (tool.spec().name(), Arc::clone(&source));
+                let winner = winners[name];
+                if *winner != *source || next.by_name.contains_key(name) {
                     next.shadowed.push(Shadowed {
-                        name,
+                        name: name.to_owned(),
                         source,
                         by: winner.clone(),
                     });
                 } else {
-                    let replacement = replacements.get(&name);
+                    let replacement = replacements.get(name);
                     let is_callable = *is_callable || replacement.is_some();
                     let tool = with_own_page(replacement.unwrap_or(tool), &source, &mut pages);
-                    next.by_name.insert(name, next.entries.len());
+                    let name = Arc::<str>::from(name);
+                    next.by_name.insert(Arc::clone(&name), next.entries.len());
                     next.entries.push(Entry {
+                        name,
                         tool,
                         is_callable,
                         source,
