@@ -11,12 +11,11 @@ use serde_json::{Value, json};
 use crate::http_client::Client;
 
 /// What the disturbances can make a call say, and the count that it goes to.
-const EXCUSES: [(&str, &str); 6] = [
+const EXCUSES: [(&str, &str); 5] = [
     ("is off", "refused as off"),
     ("was lost", "lost with a server"),
     ("did not start", "lost with a server"),
-    ("unknown tool `c_", "cut by a reload"),
-    ("is closed", "cut by a reload"),
+    ("unknown tool `c_", "refused while their server was removed"),
     ("`b_progress` timed out", "timed out"),
 ];
 
