@@ -28,7 +28,8 @@ pub(super) struct SourceSet {
 struct State {
     sources: Sources,
     /// The same sources without their wrappers. Each call asks every one of them about its caller,
-    /// which is several times quicker when they lie side by side. A caller's set leaves it empty.
+    /// which takes about half as long when they lie side by side. A caller's set leaves it empty,
+    /// since only the toolkit's own sources are asked.
     bare_sources: Arc<[Arc<dyn ToolSource>]>,
     /// The last list that was handed out. A name counts as in use only once it has been in one,
     /// so the order in which sources load does not decide who gets it.
