@@ -48,6 +48,7 @@ mod spec;
 pub mod testing;
 mod tool;
 mod tool_filter;
+pub mod trace;
 
 pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;

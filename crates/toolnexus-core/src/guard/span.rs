@@ -18,12 +18,14 @@ pub(super) async fn record(
         toolnexus.source = spec.origin().map(|origin| origin.source().as_str()),
         toolnexus.outer_tool = cx.outer_tool(),
         error.type = Empty,
+        otel.status_code = Empty,
     );
     let outcome = call.instrument(span.clone()).await;
     match &outcome {
         Ok(result) if result.is_error() => span.record("error.type", "tool_error"),
-        Ok(_) => &span,
+        Ok(_) => return outcome,
         Err(error) => span.record("error.type", debug(error.kind())),
     };
+    span.record("otel.status_code", "error");
     outcome
 }

@@ -140,8 +140,8 @@ impl Http {
 
     /// Sends a request, and follows its redirects.
     ///
-    /// A hop gets credentials only if its origin is among those of `configured`. What the user's
-    /// credentials give is added to `secrets`.
+    /// A hop gets credentials and the trace context only if its origin is among those of
+    /// `configured`. What the user's credentials give is added to `secrets`.
     ///
     /// # Errors
     ///
@@ -160,6 +160,9 @@ impl Http {
         for hop in 0..=MAX_REDIRECTS {
             let mut sent = copy(&request)?;
             configured.add_to(&mut sent);
+            if configured.reach(sent.url()) {
+                add_trace_context(sent.headers_mut());
+            }
             let response = match self.credentials.is_some() && configured.reach(sent.url()) {
                 true => Box::pin(self.execute_authorized(cx, &sent, secrets)).await,
                 false => self.execute(sent).await,
@@ -338,6 +341,15 @@ fn refused(error: &anyhow::Error, secrets: &Secrets) -> io::Error {
         .map_or(ErrorKind::Unauthorized, Error::kind);
     let message = format!("there are no credentials to send: {error:#}");
     io::Error::other(Error::new(kind, secrets.hide(message)))
+}
+
+/// Names the current span as the request's parent, unless the request names one of its own.
+fn add_trace_context(headers: &mut HeaderMap) {
+    let fields = toolnexus_core::trace::outgoing();
+    if fields.iter().all(|(name, _)| !headers.contains_key(*name)) {
+        let fields = fields.iter().map(|(name, value)| header(name, value));
+        headers.extend(fields.flatten());
+    }
 }
 
 fn copy(request: &Request) -> io::Result<Request> {
