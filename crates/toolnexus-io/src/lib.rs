@@ -30,6 +30,8 @@ pub mod spec_check;
 pub mod stamp;
 #[cfg(feature = "text")]
 pub mod text;
+#[cfg(feature = "user-file")]
+pub mod user_file;
 #[cfg(feature = "config")]
 pub mod validation;
 #[cfg(feature = "config")]

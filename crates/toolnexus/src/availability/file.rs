@@ -3,13 +3,13 @@
 //! A scope file holds only switches, so one that comes with a cloned repository cannot start a
 //! program.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
 use toml_edit::{Decor, Document, DocumentMut, Item, RawString, Value};
 use toolnexus_core::{Notice, NoticeKind};
+use toolnexus_io::user_file::{self, LockedFile};
 
 use super::Switches;
 use super::switches::{FORMAT_VERSION, check_version};
@@ -29,26 +29,8 @@ pub(crate) fn read(path: &Path) -> Result<Switches, Notice> {
 /// that what another process has just written is kept.
 pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches, Notice> {
     let failed = |error: io::Error| broken(path, error, None);
-    // Write to the target of a symbolic link, so that the link itself is not replaced.
-    let real = fs::canonicalize(path)
-        .or_else(|_| std::path::absolute(path))
-        .map_err(failed)?;
-    if real.is_symlink() {
-        return Err(broken(path, "it is a link to nothing", None));
-    }
-    let folder = real.parent().unwrap_or(&real);
-    fs::create_dir_all(folder).map_err(failed)?;
-    // The file is about to be replaced, which would lose a lock on it. So the folder is locked on
-    // Unix, and a separate lock file elsewhere.
-    let lock = if cfg!(unix) {
-        File::open(folder)
-    } else {
-        File::create(real.with_extension("lock"))
-    };
-    let lock = lock.map_err(failed)?;
-    lock.lock().map_err(failed)?;
-
-    let before = text(&real).map_err(failed)?;
+    let file = LockedFile::open(path).map_err(failed)?;
+    let before = text(path).map_err(failed)?;
     let (mut document, mut switches) = parse(&before, path)?;
     if document.is_empty() {
         // The file has at most comments. Append the version as text, because the editor would put
@@ -65,27 +47,13 @@ pub(crate) fn write(path: &Path, id: &str, on: Option<bool>) -> Result<Switches,
     }
     switches.set(id, on);
     edit(&mut document, id, on);
-    let after = document.to_string().replace("\r\n", "\n");
-    let after = if before.contains("\r\n") {
-        after.replace('\n', "\r\n")
-    } else {
-        after
-    };
-    if after.len() as u64 > MAX_SIZE {
-        let problem = format!("it would grow past the limit of {} MiB", MAX_SIZE >> 20);
-        return Err(broken(path, problem, None));
-    }
-    replace(&real, folder, &after).map_err(failed)?;
+    let after = user_file::with_line_endings_of(&before, &document.to_string());
+    file.replace(&after, MAX_SIZE).map_err(failed)?;
     Ok(switches)
 }
 
 fn text(path: &Path) -> io::Result<String> {
-    match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        // Reading a pipe or a terminal, which a link could point to, might never end.
-        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
-        _ => toolnexus_io::text::read_exact(path, MAX_SIZE),
-    }
+    user_file::read(path, MAX_SIZE).map(Option::unwrap_or_default)
 }
 
 fn parse(text: &str, path: &Path) -> Result<(DocumentMut, Switches), Notice> {
@@ -183,19 +151,6 @@ fn edit(document: &mut DocumentMut, id: &str, on: Option<bool>) {
             }
         }
     }
-}
-
-fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    if let Ok(existing) = fs::metadata(path) {
-        // Check that the file is writable, because a rename would replace even a read-only one.
-        File::options().append(true).open(path)?;
-        file.as_file().set_permissions(existing.permissions())?;
-    }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(())
 }
 
 fn broken(path: &Path, problem: impl ToString, line: Option<usize>) -> Notice {

@@ -1,12 +1,12 @@
 //! Reads and writes lock files. Every function here blocks.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde_json::json;
 use toolnexus_core::Error;
 use toolnexus_io::fields::as_text;
+use toolnexus_io::user_file::LockedFile;
 use toolnexus_io::{document, text};
 
 use super::Lock;
@@ -43,25 +43,8 @@ pub(crate) fn write(path: &Path, lock: &Lock) -> Result<(), Error> {
     // Characters that hide or reorder text are written as escapes, so that a reviewer sees them.
     let root = json!({"version": FORMAT_VERSION, "sources": lock});
     let text = text::visible(&format!("{root:#}\n"));
-    let write = || {
-        if text.len() as u64 > MAX_SIZE {
-            let limit = MAX_SIZE >> 20;
-            return Err(io::Error::other(format!("it would be over {limit} MiB")));
-        }
-        let real = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = real.parent().unwrap_or(&real);
-        fs::create_dir_all(folder)?;
-        // A temporary file is private by default, and this one is meant to be shared.
-        let mut file = tempfile::Builder::new().make_in(folder, |it| fs::File::create_new(it))?;
-        file.write_all(text.as_bytes())?;
-        if let Ok(old) = real.metadata() {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.as_file().sync_data()?;
-        file.persist(&real)?;
-        Ok(())
-    };
-    write().map_err(|error: io::Error| {
+    let written = LockedFile::open(path).and_then(|file| file.replace(&text, MAX_SIZE));
+    written.map_err(|error| {
         let path = path.display();
         Error::invalid_config(format!("cannot write the lock file {path}: {error}"))
     })
