@@ -38,6 +38,12 @@ pub struct Context {
     pub(crate) nesting: Option<Arc<Nesting>>,
 }
 
+/// It is kept among the extensions, so it goes wherever the caller's identity does.
+struct Variable {
+    name: String,
+    value: String,
+}
+
 impl Context {
     /// Creates a context that names no caller and cannot ask questions.
     pub fn new() -> Self {
@@ -57,6 +63,13 @@ impl Context {
     pub fn with_extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.extensions.push(Arc::new(value));
         self
+    }
+
+    /// Gives `${caller:NAME}` in a config its value for this caller, such as the caller's own token
+    /// at a service. The value is never expanded, and the model never sees it.
+    pub fn with_variable(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let (name, value) = (name.into(), value.into());
+        self.with_extension(Variable { name, value })
     }
 
     /// Cancels the call when `token` is cancelled.
@@ -86,7 +99,7 @@ impl Context {
     /// Makes this the context of the same caller as `other`, with `other`'s extensions too.
     ///
     /// If this one names that caller already, its own extensions count as the newer ones.
-    /// Otherwise `other`'s do. `Context::new().with_identity(&cx)` keeps who is calling, and
+    /// Otherwise `other`'s do. The same goes for variables. `Context::new().with_identity(&cx)` keeps who is calling, and
     /// nothing that belongs to one call, such as its cancellation.
     pub fn with_identity(mut self, other: &Self) -> Self {
         let others = other.extensions.iter().cloned();
@@ -127,6 +140,14 @@ impl Context {
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
         let mut newest_first = self.extensions.iter().rev();
         newest_first.find_map(|value| value.downcast_ref())
+    }
+
+    /// Returns the value of one of the caller's [variables](Self::with_variable). If it was given
+    /// several, it returns the last.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let newest_first = self.extensions.iter().rev();
+        let mut variables = newest_first.filter_map(|value| value.downcast_ref::<Variable>());
+        Some(&variables.find(|it| it.name == name)?.value)
     }
 
     /// Returns the name of the tool that made this call, if a tool made it.

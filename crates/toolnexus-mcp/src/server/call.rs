@@ -1,5 +1,6 @@
 //! Runs one client's call, and relays its progress, its questions and its result.
 
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -18,7 +19,7 @@ use toolnexus_core::{
 };
 
 use super::audit::{Audit, AuditFormatter, FinishedCall};
-use super::caller::Client;
+use super::caller::{self, Client};
 use super::gateway::{CANCEL_WAIT, Gateway};
 use super::http::{JsonOnly, LargeReply};
 use super::question::Question;
@@ -116,10 +117,11 @@ impl ClientCall {
     ) -> CallToolResponse {
         let mut asking = Fuse::<BoxFuture<'_, ()>>::terminated();
         let mut is_asking = false;
+        let mut given_up = pin!(caller::until_cancelled_or_revoked(request));
         let result = loop {
             tokio::select! {
                 biased;
-                () = request.ct.cancelled(), if !self.cancellation.is_cancelled() => self.cancellation.cancel(),
+                () = &mut given_up, if !self.cancellation.is_cancelled() => self.cancellation.cancel(),
                 result = &mut self.result => break result,
                 Some(progress) = self.progress.recv() => report(progress, request).await,
                 () = &mut asking => is_asking = false,

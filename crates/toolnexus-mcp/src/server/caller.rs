@@ -6,6 +6,9 @@ use std::sync::{Arc, LazyLock, Weak};
 use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use rmcp::RoleServer;
+use rmcp::model::Extensions;
+use rmcp::service::RequestContext;
 use toolnexus_core::Context;
 use uuid::Uuid;
 
@@ -16,6 +19,19 @@ pub(super) type Identify =
 /// What [`Identify`] said of one HTTP request. It travels in that request's extensions.
 #[derive(Clone)]
 pub(super) struct Identity(pub(super) Arc<Context>);
+
+/// Returns the identity that the host's `identify` gave to the HTTP request that carried a message.
+pub(super) fn identity(extensions: &Extensions) -> Option<&Identity> {
+    extensions.get::<Parts>()?.extensions.get()
+}
+
+/// Waits until the client cancels its request, or the host revokes the client's identity.
+pub(super) async fn until_cancelled_or_revoked(request: &RequestContext<RoleServer>) {
+    match identity(&request.extensions) {
+        Some(identity) => _ = request.ct.run_until_cancelled(identity.0.cancelled()).await,
+        None => request.ct.cancelled().await,
+    }
+}
 
 /// Who makes one request.
 pub(super) struct Client {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use toolnexus_core::Context;
 
@@ -40,6 +41,7 @@ pub(super) struct Settings {
     pub(super) name: String,
     pub(super) token: Option<String>,
     pub(super) identify: Option<Identify>,
+    pub(super) resource_metadata: Option<Box<dyn Fn() -> Option<Value> + Send + Sync>>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
     pub(super) is_stateless: bool,
@@ -55,6 +57,10 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    pub(super) fn resource_metadata(&self) -> Option<Value> {
+        self.resource_metadata.as_ref()?()
+    }
+
     pub(super) async fn open_audit(&self) -> Result<Option<Audit>, String> {
         match self.audit_file.clone() {
             Some(file) => Audit::open(file, self.audit_arguments).await.map(Some),
@@ -97,6 +103,7 @@ impl McpServerConfig {
             name: "toolnexus".to_owned(),
             token: None,
             identify: None,
+            resource_metadata: None,
             hosts: Vec::new(),
             origins: Vec::new(),
             is_stateless: false,
@@ -139,8 +146,11 @@ impl McpServerConfig {
     /// and `Credentials`. Name the caller in it: a session or an open question then belongs to
     /// that name alone, and each audit line has it.
     ///
-    /// An error refuses the request with status 401, or with 403 for an
-    /// [`Error`](toolnexus_core::Error) of the kind `Denied`. Its text is logged, and not sent.
+    /// An error refuses the request with status 401. For an [`Error`](toolnexus_core::Error) of the
+    /// kind `Denied` it is 403, and for `Unreachable` 503. Its text is logged, and not sent.
+    ///
+    /// To revoke a caller at once, give its contexts a
+    /// [cancellation token](Context::with_cancellation). That ends its calls and its event streams.
     ///
     /// ```
     /// use anyhow::Context as _;
@@ -161,11 +171,25 @@ impl McpServerConfig {
         self
     }
 
+    /// Says that [`identify`](Self::identify) takes bearer tokens, and publishes the protected
+    /// resource metadata of RFC 9728, with which a client finds out where to get one.
+    ///
+    /// `metadata` is asked each time, and may have none. It is served below
+    /// `/.well-known/oauth-protected-resource`, and each 401 names that address at the origin of its
+    /// `resource`. In your own app, route that path to the [service](crate::McpServer::service) too.
+    pub fn resource_metadata(
+        mut self,
+        metadata: impl Fn() -> Option<Value> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.resource_metadata = Some(Box::new(metadata));
+        self
+    }
+
     /// Accepts requests with this `Host` header, given as `name` or `name:port`.
     ///
     /// By default only loopback names and the listening address are accepted. The exception is a
-    /// server that has a [`bearer_token`](Self::bearer_token): it accepts any host until you add
-    /// one here.
+    /// server that has a [`bearer_token`](Self::bearer_token) or
+    /// [`resource_metadata`](Self::resource_metadata): it accepts any host until you add one here.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.settings.hosts.push(host.into());
         self

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CustomRequest,
-    CustomResult, DiscoverResult, ErrorCode, ErrorData, Extensions, GetPromptRequestParams,
-    GetPromptResponse, GetPromptResult, Implementation, InitializeRequestParams, InitializeResult,
-    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
-    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ServerCapabilities, ServerConfig, SubscriptionFilter,
+    CustomResult, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse,
+    GetPromptResult, Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
+    ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
@@ -22,7 +21,7 @@ use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 
 use super::apps::{self, PageTools};
 use super::call::ClientCall;
-use super::caller::{Client, Identity};
+use super::caller::{Client, Identity, identity};
 use super::gateway::Gateway;
 use super::http::LargeReply;
 use super::tool_list::ToolList;
@@ -56,11 +55,6 @@ struct Session {
 struct EmptyLibrary;
 
 impl Library for EmptyLibrary {}
-
-/// Returns the identity that the host's `identify` gave to the HTTP request that carried a message.
-fn identity(extensions: &Extensions) -> Option<&Identity> {
-    extensions.get::<Parts>()?.extensions.get()
-}
 
 impl Handler {
     pub(super) fn new(gateway: &Arc<Gateway>) -> Self {
@@ -346,6 +340,7 @@ impl ServerHandler for Handler {
             let notifications = tokio::select! {
                 notifications = list_changes.next() => notifications,
                 () = subscription.cancelled() => return Ok(()),
+                () = caller.cancelled() => return Ok(()),
                 () = self.gateway.draining.cancelled() => return Ok(()),
             };
             for notification in notifications {

@@ -1,5 +1,6 @@
 //! Streamable HTTP, on a port of our own or in the user's app.
 
+mod auth;
 mod json_only;
 mod large_reply;
 mod listener;
@@ -36,7 +37,11 @@ pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Res
     let app = Router::new()
         .route_service("/mcp", service.clone())
         .route_service("/mcp/", service.clone());
-    let app = app.route_service("/healthz", service.clone());
+    let metadata_below = format!("{}/{{*path}}", auth::METADATA_PATH);
+    let app = app
+        .route_service("/healthz", service.clone())
+        .route_service(auth::METADATA_PATH, service.clone())
+        .route_service(&metadata_below, service.clone());
     let server = axum::serve(Listener::new(listener, gateway.draining.clone()), app);
     let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
     let shutdown = async {

@@ -5,19 +5,17 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::header::{AUTHORIZATION, CONNECTION, WWW_AUTHENTICATE};
-use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use http_body_util::BodyExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
-use toolnexus_core::{Error, ErrorKind};
 
-use super::{JsonOnly, LargeReply};
-use crate::server::caller::{Identify, Identity, SessionOwners};
+use super::{JsonOnly, LargeReply, auth};
+use crate::server::caller::{Identity, SessionOwners};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
 use crate::server::tool_list;
@@ -81,7 +79,8 @@ impl McpService {
         config.cancellation_token = gateway.stopped.clone();
         // Checking `Host` guards against DNS rebinding by web pages. A token does that too, so with
         // a token and no listed hosts, any host is allowed.
-        config.allowed_hosts = match settings.token.is_some() && settings.hosts.is_empty() {
+        let takes_tokens = settings.token.is_some() || settings.resource_metadata.is_some();
+        config.allowed_hosts = match takes_tokens && settings.hosts.is_empty() {
             true => Vec::new(),
             false => LOOPBACK
                 .map(str::to_owned)
@@ -130,7 +129,7 @@ impl McpService {
         Ok(())
     }
 
-    async fn handle(&self, mut request: Request<Body>) -> Response {
+    async fn handle(&self, request: Request<Body>) -> Response {
         let gateway = self.gateway();
         let leaving = || (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n").into_response();
         if request.uri().path() == "/healthz" {
@@ -140,19 +139,18 @@ impl McpService {
                 "ok\n".into_response()
             };
         }
-        if !gateway
-            .settings
-            .token
-            .as_ref()
-            .is_none_or(|token| has_token(request.headers(), token))
-        {
-            return (
-                StatusCode::UNAUTHORIZED,
-                [(WWW_AUTHENTICATE, "Bearer")],
-                "a bearer token is needed\n",
-            )
-                .into_response();
+        if let Some(metadata) = auth::resource_metadata(&gateway.settings, request.uri().path()) {
+            return metadata;
         }
+        let (mut parts, body) = request.into_parts();
+        let identity = match auth::authenticate(&gateway.settings, &parts).await {
+            Ok(identity) => identity,
+            Err(refusal) => return refusal.into_response(),
+        };
+        if let Some(identity) = identity {
+            parts.extensions.insert(identity);
+        }
+        let mut request = Request::from_parts(parts, body);
         // A request within a session is accepted while calls drain, because it may carry the answer
         // that one of them is waiting for.
         let is_in_session = request.headers().contains_key(SESSION_ID);
@@ -175,8 +173,8 @@ impl McpService {
 
     async fn respond(self, mut request: Request<Body>) -> Response {
         let json_only = JsonOnly::detect(&mut request);
-        let response = match &self.gateway().settings.identify {
-            Some(identify) => Box::pin(self.handle_identified(identify, request)).await,
+        let response = match request.extensions().get::<Identity>().cloned() {
+            Some(identity) => Box::pin(self.handle_identified(identity, request)).await,
             None => self.0.protocol.handle(request).await.map(Body::new),
         };
         match json_only {
@@ -185,14 +183,9 @@ impl McpService {
         }
     }
 
-    /// Finds out who sends a request, and keeps that caller out of other callers' sessions.
-    async fn handle_identified(&self, identify: &Identify, request: Request<Body>) -> Response {
-        let (mut parts, body) = request.into_parts();
-        let identity = match identify(parts.clone()).await {
-            Ok(context) => Identity(Arc::new(context)),
-            Err(error) => return refusal(&error),
-        };
-        let session = parts.headers.get(SESSION_ID).cloned();
+    /// Keeps a caller out of other callers' sessions, and ends its event stream if it is revoked.
+    async fn handle_identified(&self, identity: Identity, request: Request<Body>) -> Response {
+        let session = request.headers().get(SESSION_ID).cloned();
         let is_stateless = self.gateway().settings.is_stateless;
         let is_foreign = |id: &HeaderValue| !self.0.owners.is_owner(id.as_bytes(), &identity);
         if !is_stateless && session.as_ref().is_some_and(is_foreign) {
@@ -200,43 +193,17 @@ impl McpService {
             // exists.
             return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
         }
-        parts.extensions.insert(identity.clone());
-        let response = self
-            .0
-            .protocol
-            .handle(Request::from_parts(parts, body))
-            .await;
+        let is_event_stream = request.method() == Method::GET;
+        let response = self.0.protocol.handle(request).await;
         if let (None, Some(opened)) = (session, response.headers().get(SESSION_ID)) {
             self.0.owners.insert(opened.as_bytes(), &identity);
         }
-        response.map(Body::new)
+        if !is_event_stream {
+            return response.map(Body::new);
+        }
+        let revoked = async move { identity.0.cancelled().await };
+        response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
     }
-}
-
-fn refusal(error: &anyhow::Error) -> Response {
-    tracing::info!("a request was refused: {error:#}");
-    if error.downcast_ref().map(Error::kind) == Some(ErrorKind::Denied) {
-        return (StatusCode::FORBIDDEN, "this caller is not allowed\n").into_response();
-    }
-    let challenge = [(WWW_AUTHENTICATE, "Bearer")];
-    (
-        StatusCode::UNAUTHORIZED,
-        challenge,
-        "the caller is not known\n",
-    )
-        .into_response()
-}
-
-/// Returns whether the request carries the bearer token. It compares digests in constant time, so
-/// that timing reveals nothing about the token, not even its length.
-fn has_token(headers: &HeaderMap, token: &str) -> bool {
-    let shown = headers
-        .get(AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
-    shown.is_some_and(|(scheme, shown)| {
-        scheme.eq_ignore_ascii_case("bearer")
-            && bool::from(Sha256::digest(shown.trim()).ct_eq(&Sha256::digest(token)))
-    })
 }
 
 impl<B> tower_service::Service<Request<B>> for McpService
