@@ -49,7 +49,7 @@ pub struct ToolkitBuilder {
     pub(crate) wiring: Wiring,
     sources: Vec<NewSource>,
     extra_tools: Vec<Arc<dyn Tool>>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     lock_file: Option<PathBuf>,
     can_ask: bool,
     watch: bool,

@@ -57,7 +57,7 @@ impl ToolSource for Toolkit {
         }
     }
 
-    /// It is `None` if neither a source nor a [filter](crate::ToolkitBuilder::caller_filter) depends on
+    /// It is `None` if no source, [filter](crate::ToolkitBuilder::caller_filter) or role depends on
     /// the caller. [`Toolkit::caller_view`] always gives a view.
     fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
         Some(Arc::new(self.seen_by(cx)?))

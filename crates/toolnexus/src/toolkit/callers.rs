@@ -20,6 +20,7 @@ pub(super) struct CallerSources {
     /// The toolkit's sources when this was made, in the same order.
     shared: Sources,
     pub(super) set: Arc<SourceSet>,
+    pub(super) has_own: bool,
 }
 
 impl CallerSources {
@@ -56,9 +57,16 @@ pub(super) struct Answers {
 }
 
 impl Answers {
-    pub(super) fn ask(shared: &SourceSet, caller: &Context) -> Self {
-        let (shared, bare) = shared.bare_sources();
-        let answers = bare.iter().map(|source| source.for_caller(caller));
+    pub(super) fn ask(toolkit: &Shared, caller: &Context) -> Self {
+        let (shared, bare) = toolkit.set.bare_sources();
+        // A server must not start for a caller who could use nothing of it.
+        let may_reach = |source: &dyn ToolSource| {
+            let roles = toolkit.roles.as_ref();
+            roles.is_none_or(|roles| roles.may_reach(caller, source))
+        };
+        let answers = bare
+            .iter()
+            .map(|source| may_reach(&**source).then(|| source.for_caller(caller))?);
         let own = answers.enumerate().filter_map(|(at, own)| Some((at, own?)));
         Self {
             own: own.collect(),
@@ -95,7 +103,7 @@ impl Callers {
 
         let mut last = latest.sources.lock();
         let known = last.as_ref().map(|it| it.own()).unwrap_or_default();
-        let mut sources = answers.shared.to_vec();
+        let (mut sources, has_own) = (answers.shared.to_vec(), !answers.is_empty());
         for (at, own) in answers.own {
             let is_it =
                 |it: &&Arc<RunningSource>| Arc::ptr_eq(&it.new.source, &own) && !it.is_removed();
@@ -118,6 +126,7 @@ impl Callers {
         Arc::clone(last.insert(Arc::new(CallerSources {
             set: Arc::new(shared.for_caller(sources.into(), start.version)),
             shared: answers.shared,
+            has_own,
         })))
     }
 
@@ -163,7 +172,7 @@ impl Toolkit {
     /// # Ok(()) }
     /// ```
     pub fn caller_view(&self, cx: &Context) -> Arc<dyn ToolSource> {
-        Arc::new(self.with_caller(cx, Answers::ask(&self.shared.set, cx)))
+        Arc::new(self.with_caller(cx, Answers::ask(&self.shared, cx)))
     }
 
     /// The view for a caller, if it differs from this one.
@@ -171,8 +180,9 @@ impl Toolkit {
         if self.view.caller.is_some() {
             return None;
         }
-        let answers = Answers::ask(&self.shared.set, cx);
-        let differs = !answers.is_empty() || self.shared.caller_filter.is_some();
+        let answers = Answers::ask(&self.shared, cx);
+        let is_filtered = self.shared.caller_filter.is_some() || self.shared.roles.is_some();
+        let differs = is_filtered || !answers.is_empty();
         differs.then(|| self.with_caller(cx, answers))
     }
 
@@ -190,19 +200,29 @@ impl Toolkit {
         let (known, caller) = (self.caller_sources.as_ref()?, self.view.caller.as_ref()?);
         let (shared, mut known) = (&self.shared, known.lock());
         known.take_if(|it| !it.is_made_from(&shared.set.sources()));
-        let make = || shared.sources_of(caller, Answers::ask(&shared.set, caller));
+        let make = || shared.sources_of(caller, Answers::ask(shared, caller));
         Some(Arc::clone(known.get_or_insert_with(make)))
     }
 
-    /// Waits for the first load of the caller's own sources. For a call to the tool `name`, it
-    /// leaves out the servers that this name does not belong to, since they may be slow.
+    /// Waits until the caller's own sources have their current lists. For a call to the tool `name`,
+    /// it leaves out the servers that this name does not belong to, since they may be slow.
     pub(super) async fn own_sources_loaded(&self, name: Option<&str>) {
         let mut own = self.caller_sources().map(|it| it.own()).unwrap_or_default();
         own.retain(|it| {
             let matters = |name| !it.policy.is_server() || it.new.source.claims_tool(name);
-            !it.is_loaded() && name.is_none_or(matters)
+            name.is_none_or(matters)
         });
-        join_all(own.iter().map(|source| source.settled())).await;
+        let settle = async |source: &Arc<RunningSource>| {
+            let is_server = source.policy.is_server();
+            if !source.is_loaded() || is_server && source.changing_since().is_some() {
+                source.settled().await;
+            } else if is_server && name.is_none() && source.is_outdated().await {
+                // The caller has signed in or out on another replica, which cannot announce it here.
+                source.request_reload();
+                source.settled().await;
+            }
+        };
+        join_all(own.iter().map(settle)).await;
     }
 }
 

@@ -68,8 +68,9 @@ pub(super) fn tool(toolkit: &Toolkit, rules: &Rules, name: &str) -> Option<Arc<d
     Some(toolkit.shared.guards.wrap(tool))
 }
 
-pub(super) fn is_discovery_tool(spec: &ToolSpec) -> bool {
+pub(crate) fn is_discovery_tool(spec: &ToolSpec) -> bool {
     spec.origin().is_some_and(|it| *it.source() == SOURCE)
+        && [DISCOVER_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL].contains(&spec.name())
 }
 
 /// What the system prompt says in place of a long list of skills, which `tool` loads.
@@ -230,8 +231,9 @@ async fn load(toolkit: &Toolkit, name: &str, parts: &mut Vec<String>) -> Result<
         .verdicts(&rules, &snapshot)
         .any(|(entry, verdict)| Some(&*entry.source) == source && verdict.state == State::Loaded);
     let is_added = !toolkit.view.is_fixed && !is_loaded(toolkit, name);
+    let hidden = toolkit.hidden_names(&snapshot);
     if toolkit.view.is_fixed {
-        parts.push(schema(tool.spec()));
+        parts.push(schema(hidden.remove_from_tool(tool).spec()));
     } else {
         toolkit.mount(name);
         parts.push(format!("`{name}` is loaded. Call it like any other tool."));
@@ -240,7 +242,7 @@ async fn load(toolkit: &Toolkit, name: &str, parts: &mut Vec<String>) -> Result<
     let owner = sources
         .iter()
         .find(|it| Some(it.id()) == source && !is_known);
-    let instructions = owner.and_then(|owner| owner.instructions());
+    let instructions = owner.and_then(|it| Some(hidden.remove_from(it.instructions()?, it.id())));
     parts.extend(instructions.filter(|text| !parts.contains(text)));
     Ok(is_added)
 }

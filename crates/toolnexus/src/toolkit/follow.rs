@@ -62,7 +62,9 @@ impl RunningSource {
     }
 
     /// Starts `own`, which is what one caller sees of this source.
-    pub(super) fn start_for_caller(&self, own: Arc<dyn ToolSource>, start: Start) -> Arc<Self> {
+    pub(super) fn start_for_caller(&self, own: Arc<dyn ToolSource>, mut start: Start) -> Arc<Self> {
+        // A caller's own server is checked when that caller lists, so that an idle one costs nothing.
+        start.watches &= !self.policy.is_server();
         Self::spawn(self.for_caller(own), start)
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use toolnexus_core::{Error, Status};
-use toolnexus_io::home;
+use toolnexus_io::{home, per_caller};
 
 use super::{Shared, Toolkit, active_lock};
 use crate::lock::{Lock, LockDiff, LockedSource, file};
@@ -17,7 +17,7 @@ use crate::lock::{Lock, LockDiff, LockedSource, file};
 impl Toolkit {
     /// Writes the lock file, and returns how the tools differ from what it held before.
     ///
-    /// A source that has failed or is disabled keeps what the file had of it.
+    /// A source that has failed, is disabled or lists only for its callers keeps what the file had of it.
     ///
     /// ```
     /// use serde_json::Value;
@@ -71,7 +71,9 @@ impl Toolkit {
             let (id, report) = (source.id(), source.report());
             let has_failed = report.status().cause().is_some();
             unlisted.extend(has_failed.then(|| id.clone()));
-            let locked = match has_failed || *report.status() == Status::Disabled {
+            let is_per_caller = report.details().any(|it| it == per_caller::REPORT_DETAIL);
+            let is_off = *report.status() == Status::Disabled;
+            let locked = match has_failed || is_off || is_per_caller {
                 true => old.0.get(id.as_str()).cloned(),
                 false => {
                     let (instructions, (tools, _)) =

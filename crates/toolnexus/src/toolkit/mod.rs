@@ -2,13 +2,13 @@
 //!
 //! Each source is `managed`, and a task `follow`s it to keep its list up to date. The `source_set` merges those
 //! lists, and the `rule_store` holds the switches. A `view` puts the two together for one agent,
-//! and `callers` holds the sources that differ from one caller to the next.
+//! and `callers` holds the sources that differ from one caller to the next. `roles` hides some of it.
 
 mod active_lock;
 mod as_source;
 mod callers;
 mod command;
-mod discover;
+pub(crate) mod discover;
 mod follow;
 mod library;
 mod locking;
@@ -18,6 +18,7 @@ mod prepare;
 mod progress;
 mod report;
 mod resolve;
+mod roles;
 mod rule_store;
 mod search;
 mod source_set;
@@ -51,6 +52,7 @@ use self::library::Links;
 pub(crate) use self::managed::{NewSource, Rank};
 use self::merge::Snapshot;
 use self::resolve::Purpose;
+pub(crate) use self::roles::Roles;
 use self::rule_store::RuleStore;
 pub use self::search::{Hit, Matches};
 use self::source_set::{SourceSet, Sources};
@@ -107,6 +109,7 @@ struct Shared {
     lock: Option<Arc<ActiveLock>>,
     guards: Guards,
     caller_filter: Option<Box<CallerFilter>>,
+    roles: Option<Box<dyn Roles>>,
     embeddings: Option<Embeddings>,
     prompt_budget: usize,
     wiring: Wiring,
@@ -129,6 +132,7 @@ pub(crate) struct Settings {
     pub(crate) lock: Option<Arc<ActiveLock>>,
     pub(crate) scope_files: BTreeMap<Scope, PathBuf>,
     pub(crate) caller_filter: Option<Box<CallerFilter>>,
+    pub(crate) roles: Option<Box<dyn Roles>>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
     pub(crate) prompt_budget: Option<usize>,
     pub(crate) cancel_signal: CancellationToken,
@@ -175,6 +179,7 @@ impl Toolkit {
             lock: settings.lock,
             guards: settings.guards,
             caller_filter: settings.caller_filter,
+            roles: settings.roles,
             embeddings: settings.embedder.map(Embeddings::new),
             prompt_budget: settings.prompt_budget.unwrap_or(16 << 10),
             wiring,
@@ -195,6 +200,9 @@ impl Toolkit {
             .set_sources(wired.sources.into_iter().map(run).collect());
         if let Some(watched) = watched {
             tokio::spawn(watched.follow(Arc::downgrade(&shared)));
+        }
+        if let Some(roles) = &shared.roles {
+            tokio::spawn(roles::follow(roles.changes(), Arc::downgrade(&shared)));
         }
         Self::whole(shared)
     }
@@ -347,8 +355,9 @@ impl Toolkit {
         closed.into_iter().collect()
     }
 
+    /// Callers with no source of their own share the toolkit's merged list, and its search index.
     fn with_sources<T>(&self, read: impl FnOnce(&SourceSet) -> T) -> T {
-        match self.caller_sources() {
+        match self.caller_sources().filter(|it| it.has_own) {
             Some(caller) => read(&caller.set),
             None => read(&self.shared.set),
         }

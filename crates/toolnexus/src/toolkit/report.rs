@@ -50,10 +50,12 @@ impl Toolkit {
         };
         let mut notices = self.shared.notices.lock().clone();
         notices.extend(self.shared.rules.broken.lock().values().cloned());
-        Report::new(self.view.id.clone(), status)
+        notices.extend(self.role_notices());
+        let report = Report::new(self.view.id.clone(), status)
             .with_notices(notices)
             .with_notices(self.unknown_ids().into_iter().map(|(_, notice)| notice))
-            .with_sources(reports)
+            .with_sources(reports);
+        self.restricted(report)
     }
 
     /// Each source's status, without the cost of a whole report.

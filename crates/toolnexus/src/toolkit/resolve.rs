@@ -73,6 +73,7 @@ impl Toolkit {
         let (rules, sources) = (self.shared.rules.get(), self.sources());
         let asked = sources
             .iter()
+            .filter(|source| self.may_reach(source))
             .filter(|source| !self.view.verdict(&rules, name, source.id()).is_ruled_out());
         let is_inner_call = purpose == Purpose::InnerCall;
         let mut answers = FuturesUnordered::new();
@@ -100,7 +101,9 @@ impl Toolkit {
                     };
                 }
                 Ok(_) => {}
-                Err(error) => refusal = refusal.or(Some(error)),
+                // Its reason could tell the caller of a source, or of tools, that its roles hide.
+                Err(_) if !self.knows_of(source) && !self.is_own(source) => {}
+                Err(error) => refusal = refusal.or(Some(self.without_hidden_names(error, source))),
             }
         }
         Err(refusal.unwrap_or_else(|| self.unknown(name)))
@@ -135,7 +138,9 @@ impl Toolkit {
             message += " `discover_tools` searches for more.";
         }
         let failed = sources.iter().filter(|source| {
-            source.tools().0.is_empty() && source.report().status().cause().is_some()
+            source.tools().0.is_empty()
+                && self.knows_of(source)
+                && source.report().status().cause().is_some()
         });
         let failed: Vec<&str> = failed.map(|source| source.id().as_str()).collect();
         if !failed.is_empty() {

@@ -114,9 +114,22 @@ impl Toolkit {
         };
         let ranking = index.search(query, self.shared.embeddings.as_ref()).await;
         let warning = ranking.warning().map(str::to_owned);
+        let hidden = self.hidden_names(&snapshot);
         let shown = ranking.filter_map(|position| match &hits[position] {
-            Hit::Tool(tool) => is_on(tool.spec().name()).then(|| Hit::Tool(self.bind(tool))),
-            hit @ Hit::Skill { tool, .. } => is_on(tool).then(|| hit.clone()),
+            Hit::Tool(tool) => is_on(tool.spec().name())
+                .then(|| Hit::Tool(hidden.remove_from_tool(self.bind(tool)))),
+            Hit::Skill {
+                name,
+                description,
+                tool,
+            } => {
+                let source = &snapshot.get(tool).filter(|_| is_on(tool))?.source;
+                Some(Hit::Skill {
+                    name: name.clone(),
+                    description: hidden.remove_from(description.clone(), source),
+                    tool: tool.clone(),
+                })
+            }
         });
         Matches {
             hits: shown.take(limit).collect(),

@@ -82,6 +82,14 @@ impl SourceSet {
         self.version.advance();
     }
 
+    /// Keeps the sources, but has each caller's set made from them anew.
+    pub(super) fn renew(&self) {
+        let mut state = self.state.lock();
+        state.sources = state.sources.iter().cloned().collect();
+        drop(state);
+        self.version.changes.notify();
+    }
+
     pub(super) fn replace(&self, tool: Arc<dyn Tool>) {
         let name = tool.spec().name().to_owned();
         self.replacements.lock().insert(name, tool);

@@ -122,11 +122,15 @@ impl Toolkit {
     }
 
     pub(super) fn passes_caller_filter(&self, tool: &ToolSpec) -> bool {
-        match (&self.shared.caller_filter, &self.view.caller) {
+        let passes = match (&self.shared.caller_filter, &self.view.caller) {
             (None, _) => true,
             (Some(filter), Some(caller)) => filter(caller, tool),
             (Some(filter), None) => filter(&Context::new(), tool),
-        }
+        };
+        passes
+            && self
+                .roles()
+                .is_none_or(|(roles, cx)| roles.allows(cx, tool))
     }
 
     /// Each tool that the caller may know of, with its state.
@@ -161,7 +165,10 @@ impl Toolkit {
 
         let [head, beyond] = [&head, &beyond].map(|part| part.iter().map(|entry| &entry.tool));
         let tools = head.chain(&discovery).chain(beyond);
-        tools.map(|tool| self.bind(tool)).collect()
+        let hidden = self.hidden_names(&snapshot);
+        tools
+            .map(|tool| hidden.remove_from_tool(self.bind(tool)))
+            .collect()
     }
 
     /// Every tool of a source that is not off, whether it is loaded or only discoverable.
@@ -169,7 +176,10 @@ impl Toolkit {
         let (rules, snapshot) = (self.shared.rules.get(), self.snapshot());
         let verdicts = self.verdicts(&rules, &snapshot);
         let reachable = verdicts.filter(|(_, verdict)| verdict.state != State::Off);
-        reachable.map(|(entry, _)| self.bind(&entry.tool)).collect()
+        let hidden = self.hidden_names(&snapshot);
+        reachable
+            .map(|(entry, _)| hidden.remove_from_tool(self.bind(&entry.tool)))
+            .collect()
     }
 
     /// Loads a discoverable tool, for this view alone.
@@ -179,7 +189,9 @@ impl Toolkit {
             let last = mounts.positions.len();
             mounts.positions.entry(name.to_owned()).or_insert(last);
             drop(mounts);
-            self.with_sources(|set| set.version.changes.notify());
+            let own = self.caller_sources();
+            let set = own.as_ref().map_or(&self.shared.set, |own| &own.set);
+            set.version.changes.notify();
         }
     }
 
@@ -199,8 +211,10 @@ impl Toolkit {
         let counts = |source: &&Arc<RunningSource>| {
             with_tools.contains(source.id())
                 || source.tools().0.is_empty()
+                    && self.has_whole(source)
                     && rules.decide("", source.id(), false).state == State::Loaded
         };
+        let hidden = self.hidden_names(&snapshot);
         let text = |source: &Arc<RunningSource>| {
             let serving = source.serving();
             let mut text = source.instructions()?;
@@ -210,7 +224,7 @@ impl Toolkit {
             {
                 text = discover::advice_to_search(entry.tool());
             }
-            Some((source.id().clone(), text))
+            Some((source.id().clone(), hidden.remove_from(text, source.id())))
         };
         self.sources()
             .iter()

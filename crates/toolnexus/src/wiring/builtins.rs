@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toolnexus_builtins::{BuiltinsConfig, BuiltinsSource};
 use toolnexus_core::{Error, ToolSource};
+use toolnexus_io::section::Section;
 
 use super::{Wired, Wiring};
 use crate::ToolkitBuilder;
@@ -31,15 +32,12 @@ pub(super) async fn wire(wiring: &Wiring, mut wired: Wired) -> Result<Wired, Err
     let section = wired
         .sections
         .iter()
-        .find(|section| section.key == "builtins")
-        .map(|section| section.value.clone());
-    let asks_for_them = section
-        .as_ref()
-        .is_some_and(|section| *section == true || section["enabled"] == true);
+        .find(|section| section.key == "builtins");
+    let asks_for_them = section.is_some_and(Section::is_switched_on);
     let section = if wiring.builtins_need_config && !asks_for_them {
         false.into()
     } else {
-        section.unwrap_or(true.into())
+        section.map_or(true.into(), |section| section.value.clone())
     };
     // A section that cannot be read is an error. Ignoring it would leave on what the user meant to
     // switch off.

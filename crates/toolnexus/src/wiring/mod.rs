@@ -1,5 +1,7 @@
 //! The one place that names the concrete sources, and knows which are compiled in.
 
+#[cfg(feature = "access")]
+mod access;
 #[cfg(feature = "a2a")]
 mod agents;
 #[cfg(feature = "macros")]
@@ -23,6 +25,8 @@ mod openapi;
 mod scripts;
 #[cfg(feature = "skills")]
 mod skills;
+#[cfg(all(feature = "mcp", feature = "redis"))]
+mod store;
 mod wired;
 
 use std::collections::BTreeMap;
@@ -44,6 +48,8 @@ pub(crate) const KINDS: [&str; 7] = [
 pub(crate) mod crates {
     #[cfg(feature = "a2a")]
     pub use toolnexus_a2a as a2a;
+    #[cfg(feature = "access")]
+    pub use toolnexus_access as access;
     #[cfg(feature = "builtins")]
     pub use toolnexus_builtins as builtins;
     #[cfg(feature = "http")]
@@ -55,6 +61,11 @@ pub(crate) mod crates {
     pub use toolnexus_scripts as scripts;
     #[cfg(feature = "skills")]
     pub use toolnexus_skills as skills;
+
+    #[cfg(all(feature = "access", feature = "mcp-server"))]
+    pub use super::access::ServeAccess;
+    #[cfg(all(feature = "mcp", feature = "redis"))]
+    pub use super::store::RedisTokenStore;
 }
 
 /// What the builder has been told about each kind of source.

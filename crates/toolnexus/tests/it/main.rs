@@ -3,6 +3,7 @@
 
 mod agents;
 mod apis_and_scripts;
+mod caller_variables;
 mod callers;
 mod calls;
 mod credentials;
@@ -15,13 +16,16 @@ mod loading;
 mod locking;
 mod merging;
 mod model;
+mod monitoring;
 mod real_configs;
 mod released;
 mod reloading;
+mod roles;
 mod scope_files;
 mod search;
 mod service;
 mod switching;
+mod team;
 
 use serde_json::{Value, json};
 use toolnexus::{FnTool, ToolList, Toolkit, ToolkitBuilder};

@@ -44,14 +44,28 @@ pub(super) struct Libraries {
 }
 
 impl Toolkit {
-    /// It leaves out a source that is switched off or ruled out as a whole.
+    /// It leaves out a source that is switched off or ruled out as a whole. Of one that the caller
+    /// has only some tools of, it has just the pages that those show.
     pub(super) fn libraries(&self) -> Option<Libraries> {
         let (rules, sources) = (self.shared.rules.get(), self.sources());
         let on = sources
             .iter()
             .filter(|it| !rules.decide("", it.id(), false).is_ruled_out());
         let notifier = &self.shared.set.version.changes;
-        let all = Vec::from_iter(on.filter_map(|source| SourceLibrary::of(source, notifier)));
+        let all = Vec::from_iter(on.filter_map(|source| {
+            let library = SourceLibrary::of(source, notifier)?;
+            if self.has_whole(source) {
+                return Some(library);
+            }
+            let tools = source.tools().0;
+            let specs = tools.iter().map(|tool| tool.spec());
+            let allowed = specs.filter(|spec| self.passes_caller_filter(spec));
+            library.only_pages(
+                allowed
+                    .filter_map(|it| Some(it.app_uri()?.to_owned()))
+                    .collect(),
+            )
+        }));
         (!all.is_empty()).then(|| Libraries {
             // Only a server's client can be told that a list which was left out has come.
             list_patience: MAX_LIST_WAIT.filter(|_| self.view.is_fixed && all.len() > 1),

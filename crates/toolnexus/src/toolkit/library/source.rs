@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 use toolnexus_core::{
-    ChangeNotifier, Changes, Error, Library, Prompt, Resource, ResourceTemplate, SourceId,
+    ChangeNotifier, Changes, Context, Error, Library, Prompt, Resource, ResourceContents,
+    ResourceTemplate, SourceId, async_trait,
 };
 
 use super::lists::{List, Lists};
@@ -77,6 +78,15 @@ impl SourceLibrary {
         })
     }
 
+    /// The same, with nothing listed and only these resources to read. It is `None` if there are none.
+    pub(super) fn only_pages(self, uris: Vec<String>) -> Option<Self> {
+        (!uris.is_empty()).then(|| Self {
+            library: Arc::new(OnlyPages(self.library, uris)),
+            lists: Arc::default(),
+            ..self
+        })
+    }
+
     pub(super) fn items<T: Item>(&self) -> Arc<[T]> {
         T::list(&self.lists).items()
     }
@@ -104,5 +114,17 @@ impl SourceLibrary {
             self.update::<Resource>(when, patience),
             self.update::<ResourceTemplate>(when, patience)
         );
+    }
+}
+
+struct OnlyPages(Arc<dyn Library>, Vec<String>);
+
+#[async_trait]
+impl Library for OnlyPages {
+    async fn read_resource(&self, uri: &str, cx: &Context) -> Result<Vec<ResourceContents>, Error> {
+        match self.1.iter().any(|page| page == uri) {
+            true => self.0.read_resource(uri, cx).await,
+            false => Err(super::unknown("resource", uri)),
+        }
     }
 }
