@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use toolnexus_core::{Credentials, SourceId};
+use toolnexus_io::caller_headers::CallerHeaders;
 use toolnexus_io::config::ToolLists;
 use toolnexus_io::expander::Expander;
 use toolnexus_io::fields::{Problem, as_list};
@@ -55,6 +56,7 @@ pub(crate) struct Access {
     /// The folders whose files a call may send, as absolute paths.
     pub(crate) folders: Vec<PathBuf>,
     pub(crate) credentials: http::Credentials,
+    pub(crate) options: HttpOptions,
     pub(crate) secrets: Secrets,
 }
 
@@ -197,7 +199,8 @@ impl AgentConfig {
     pub(crate) fn access(&self) -> Result<Access, Problem> {
         let mut expander = self.remote.expander()?;
         let url = expander.url("card", &self.remote.location)?;
-        let mut credentials = http::Credentials::new(&url, expander.headers(&self.remote.headers)?);
+        let (headers, of_caller) = CallerHeaders::split(&self.remote.headers, &mut expander)?;
+        let mut credentials = http::Credentials::new(&url, headers);
         for origin in &self.allowed_origins {
             credentials
                 .origins
@@ -215,6 +218,7 @@ impl AgentConfig {
             endpoint,
             folders: folders.collect::<Result<_, _>>()?,
             credentials,
+            options: of_caller.apply_to(&self.remote.http)?,
             secrets: expander.secrets,
         })
     }

@@ -78,7 +78,7 @@ impl AgentSource {
             .map_err(anyhow::Error::from)?;
         let (access, remote) = (access.map_err(Error::invalid_config)?, &self.config.remote);
 
-        let http = Http::new(&remote.http.for_everybody());
+        let http = Http::new(&access.options.for_everybody());
         let limit = remote.timeout.min(CARD_TIMEOUT);
         let fetched = tokio::time::timeout(limit, card::fetch(&http, &access)).await;
         let fetched = fetched.unwrap_or_else(|_| Err(format!("it gave no card within {limit:?}")));
@@ -91,11 +91,11 @@ impl AgentSource {
         let mut warnings = Vec::from_iter(other_agent_warning(&found, &access));
         let agent = Arc::new(Agent {
             name: card.name.clone(),
-            http: Arc::new(match remote.http.is_per_caller() {
-                true => Http::new(&remote.http),
+            http: Arc::new(match access.options.is_per_caller() {
+                true => Http::new(&access.options),
                 false => http,
             }),
-            has_credentials: remote.http.credentials.is_some()
+            has_credentials: access.options.credentials.is_some()
                 || !access.credentials.headers.is_empty(),
             credentials: access.credentials,
             secrets: access.secrets,

@@ -59,6 +59,8 @@ pub(crate) enum Piece<'a> {
     Editor(&'a str),
     File(&'a str),
     Input(&'a str),
+    /// All that is between the braces of a `${caller:NAME}`, which only our own config has.
+    Caller(&'a str),
     /// A variable of this kind, whose value only the editor knows.
     Unknown(&'a str),
 }
@@ -134,6 +136,9 @@ fn braced<'a>(inner: &'a str, syntax: &[Syntax]) -> Option<Piece<'a>> {
         ("env", name) if has(Syntax::Env) && is_name(name) => Piece::Env(name, default),
         ("file", path) if has(Syntax::File) => Piece::File(path),
         ("input", id) if has(Syntax::Input) => Piece::Input(id),
+        (kind, _) if has(Syntax::Escapes) && kind.eq_ignore_ascii_case("caller") => {
+            Piece::Caller(inner)
+        }
         ("literal", _) if has(Syntax::Escapes) => {
             let text =
                 Variables::default().expand(&format!("${{{name}}}"), &mut Secrets::default());
@@ -171,7 +176,7 @@ pub(crate) fn join(
             Piece::Text(ref text) => Ok(escape_before(text, index + 1 < pieces.len())),
             Piece::Env(name, default) => env(name, default),
             Piece::EnvOrText(name) => Ok(format!("${name}")),
-            Piece::Editor(name) => braced(name),
+            Piece::Editor(name) | Piece::Caller(name) => braced(name),
             Piece::File(path) => braced(&format!("file:{}", whole(path))),
             Piece::Input(id) => env(&input_variable(id), inputs.get(id).map(String::as_str)),
             Piece::Unknown(kind) => Err(format!("only the editor knows its `${{{kind}…}}`")),
@@ -181,7 +186,7 @@ pub(crate) fn join(
 
 /// The environment variable that stands in for an input, such as `API_KEY` for `api-key`.
 pub(crate) fn input_variable(id: &str) -> String {
-    let name = id.to_uppercase().replace(|c| !is_name_char(c), "_");
+    let name = toolnexus_io::variables::input_variable(id);
     if is_name(&name) {
         name
     } else {

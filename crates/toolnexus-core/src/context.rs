@@ -1,6 +1,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -30,6 +31,8 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Context {
     caller: Option<Arc<str>>,
+    /// How many callers this process had named before this one.
+    serial: u64,
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
@@ -55,6 +58,8 @@ impl Context {
     /// The name keeps callers apart. Connections, lists of tools and stored outputs that belong to
     /// one name are never given to another, so use one that is unique and that you have verified.
     pub fn with_caller(mut self, caller: impl Into<String>) -> Self {
+        static NAMED: AtomicU64 = AtomicU64::new(0);
+        self.serial = NAMED.fetch_add(1, Ordering::Relaxed);
         self.caller = Some(caller.into().into());
         self
     }
@@ -107,7 +112,9 @@ impl Context {
             self.extensions.splice(..0, others);
         } else {
             self.extensions.extend(others);
-            self.caller = other.caller.clone().or(self.caller);
+            if other.caller.is_some() {
+                (self.caller, self.serial) = (other.caller.clone(), other.serial);
+            }
         }
         self
     }
@@ -134,6 +141,13 @@ impl Context {
     /// Returns the name of the caller, if the host has given one.
     pub fn caller(&self) -> Option<&str> {
         self.caller.as_deref()
+    }
+
+    /// Returns whether this context's caller was named before that of `other`. Of two contexts of
+    /// one caller, the later has the variables that count.
+    #[doc(hidden)]
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.serial < other.serial
     }
 
     /// Returns the extension of type `T`. If several were added, it returns the last.

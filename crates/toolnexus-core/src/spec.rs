@@ -55,6 +55,8 @@ pub struct ToolSpec {
     #[serde(skip)]
     loads_tools: bool,
     #[serde(skip)]
+    is_sign_in: bool,
+    #[serde(skip)]
     skips_validation: bool,
     #[serde(skip)]
     preview: Option<Preview>,
@@ -86,6 +88,7 @@ impl ToolSpec {
             timeout: None,
             inner_calls: InnerCalls::None,
             loads_tools: false,
+            is_sign_in: false,
             skips_validation: false,
             preview: None,
         }
@@ -184,6 +187,20 @@ impl ToolSpec {
     pub fn with_loads_tools(mut self, loads_tools: bool) -> Self {
         self.loads_tools = loads_tools;
         self
+    }
+
+    /// Marks a tool of ours that only signs its caller in to its source, or out. No server can set
+    /// this, so such a tool needs no review in a lock file.
+    #[doc(hidden)]
+    pub fn with_sign_in(mut self, is_sign_in: bool) -> Self {
+        self.is_sign_in = is_sign_in;
+        self
+    }
+
+    /// Returns whether the tool only [signs its caller in or out](Self::with_sign_in).
+    #[doc(hidden)]
+    pub fn is_sign_in(&self) -> bool {
+        self.is_sign_in
     }
 
     /// Sets a tool that takes the same arguments, changes nothing, and says in its text what a call

@@ -6,6 +6,7 @@ use reqwest::Method;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use toolnexus_core::{Credentials, Error, Hints, ToolSpec};
+use toolnexus_io::caller_headers::CallerHeaders;
 use toolnexus_io::expander::Expander;
 use toolnexus_io::fields::Problem;
 use toolnexus_io::http::{self, Http, HttpOptions};
@@ -197,7 +198,8 @@ impl HttpToolBuilder {
         fixed
             .query_pairs()
             .for_each(|(name, value)| expander.secrets.note(&name, &value));
-        let credentials = http::Credentials::new(&fixed, expander.headers(&self.headers)?);
+        let (headers, of_caller) = CallerHeaders::split(&self.headers, &mut expander)?;
+        let credentials = http::Credentials::new(&fixed, headers);
 
         let usual =
             matches!(method, Method::POST | Method::PUT | Method::PATCH).then_some(Body::Json);
@@ -229,7 +231,7 @@ impl HttpToolBuilder {
                 unknown: Unknown::Refused,
             }),
             service: Arc::new(Service {
-                http: Http::new(&self.http),
+                http: Http::new(&of_caller.apply_to(&self.http)?),
                 credentials,
                 secrets: expander.secrets,
                 output: self.output,

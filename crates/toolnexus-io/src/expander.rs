@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolnexus_core::{Notice, NoticeKind};
+use toolnexus_core::{Context, Notice, NoticeKind};
 
 use crate::config::env_file;
 use crate::fields::Problem;
 use crate::secrets::Secrets;
-use crate::variables::Variables;
+use crate::template::{self, Place, Template};
+use crate::variables::{NO_CALLER, Variables};
 use crate::{home, text};
 
 const MAX_ENV_FILE: u64 = 1 << 20;
@@ -19,6 +20,7 @@ const MAX_ENV_FILE: u64 = 1 << 20;
 #[derive(Debug)]
 pub struct Expander {
     variables: Variables,
+    caller: Option<Context>,
     /// The secrets that have been collected so far.
     pub secrets: Secrets,
     /// What did not stop the entry from expanding, and may still be a mistake.
@@ -30,9 +32,24 @@ impl Expander {
     pub fn new(variables: &Variables) -> Self {
         Self {
             variables: variables.clone(),
+            caller: None,
             secrets: Secrets::default(),
             warnings: Vec::new(),
         }
+    }
+
+    /// Like [`new`](Self::new), and `${caller:NAME}` is a variable of `caller`.
+    pub fn for_caller(variables: &Variables, caller: Context) -> Self {
+        Self {
+            caller: Some(caller),
+            secrets: Secrets::of_caller(),
+            ..Self::new(variables)
+        }
+    }
+
+    /// Defines one variable. A caller's value in it is made safe anew for each place that uses it.
+    pub fn define_template(&mut self, name: &str, value: Template) {
+        self.variables.given.insert(name.to_owned(), value.0);
     }
 
     /// Defines variables, which take precedence over the process's environment.
@@ -47,7 +64,27 @@ impl Expander {
 
     /// Expands the variables in `text`. `field` names the field in an error.
     pub fn text(&mut self, field: &str, text: &str) -> Result<String, Problem> {
-        let expanded = self.variables.expand(text, &mut self.secrets);
+        self.text_in(Place::Text, field, text)
+    }
+
+    /// Like [`text`](Self::text), for a place in which a caller's value must be made safe.
+    pub fn text_in(&mut self, place: Place, field: &str, text: &str) -> Result<String, Problem> {
+        let template = self.template(field, text)?;
+        self.fill(place, field, &template)
+    }
+
+    /// Expands all the variables in `text` but the caller's.
+    pub fn template(&mut self, field: &str, text: &str) -> Result<Template, Problem> {
+        let template = self.variables.template(text, &mut self.secrets);
+        template.map_err(|problem| format!("in `{field}`, {problem}"))
+    }
+
+    /// Puts the caller's values into a template.
+    pub fn fill(&mut self, place: Place, field: &str, text: &Template) -> Result<String, Problem> {
+        let expanded = match &self.caller {
+            Some(caller) => text.fill(caller, place, Some(&mut self.secrets)),
+            None => text.fixed().map(str::to_owned).ok_or(NO_CALLER.to_owned()),
+        };
         let expanded = expanded.map_err(|problem| format!("in `{field}`, {problem}"))?;
         // The URL of a database often contains its password, which must be hidden too.
         let authority = expanded
@@ -64,7 +101,7 @@ impl Expander {
 
     /// Expands a path, which may start with `~` or be relative to the config's folder.
     pub fn path(&mut self, field: &str, path: &str) -> Result<PathBuf, Problem> {
-        let path = home::expand(self.text(field, path)?);
+        let path = home::expand(self.text_in(Place::Path, field, path)?);
         Ok(self.folder().join(path).components().collect())
     }
 
@@ -82,6 +119,10 @@ impl Expander {
         let warning = |line| Notice::new(NoticeKind::Warning, unset).at(&path, Some(line));
         self.warnings.extend(file.unset.into_iter().map(warning));
         for (name, value) in &file.values {
+            if template::is_in(value) {
+                let advice = "put that variable into the entry's `env`";
+                return Err(format!("{shown}: `{name}` has `${{caller:…}}`; {advice}"));
+            }
             self.secrets.add(name, value);
         }
         self.define(&file.values);
@@ -104,7 +145,8 @@ impl Expander {
 
     /// Returns the value of one variable, and records it as a secret.
     pub fn variable(&mut self, name: &str) -> Option<String> {
-        self.variables.env(name, &mut self.secrets)
+        let value = Template(self.variables.env(name, &mut self.secrets)?);
+        self.fill(Place::Text, name, &value).ok()
     }
 }
 
@@ -112,7 +154,7 @@ impl Expander {
 impl Expander {
     /// Expands and parses an HTTP or HTTPS URL.
     pub fn url(&mut self, field: &str, text: &str) -> Result<url::Url, Problem> {
-        let url = crate::http::parse_url(&self.text(field, text)?);
+        let url = crate::http::parse_url(&self.text_in(Place::Url, field, text)?);
         let url = url.ok_or_else(|| {
             format!("`{field}` must be a URL that starts with http:// or https://")
         })?;

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 pub mod backoff;
+#[cfg(all(feature = "config", feature = "http"))]
+pub mod caller_headers;
 #[cfg(feature = "config")]
 pub mod config;
 #[cfg(feature = "config")]
@@ -28,6 +30,8 @@ pub mod secrets;
 pub mod section;
 pub mod spec_check;
 pub mod stamp;
+#[cfg(feature = "config")]
+pub mod template;
 #[cfg(feature = "text")]
 pub mod text;
 #[cfg(feature = "user-file")]

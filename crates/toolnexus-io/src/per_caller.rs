@@ -11,11 +11,24 @@ use tokio::time::Instant;
 pub const MAX_CALLERS: usize = 1024;
 /// A caller who has not been seen for this long is forgotten.
 pub const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
+/// The detail in the report of a server that has no connection but those of its callers.
+pub const REPORT_DETAIL: (&str, &str) = ("connections", "one for each caller");
+
+/// An extension of a context that only looks on, as a scrape of metrics does. Its caller gets what
+/// is kept for it already, and nothing is started for it.
+#[derive(Debug)]
+pub struct ExistingOnly;
 
 /// One value for each caller's name. A forgotten caller simply gets a new value.
 pub struct PerCaller<T>(Mutex<HashMap<Option<String>, (T, Instant)>>);
 
 impl<T: Clone> PerCaller<T> {
+    /// The caller's value, if it has one. This does not count as seeing the caller.
+    pub fn get(&self, caller: Option<&str>) -> Option<T> {
+        let all = self.0.lock();
+        Some(all.get(&caller.map(str::to_owned))?.0.clone())
+    }
+
     /// The caller's value, which `make` gives if there is none yet.
     pub fn get_or_insert_with(&self, caller: Option<&str>, make: impl FnOnce() -> T) -> T {
         let (key, now) = (caller.map(str::to_owned), Instant::now());

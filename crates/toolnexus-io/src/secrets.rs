@@ -36,6 +36,7 @@ pub struct Secrets {
     names: BTreeMap<(Reverse<usize>, String), Name>,
     /// The names and values of headers that were sent, oldest first. Clones share them.
     learned: Arc<Mutex<VecDeque<(String, String)>>>,
+    is_callers: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -48,10 +49,23 @@ struct Name {
 }
 
 impl Secrets {
+    /// Creates the secrets of one caller's own connection.
+    pub fn of_caller() -> Self {
+        Self {
+            is_callers: true,
+            ..Self::default()
+        }
+    }
+
     /// Hides `value` from now on. If it is added under several names, the first is shown in its
     /// place.
     pub fn add(&mut self, name: &str, value: &str) {
-        CONFIGURED.remember(name, value);
+        let known = if self.is_callers {
+            &CALLERS
+        } else {
+            &CONFIGURED
+        };
+        known.remember(name, value);
         self.insert(name, value);
     }
 
@@ -63,7 +77,7 @@ impl Secrets {
                 is_credential: false,
                 is_learned: false,
             });
-            known.is_credential |= is_credential(name);
+            known.is_credential |= is_credential(name) || name.starts_with("caller:");
         }
     }
 
@@ -108,6 +122,7 @@ impl Secrets {
         Self {
             names: self.names.clone(),
             learned: Arc::default(),
+            is_callers: self.is_callers,
         }
     }
 
@@ -196,6 +211,8 @@ struct Known(parking_lot::Mutex<VecDeque<(String, String, bool)>>);
 static CONFIGURED: Known = Known(parking_lot::Mutex::new(VecDeque::new()));
 /// These are kept apart, so that a stream of signatures cannot push out a configured key.
 static SENT: Known = Known(parking_lot::Mutex::new(VecDeque::new()));
+/// So are these, since there may be any number of callers.
+static CALLERS: Known = Known(parking_lot::Mutex::new(VecDeque::new()));
 
 impl Known {
     fn remember(&self, name: &str, value: &str) {
@@ -213,7 +230,7 @@ impl Known {
     }
 
     fn each(mut visit: impl FnMut(&str, &str)) {
-        for known in [&CONFIGURED, &SENT] {
+        for known in [&CONFIGURED, &SENT, &CALLERS] {
             known
                 .0
                 .lock()
@@ -234,7 +251,7 @@ pub fn confidential() -> Vec<String> {
             || value.len() < 6 && is_all(u8::is_ascii_digit)
     };
     let mut secrets = Vec::new();
-    for known in [&CONFIGURED, &SENT] {
+    for known in [&CONFIGURED, &SENT, &CALLERS] {
         let known = known.0.lock();
         let kept = known.iter().filter(|it| it.2 || !is_plain(&it.0));
         secrets.extend(kept.map(|(secret, ..)| secret.clone()));

@@ -5,9 +5,24 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::secrets::Secrets;
+use crate::template::{self, Template};
 use crate::{home, text};
 
 const MAX_FILE: u64 = 1 << 20;
+pub(crate) const NO_CALLER: &str = "`${caller:…}` has no value here. It works in the entry of an MCP \
+    server, and in the `headers` and `auth` of an agent or an API";
+
+/// The variables that every local server inherits. Programs need them in order to run, and they
+/// hold no credentials.
+#[rustfmt::skip]
+pub const SAFE_ENV: &[&str] = &[
+    "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+    "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE",
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+    // Windows.
+    "APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE",
+    "PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
+];
 
 /// What the variables of one config stand for.
 #[derive(Clone, Default)]
@@ -27,6 +42,12 @@ impl Variables {
     ///
     /// Values are not expanded again. The error names a variable that has no value.
     pub fn expand(&self, text: &str, secrets: &mut Secrets) -> Result<String, String> {
+        let template = self.template(text, secrets)?;
+        Ok(template.fixed().ok_or(NO_CALLER)?.to_owned())
+    }
+
+    /// Like [`expand`](Self::expand), but leaves each `${caller:NAME}` to be filled in later.
+    pub fn template(&self, text: &str, secrets: &mut Secrets) -> Result<Template, String> {
         let mut expanded = String::new();
         let mut rest = text;
         // No variable can close after the last `}`. Knowing where that is avoids searching the rest
@@ -50,7 +71,7 @@ impl Variables {
             expanded.push_str(value.as_deref().unwrap_or(&from[..length]));
             rest = &from[length..];
         }
-        Ok(expanded + rest)
+        Ok(Template(expanded + rest))
     }
 
     /// The value of an environment variable, noted in `secrets`.
@@ -87,6 +108,9 @@ impl Variables {
                 .unwrap_or(open);
             return Ok((open.len() + 1, self.braced(inner, secrets)?));
         }
+        if template::is_at_start(text) {
+            return Err("a `${caller:` is not closed".to_owned());
+        }
         // A bare `$` is common in passwords and scripts. So an unset variable is an error only if
         // it starts a word and has no lower-case letter, as in `$API_KEY`.
         let after = text.strip_prefix('$').unwrap_or_default();
@@ -104,6 +128,9 @@ impl Variables {
     }
 
     fn braced(&self, inner: &str, secrets: &mut Secrets) -> Result<Option<String>, String> {
+        if template::is_in(inner) {
+            return Err("`${caller:…}` cannot stand inside another variable".to_owned());
+        }
         let (name, default) = match inner.split_once(":-") {
             Some((name, default)) => (name, Some(default)),
             None => (inner, None),
@@ -121,6 +148,10 @@ impl Variables {
                 (Some(value), _) => value,
                 (None, default) => default.ok_or_else(|| unset(name))?.to_owned(),
             },
+            (kind, name) if kind.eq_ignore_ascii_case("caller") => match is_name(name.trim()) {
+                true => template::placeholder(name.trim(), default),
+                false => return Err("`${caller:…}` needs a name of letters, digits and `_`".into()),
+            },
             ("input", id) => self.input(id, secrets)?,
             ("literal", hex) => match unescape(hex) {
                 Some(text) => text,
@@ -135,7 +166,7 @@ impl Variables {
     /// Returns the value of `${input:id}`. VS Code would prompt for it. Here it comes from a
     /// variable, such as `API_KEY` for `api-key`, or else from the input's default.
     fn input(&self, id: &str, secrets: &mut Secrets) -> Result<String, String> {
-        let name = id.to_uppercase().replace(|c| !is_name_char(c), "_");
+        let name = input_variable(id);
         let value = self.env(id, secrets).or_else(|| self.env(&name, secrets));
         let value = value.or_else(|| self.inputs.get(id).cloned());
         value.ok_or_else(|| format!("the input `{id}` has no value; set the variable `{name}`"))
@@ -154,6 +185,11 @@ impl fmt::Debug for Variables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.given.keys()).finish()
     }
+}
+
+/// The environment variable that stands in for `${input:id}`, such as `API_KEY` for `api-key`.
+pub fn input_variable(id: &str) -> String {
+    id.to_uppercase().replace(|c| !is_name_char(c), "_")
 }
 
 /// Undoes [`literal`](toolnexus_core::literal).

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use reqwest::header::{COOKIE, HeaderMap};
 use reqwest::{Method, Request, StatusCode};
 use toolnexus_core::Context;
+use toolnexus_io::caller_headers::{CallerHeader, CallerHeaders};
+use toolnexus_io::expander::Expander;
 use toolnexus_io::fields::Problem;
 use toolnexus_io::http::{self, Credentials, Http, HttpOptions, Limits};
 use toolnexus_io::secrets::Secrets;
+use toolnexus_io::template::{self, Template};
 use url::{ParseError, Url};
 
 use super::config::{Auth, OpenApiConfig};
@@ -20,10 +23,13 @@ pub(super) struct Access {
     pub(super) location: Location,
     base: Option<Url>,
     pub(super) credentials: Credentials,
-    options: HttpOptions,
+    /// The user's own options, or those with `of_caller` as their credentials.
+    pub(super) options: HttpOptions,
+    own_options: HttpOptions,
+    of_caller: CallerHeaders,
     /// The API keys, each with its scheme's name if one was given. They are kept here until the
     /// document says where to send them.
-    keys: Vec<(Option<String>, String)>,
+    keys: Vec<(Option<String>, Template)>,
     /// The parameters that the credentials fill in.
     supplied: Vec<(ParameterLocation, String)>,
     pub(super) secrets: Secrets,
@@ -48,8 +54,14 @@ impl Access {
             .as_ref()
             .map(|base| expander.url("baseUrl", base))
             .transpose()?;
-        let (mut headers, mut keys) = (expander.headers(&config.remote.headers)?, Vec::new());
+        let (mut headers, mut of_caller) =
+            CallerHeaders::split(&config.remote.headers, &mut expander)?;
+        let mut keys = Vec::new();
         for auth in &config.auth {
+            if let Some(header) = caller_header(auth, &mut expander)? {
+                of_caller.set("authorization", header)?;
+                continue;
+            }
             let mut secret = |text| {
                 expander
                     .text("auth", text)
@@ -68,7 +80,10 @@ impl Access {
                     http::basic(&expander.text("auth", user)?, &password)
                 }
                 Auth::Key(scheme, key) => {
-                    keys.push((scheme.clone(), secret(key)?));
+                    if !template::is_in(key) {
+                        secret(key)?;
+                    }
+                    keys.push((scheme.clone(), expander.template("auth", key)?));
                     continue;
                 }
             };
@@ -77,6 +92,7 @@ impl Access {
         }
         let supplied = headers
             .keys()
+            .chain(of_caller.names())
             .map(|name| (ParameterLocation::Header, name.to_string()))
             .collect();
         let credentials = match (&base, &location) {
@@ -90,7 +106,9 @@ impl Access {
             location,
             base,
             credentials,
-            options: config.remote.http.clone(),
+            options: of_caller.apply_to(&config.remote.http)?,
+            own_options: config.remote.http.clone(),
+            of_caller,
             keys,
             supplied,
             secrets: expander.secrets,
@@ -188,6 +206,16 @@ impl Access {
                 });
             };
             let name = scheme["name"].text().unwrap_or_default();
+            let Some(key) = key.fixed().map(str::to_owned) else {
+                if let Some(place @ ("query" | "cookie")) = scheme["in"].text() {
+                    return Err(format!(
+                        "its key goes into a {place}, and `${{caller:…}}` works only in a header"
+                    ));
+                }
+                self.of_caller.set(name, CallerHeader::Text(key))?;
+                self.options = self.of_caller.apply_to(&self.own_options)?;
+                continue;
+            };
             match scheme["in"].text() {
                 Some("query") => {
                     self.secrets.add(
@@ -297,6 +325,18 @@ impl Access {
         }
         Ok(())
     }
+}
+
+/// The `Authorization` header that `auth` stands for, if that differs for each caller.
+fn caller_header(auth: &Auth, expander: &mut Expander) -> Result<Option<CallerHeader>, Problem> {
+    let mut read = |text| expander.template("auth", text);
+    Ok(match auth {
+        Auth::Bearer(token) if template::is_in(token) => Some(CallerHeader::Bearer(read(token)?)),
+        Auth::Basic(user, password) if template::is_in(user) || template::is_in(password) => {
+            Some(CallerHeader::Basic(read(user)?, read(password)?))
+        }
+        _ => None,
+    })
 }
 
 fn set(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Problem> {

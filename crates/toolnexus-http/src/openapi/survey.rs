@@ -137,7 +137,7 @@ impl Survey {
         let server = self.found.iter().find_map(|(.., server)| server.as_ref());
         let server = server.map(|server| self.access.secrets.hide(http::shown(server)));
         let service = Service {
-            http: Http::new(&config.remote.http),
+            http: Http::new(&self.access.options),
             credentials: self.access.credentials.clone(),
             secrets: self.access.secrets.clone(),
             output: Output::Text,

@@ -29,7 +29,8 @@ const SERVER: Keys = Keys {
         startup_timeout_sec startup_timeout_ms toolTimeout tool_timeout_sec tools includeTools \
         excludeTools enabledTools disabledTools prefix pin overrides roots protocolVersion env \
         environment envFile command args cwd env_vars inheritEnv url serverUrl httpUrl headers \
-        http_headers env_http_headers bearer_token_env_var oauth auth scopes oauth_resource validate",
+        http_headers env_http_headers bearer_token_env_var oauth auth scopes oauth_resource validate \
+        maxCallerConnections callerIdleTimeout",
     foreign: "environment_id cmd pid scope",
 };
 const COMMAND: Keys = Keys {
@@ -40,7 +41,7 @@ const OAUTH: Keys = Keys {
     known: "enabled grantType clientId clientSecret clientMetadataUrl privateKey \
         keyId signingAlgorithm scopes scope audiences audience resource issuer \
         authorization_server_issuer authServerMetadataUrl authorizationUrl tokenUrl registrationUrl \
-        redirectUri callbackUrl callbackPort",
+        redirectUri callbackUrl callbackPort perCaller",
     foreign: "",
 };
 const OVERRIDE: Keys = Keys {
