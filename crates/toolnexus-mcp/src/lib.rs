@@ -10,7 +10,7 @@ mod server;
 #[doc(hidden)]
 pub use crate::client::Needed;
 pub use crate::client::{
-    ClientCredentials, Credentials, FileTokenStore, McpOptions, McpSource, TokenStore,
+    ClientCredentials, Credentials, FileTokenStore, McpOptions, McpSource, SignIns, TokenStore,
 };
 pub use crate::config::{ConfigInput, McpConfig};
 #[cfg(feature = "server")]

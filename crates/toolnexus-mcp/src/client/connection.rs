@@ -97,6 +97,10 @@ impl Connection {
             options.meta = self
                 .is_stateless()
                 .then(|| self.handler.request_meta(&call.cx));
+            for (name, value) in toolnexus_core::trace::outgoing() {
+                let meta = options.meta.get_or_insert_default();
+                meta.insert(name.to_owned(), value.into());
+            }
         }
         let undelivered = || RequestError::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
         if self.child.is_some() {

@@ -19,7 +19,7 @@ use super::handler::TASKS;
 use super::session::Lease;
 use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
-use super::{elicitation, lifecycle, refresh, reply, sign_in};
+use super::{caller_sign_in, elicitation, lifecycle, refresh, reply, sign_in};
 
 /// How many times one request may be sent, since a server can keep asking for more input.
 const MAX_ROUNDS: usize = 32;
@@ -100,16 +100,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub(super) async fn connect(&mut self) -> Result<Lease, Error> {
-        if let Some(owner) = &self.supervisor.owner
-            && self
-                .cx
-                .caller()
-                .is_some_and(|it| Some(it) != owner.context().caller())
-        {
-            let name = self.supervisor.name();
-            let message = format!("this connection to the MCP server `{name}` is another caller's");
-            return Err(Error::new(ErrorKind::Denied, message));
-        }
+        self.supervisor.check_owner(self.cx)?;
         if let Some(lease) = self.supervisor.lease() {
             return Ok(lease);
         }
@@ -204,6 +195,10 @@ impl<'a> Exchange<'a> {
 
     async fn sign_in(&mut self, failure: Failure) -> Result<(), Error> {
         self.sign_ins += 1;
+        if self.supervisor.sign_in_tools().is_some() && self.sign_ins <= MAX_SIGN_INS {
+            let sign_in = caller_sign_in::after_refusal(self.supervisor, failure, self.cx);
+            return self.cx.untimed(Box::pin(sign_in)).await;
+        }
         if !self.cx.can_ask() || self.sign_ins > MAX_SIGN_INS {
             return Err(failure.error(self.supervisor.name()));
         }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use toolnexus_core::ErrorKind;
 use toolnexus_io::backoff;
 
 use super::catalog::Catalog;
 use super::connection::Connection;
 use super::failure::{Failure, Phase};
+use super::pool::{Pool, Slot};
 use super::session::{Lease, Session};
 use super::supervisor::{ConnectionState, Supervisor, Unavailable};
 use super::transport::FaultKind;
@@ -93,37 +95,55 @@ async fn attempt(supervisor: &Arc<Supervisor>) -> Result<Lease, Unavailable> {
 
 /// The session is a task of its own, so a caller who gives up does not undo a slow start.
 fn start(supervisor: &Arc<Supervisor>, at: Instant) {
+    let mut generation = 0;
     let is_first = supervisor.state.send_if_modified(|state| {
         let is_first = matches!(
             state.connection,
             ConnectionState::Idle | ConnectionState::Down { .. }
         );
         if is_first {
-            state.connection = ConnectionState::Connecting;
+            (state.connection, generation) = (ConnectionState::Connecting, state.generation);
         }
         is_first
     });
     if is_first {
-        supervisor.sessions.spawn(run(Arc::clone(supervisor), at));
+        supervisor
+            .sessions
+            .spawn(run(Arc::clone(supervisor), at, generation));
     }
 }
 
 /// Connects at `start_at`, and returns once the connection has ended and its processes are gone.
-async fn run(supervisor: Arc<Supervisor>, start_at: Instant) {
-    let closed = &supervisor.closed;
-    let (session, deadline) = match closed
-        .run_until_cancelled(open(&supervisor, start_at))
-        .await
-    {
-        Some(Ok((connection, deadline))) => (Session::new(connection), deadline),
-        Some(Err(failure)) => {
-            return supervisor
-                .state
-                .send_modify(|state| state.connection = supervisor.down(failure));
-        }
-        None => return,
+async fn run(supervisor: Arc<Supervisor>, start_at: Instant, generation: u64) {
+    let (closed, mut slot) = (&supervisor.closed, None);
+    let opened = tokio::select! {
+        biased;
+        () = closed.cancelled() => return,
+        () = supervisor.restarted(generation) => return,
+        opened = open(&supervisor, start_at, &mut slot) => opened,
     };
-    let ending = closed.run_until_cancelled(serve(&supervisor, &session, deadline));
+    let (session, deadline) = match opened {
+        Ok((connection, deadline)) => (Session::new(connection), deadline),
+        Err(failure) => {
+            let down = |failure: Failure| match failure.kind {
+                // The server has not failed, so the next call need not wait.
+                Some(ErrorKind::LimitExceeded) => ConnectionState::Down {
+                    failure,
+                    retry_at: Instant::now(),
+                },
+                _ => supervisor.down(failure),
+            };
+            supervisor.update(generation, |state| state.connection = down(failure));
+            return;
+        }
+    };
+    let ending = serve(
+        &supervisor,
+        &session,
+        (deadline, generation),
+        slot.as_deref(),
+    );
+    let ending = closed.run_until_cancelled(ending);
     let ending = ending.await;
     if ending.is_none() {
         // A short command closes its servers as soon as it has their tools.
@@ -141,12 +161,17 @@ async fn run(supervisor: Arc<Supervisor>, start_at: Instant) {
 async fn open(
     supervisor: &Arc<Supervisor>,
     start_at: Instant,
+    slot: &mut Option<Arc<Slot>>,
 ) -> Result<(Connection, Instant), Failure> {
     if start_at > Instant::now() {
         sleep_until(start_at).await;
     }
     tracing::info!(server = supervisor.name(), "the server is starting");
     let launch = supervisor.launch().await?;
+    if let Some(pool) = &supervisor.pool {
+        let acquired = timeout(launch.start_timeout, pool.acquire()).await;
+        *slot = Some(acquired.ok().flatten().ok_or_else(|| all_busy(pool))?);
+    }
     let deadline = Instant::now() + launch.start_timeout;
     let last_child = Mutex::new(None);
     let track_child = |child: &Arc<_>| {
@@ -166,23 +191,42 @@ async fn open(
     Ok((opened?, deadline))
 }
 
+fn all_busy(pool: &Pool) -> Failure {
+    let cause = format!(
+        "other callers are using all {} of its connections, which is the limit \
+         (`maxCallerConnections`). Try again later.",
+        pool.limit
+    );
+    Failure {
+        kind: Some(ErrorKind::LimitExceeded),
+        ..Failure::new(Phase::Spawn, cause)
+    }
+}
+
 /// Lets the session take calls until it ends. Returns the failure that ended it, if one did.
 async fn serve(
     supervisor: &Supervisor,
     session: &Arc<Session>,
-    deadline: Instant,
+    (deadline, generation): (Instant, u64),
+    slot: Option<&Slot>,
 ) -> Option<Failure> {
     let connection = &session.connection;
-    if let Err(failure) = first_list(supervisor, session, deadline).await {
-        supervisor
-            .state
-            .send_modify(|state| state.connection = supervisor.down(failure.clone()));
+    let listed = tokio::select! {
+        biased;
+        () = supervisor.restarted(generation) => return None,
+        listed = first_list(supervisor, session, deadline) => listed,
+    };
+    if let Err(failure) = listed {
+        supervisor.update(generation, |it| {
+            it.connection = supervisor.down(failure.clone())
+        });
         return Some(failure);
     }
     tracing::info!(server = supervisor.name(), "the server is connected");
-    supervisor
-        .state
-        .send_modify(|state| state.connection = ConnectionState::Up(Arc::clone(session)));
+    let up = ConnectionState::Up(Arc::clone(session));
+    if !supervisor.update(generation, |state| state.connection = up) {
+        return None;
+    }
     let stall = tokio::select! {
         () = connection.lost() => None,
         failure = connection.stalled() => Some(failure),
@@ -191,6 +235,7 @@ async fn serve(
         () = refresh::follow_library(supervisor, session) => return None,
         () = connection.listen() => return None,
         () = stop_when_idle(supervisor, session) => return None,
+        () = give_way(supervisor, session, slot) => return None,
     };
     let failure = match connection.child.as_ref().zip(stall) {
         // Nothing is awaited before the session is retired, so no new call goes to the dead server.
@@ -248,9 +293,20 @@ async fn drained(supervisor: &Supervisor, session: &Session) {
     session.leases.wait().await;
 }
 
+/// Retires the session when another caller needs its slot. It never returns.
+async fn give_way(supervisor: &Supervisor, session: &Arc<Session>, slot: Option<&Slot>) {
+    if let Some(slot) = slot {
+        slot.session.get_or_init(|| Arc::downgrade(session));
+        slot.wanted.cancelled().await;
+        tracing::info!(server = supervisor.name(), "an idle connection makes room");
+        supervisor.retire(session, || ConnectionState::Idle);
+    }
+    std::future::pending().await
+}
+
 /// It never returns: a session that it retires ends through [`drained`].
 async fn stop_when_idle(supervisor: &Supervisor, session: &Session) {
-    let limit = supervisor.options.idle_timeout;
+    let limit = supervisor.idle_timeout();
     loop {
         let left = limit.saturating_sub(session.idle_time());
         if left.is_zero() && session.leases.is_empty() && supervisor.stops_when_idle() {

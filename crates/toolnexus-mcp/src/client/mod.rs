@@ -6,8 +6,12 @@
 //! `session`, and `lifecycle` runs each session, whose lists `refresh` keeps up to date. An
 //! `exchange` is one request, with any `sign_in` on the way, and a `task` takes several. The
 //! `source` offers it all as `tool`s and a `library` of `items`.
+//!
+//! A server that is per caller has a supervisor for each `owner`, whose sessions share a `pool`. The
+//! `sign_in_tools` run a `caller_sign_in`, whose browser comes back to `sign_ins`.
 
 mod cache;
+mod caller_sign_in;
 mod catalog;
 mod client_credentials;
 mod connection;
@@ -26,10 +30,14 @@ mod listing;
 mod needed;
 mod oauth;
 mod options;
+mod owner;
+mod pool;
 mod refresh;
 mod reply;
 mod session;
 mod sign_in;
+mod sign_in_tools;
+mod sign_ins;
 mod signing_key;
 mod source;
 mod supervisor;
@@ -42,5 +50,10 @@ mod transport;
 pub use self::client_credentials::ClientCredentials;
 pub use self::needed::Needed;
 pub use self::options::McpOptions;
+#[cfg(feature = "server")]
+pub(crate) use self::owner::Unverified;
+pub use self::sign_ins::SignIns;
+#[cfg(feature = "server")]
+pub(crate) use self::sign_ins::{CALLBACK_PATH, Visit};
 pub use self::source::McpSource;
 pub use self::token_store::{Credentials, FileTokenStore, TokenStore};

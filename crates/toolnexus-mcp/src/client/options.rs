@@ -9,6 +9,7 @@ use toolnexus_io::http::HttpOptions;
 
 use super::client_credentials::ClientCredentials;
 use super::needed::Needed;
+use super::sign_ins::SignIns;
 use super::token_store::{MemoryTokenStore, TokenStore};
 
 /// The settings of MCP servers that come from your program, and not from a config.
@@ -33,6 +34,9 @@ pub struct McpOptions {
     pub(super) start: Start,
     pub(super) needed: Needed,
     pub(super) idle_timeout: Duration,
+    pub(super) max_caller_connections: Option<usize>,
+    pub(super) expects_callers: bool,
+    pub(super) sign_ins: Option<SignIns>,
     pub(super) max_message_size: usize,
     pub(super) token_store: Arc<dyn TokenStore>,
     client: Option<reqwest::Client>,
@@ -66,6 +70,9 @@ impl McpOptions {
             start: Start::Cold,
             needed: Needed::All,
             idle_timeout: Duration::from_secs(5 * 60),
+            max_caller_connections: None,
+            expects_callers: true,
+            sign_ins: None,
             max_message_size: 64 << 20,
             token_store: Arc::new(MemoryTokenStore::default()),
             client: None,
@@ -149,9 +156,37 @@ impl McpOptions {
     }
 
     /// Sets how long a [`lazy`](Self::lazy) server runs on without a call, and how long one caller's
-    /// own connection stays open without one. The default is five minutes.
+    /// own connection or process does. The default is five minutes.
+    ///
+    /// For a caller's own, an entry's `callerIdleTimeout` takes precedence.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = timeout;
+        self
+    }
+
+    /// Sets how many callers can have a connection of their own to one server at a time. The default
+    /// is 64 for a local server, where each is a process, and 1,024 for a remote one.
+    ///
+    /// At the limit, the one that has been idle for longest is stopped. If each is in the middle of
+    /// a call, the new caller gets [`LimitExceeded`](toolnexus_core::ErrorKind::LimitExceeded). An
+    /// entry's `maxCallerConnections` takes precedence.
+    pub fn max_caller_connections(mut self, count: usize) -> Self {
+        self.max_caller_connections = Some(count.max(1));
+        self
+    }
+
+    /// Sets whether this program identifies callers, as it does by default. If not, an entry that is
+    /// per caller is reported as left out.
+    #[doc(hidden)]
+    pub fn expect_callers(mut self, expects: bool) -> Self {
+        self.expects_callers = expects;
+        self
+    }
+
+    /// Lets callers sign in to servers that have `oauth.perCaller`. By default they cannot, since
+    /// their browsers have nowhere to come back to.
+    pub fn sign_ins(mut self, sign_ins: SignIns) -> Self {
+        self.sign_ins = Some(sign_ins);
         self
     }
 

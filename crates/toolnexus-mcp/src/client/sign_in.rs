@@ -12,6 +12,17 @@ use super::supervisor::{Supervisor, Unavailable};
 
 /// Returns the server's launch, or an error if OAuth does not apply to the server.
 pub(super) async fn check_applies(supervisor: &Arc<Supervisor>) -> Result<Arc<Launch>, Error> {
+    if supervisor
+        .entry()
+        .is_some_and(|it| it.per_caller.is_per_caller())
+    {
+        let message = format!(
+            "the MCP server `{}` is per caller, so there is no one sign-in for it. With \
+             `oauth.perCaller`, each caller signs in from their own client",
+            supervisor.name()
+        );
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
     let launch = supervisor
         .launch()
         .await

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 use toolnexus_core::{
-    Changes, Context, Error, ErrorKind, Library, LoadPolicy, Report, SourceId, Status, Tool,
-    ToolSource, async_trait,
+    Changes, Context, Error, ErrorKind, Library, LoadPolicy, Notice, NoticeKind, Report, SourceId,
+    Status, Tool, ToolSource, async_trait,
 };
-use toolnexus_io::per_caller::PerCaller;
+use toolnexus_io::per_caller::{ExistingOnly, PerCaller, REPORT_DETAIL};
 use toolnexus_io::section::Section;
 
+use super::caller_sign_in::{self, NO_PUBLIC_URL};
 use super::connection::Connection;
 use super::digest::digest;
 use super::failure::{Failure, OWN_ENTRY, Phase};
@@ -17,10 +18,16 @@ use super::launch::started_this_process;
 use super::library::McpLibrary;
 use super::listing::Listing;
 use super::options::{McpOptions, Start};
+use super::owner::Unverified;
+use super::pool::Pool;
 use super::session::Lease;
 use super::supervisor::{ConnectionState, Supervisor, Unavailable};
-use super::{lifecycle, refresh, sign_in, tool};
-use crate::config::{Endpoint, McpConfig, Presentation};
+use super::{lifecycle, refresh, sign_in, sign_in_tools, tool};
+use crate::config::{Endpoint, McpConfig, Presentation, ServerConfig};
+
+/// The default limits on the connections of one server's callers.
+const MAX_CALLER_PROCESSES: usize = 64;
+const MAX_CALLER_CONNECTIONS: usize = 1024;
 
 /// One MCP server, as the source `mcp:<name>`. [`McpConfig::sources`] makes them.
 ///
@@ -63,19 +70,8 @@ impl McpConfig {
         for name in named.filter(is_missing) {
             tracing::warn!("there are credentials for `{name}`, and no server of that name");
         }
-        let sources = self.servers.iter().map(|server| {
-            let is_remote =
-                matches!(&server.entry, Ok(Some(it)) if matches!(it.endpoint, Endpoint::Remote(_)));
-            let is_per_caller = is_remote && options.http(&server.name).is_per_caller();
-            let mut options = options.clone();
-            if !options.needed.includes(server) {
-                options.start = Start::Cached;
-            }
-            let mut source = McpSource::new(Supervisor::new(Arc::clone(server), options));
-            source.callers = is_per_caller.then(PerCaller::default);
-            source
-        });
-        sources.collect()
+        let sources = self.servers.iter();
+        sources.map(|it| McpSource::of(it, options)).collect()
     }
 
     /// Refuses to serve a config that has an entry which started this process. It blocks.
@@ -100,9 +96,32 @@ impl McpConfig {
 }
 
 impl McpSource {
-    fn new(supervisor: Supervisor) -> Self {
+    fn of(server: &Arc<ServerConfig>, options: &McpOptions) -> Self {
+        let (pool, mut options) = (pool(server, options), options.clone());
+        if pool.is_some() {
+            // What a caller is shown must not reach the disk, where another could be given it.
+            (options.cache_dir, options.start) = (None, Start::Cold);
+        } else if !options.needed.includes(server) {
+            options.start = Start::Cached;
+        }
+        let supervisor = Arc::new(Supervisor::new(Arc::clone(server), Arc::new(options), pool));
+        if let Some(sign_ins) = &supervisor.options.sign_ins
+            && supervisor.sign_in_tools().is_some()
+        {
+            sign_ins.register(&server.name, Arc::<Supervisor>::downgrade(&supervisor));
+        }
+        let mut source = Self::new(supervisor);
+        source.callers = source
+            .supervisor
+            .pool
+            .as_ref()
+            .map(|_| PerCaller::default());
+        source
+    }
+
+    fn new(supervisor: Arc<Supervisor>) -> Self {
         Self {
-            supervisor: Arc::new(supervisor),
+            supervisor,
             tools: Mutex::default(),
             callers: None,
         }
@@ -173,8 +192,71 @@ impl McpSource {
             .map_err(|unavailable| self.supervisor.error(unavailable))
     }
 
+    /// The latest listing, unless the caller has to sign in first.
+    fn listing(&self) -> Option<Arc<Listing>> {
+        let listing = self.supervisor.listing();
+        listing.filter(|_| !self.supervisor.needs_sign_in())
+    }
+
+    /// Whether this is the source of one caller, who signs in to it.
+    fn has_own_sign_in(&self) -> bool {
+        self.supervisor.owner.is_some() && self.supervisor.sign_in_tools().is_some()
+    }
+
+    fn is_sign_in_tool(&self, name: &str) -> bool {
+        let names = self.supervisor.sign_in_tools();
+        names.is_some_and(|it| it.has(name))
+    }
+
+    /// Why there are no tools and no attempt to connect: there is no caller, or it lacks a variable.
+    fn lack(&self) -> Option<Error> {
+        let lack = match self.callers {
+            Some(_) => "this call names none".to_owned(),
+            None => self.supervisor.missing_variable()?,
+        };
+        let server = self.name();
+        let message =
+            format!("the MCP server `{server}` has credentials for each caller, and {lack}");
+        Some(Error::new(ErrorKind::Unauthorized, message))
+    }
+
+    /// The report of a server that has no connection but those of its callers.
+    fn describe_shared(&self, report: Report) -> Report {
+        let supervisor = &self.supervisor;
+        let (label, value) = REPORT_DETAIL;
+        let report = report.with_detail(label, value);
+        if !supervisor.options.expects_callers {
+            let message = "it is left out, since it is per caller and there is no caller here; \
+                           `toolnexus serve --http` with `--access` identifies them";
+            let notice = Notice::new(NoticeKind::Skipped, message);
+            return report.with_status(Status::Disabled).with_notices([notice]);
+        }
+        let of_entry = supervisor.entry().and_then(|entry| match &entry.endpoint {
+            Endpoint::Remote(remote) => remote.oauth.as_ref()?.redirect_uri.as_deref(),
+            Endpoint::Local(_) => None,
+        });
+        let lacks_url =
+            supervisor.sign_in_tools().is_some() && supervisor.redirect_uri(of_entry).is_none();
+        let notice = lacks_url.then(|| Notice::new(NoticeKind::Warning, NO_PUBLIC_URL));
+        report.with_status(Status::Ready).with_notices(notice)
+    }
+
+    /// The status of a caller's own source, if that caller's credentials keep it from connecting.
+    fn status_of_credentials(&self) -> Option<Status> {
+        if let Some(problem) = self.supervisor.missing_variable() {
+            return Some(Status::Failed(problem));
+        }
+        let failure = self.supervisor.sign_in.lock().failure.clone();
+        let failed = failure.map(|error| Status::Failed(error.to_string()));
+        failed.or(self
+            .supervisor
+            .needs_sign_in()
+            .then_some(Status::NeedsSignIn))
+    }
+
     fn known_tools(&self) -> Tools {
-        let Some(listing) = self.supervisor.listing() else {
+        let Some(listing) = self.listing() else {
+            self.tools.lock().take();
             return Tools::default();
         };
         let mut known = self.tools.lock();
@@ -196,8 +278,18 @@ impl McpSource {
     /// Gets a list from the cache or the server, unless there is one.
     async fn load(&self) -> Result<(), Error> {
         let supervisor = &self.supervisor;
-        let has_no_list = matches!(supervisor.config.entry, Ok(None)) || self.callers.is_some();
-        if has_no_list || supervisor.listing().is_some() {
+        // A missing variable is no error here, or a toolkit would keep the last list and try again.
+        if matches!(supervisor.config.entry, Ok(None)) || self.lack().is_some() {
+            return Ok(());
+        }
+        if self.has_own_sign_in() {
+            caller_sign_in::sync(supervisor).await?;
+            return match self.listing() {
+                Some(_) => Ok(()),
+                None => sign_in_tools::connect(supervisor).await,
+            };
+        }
+        if supervisor.listing().is_some() {
             return Ok(());
         }
         if !supervisor.load_cached().await && supervisor.options.start != Start::Cached {
@@ -221,12 +313,28 @@ impl ToolSource for McpSource {
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, Error> {
         self.load().await?;
-        Ok(self.known_tools().to_vec())
+        let mut tools = self.known_tools().to_vec();
+        if self.has_own_sign_in() && self.lack().is_none() {
+            tools.retain(|tool| !self.is_sign_in_tool(tool.spec().name()));
+            tools.extend(sign_in_tools::listed(&self.supervisor));
+        }
+        Ok(tools)
     }
 
     /// For a name that has this server's prefix and is not in the list, it connects or lists
     /// again. The answer is then the server's failure, or is true of the server as it is now.
     async fn resolve(&self, name: &str) -> Result<Arc<dyn Tool>, Error> {
+        if let Some(lack) = self.lack().filter(|_| self.claims_tool(name)) {
+            return Err(lack);
+        }
+        if self.has_own_sign_in() && self.claims_tool(name) {
+            if !self.is_sign_in_tool(name) {
+                self.load().await?;
+            }
+            if self.is_sign_in_tool(name) || self.supervisor.needs_sign_in() {
+                return Ok(sign_in_tools::named(&self.supervisor, name));
+            }
+        }
         let is_named = |tool: &&Arc<dyn Tool>| tool.spec().name() == name;
         let find = || self.known_tools().iter().find(is_named).cloned();
         if !self.is_down()
@@ -240,13 +348,6 @@ impl ToolSource for McpSource {
         }
         match self.supervisor.lease() {
             _ if !self.claims_tool(name) => {}
-            _ if self.callers.is_some() => {
-                let server = self.name();
-                let message = format!(
-                    "the MCP server `{server}` has credentials for each caller, and this call names none"
-                );
-                return Err(Error::new(ErrorKind::Unauthorized, message));
-            }
             Some(lease) => {
                 lease.connection.handler.note_tool_change();
                 refresh::tools(&self.supervisor, &lease).await;
@@ -258,7 +359,7 @@ impl ToolSource for McpSource {
 
     fn claims_tool(&self, name: &str) -> bool {
         match &self.supervisor.config.entry {
-            Ok(Some(entry)) => entry.presentation.claims(name),
+            Ok(Some(entry)) => entry.presentation.claims(name) || self.is_sign_in_tool(name),
             _ => Presentation::plain(self.name()).claims(name),
         }
     }
@@ -276,19 +377,30 @@ impl ToolSource for McpSource {
         Ok(())
     }
 
+    /// A caller may have signed in or out on another replica.
+    async fn tools_outdated(&self) -> bool {
+        self.has_own_sign_in()
+            && self.lack().is_none()
+            && caller_sign_in::is_outdated(&self.supervisor).await
+    }
+
     fn for_caller(&self, cx: &Context) -> Option<Arc<dyn ToolSource>> {
         let (callers, name) = (self.callers.as_ref()?, cx.caller()?);
-        let make = || Arc::new(Self::new(self.supervisor.for_caller(cx)));
+        let entry = self.supervisor.entry()?;
+        if entry.per_caller.is_per_caller() && Unverified::marks(cx) {
+            return None;
+        }
+        if cx.extension::<ExistingOnly>().is_some() {
+            return Some(callers.get(Some(name))?);
+        }
+        let make = || Arc::new(Self::new(self.supervisor.for_caller(name, cx)));
         let own = callers.get_or_insert_with(Some(name), make);
-        own.supervisor.owner.iter().for_each(|it| it.update(cx));
+        own.supervisor.update_owner(cx);
         Some(own)
     }
 
     fn instructions(&self) -> Option<String> {
-        let listing = self
-            .supervisor
-            .listing()
-            .filter(|it| !it.tools.is_empty())?;
+        let listing = self.listing().filter(|it| !it.tools.is_empty())?;
         let text = listing.catalog.instructions.as_deref()?.trim();
         (!text.is_empty()).then(|| format!("## MCP server: {}\n\n{text}", self.name()))
     }
@@ -298,6 +410,7 @@ impl ToolSource for McpSource {
     }
 
     fn report(&self) -> Report {
+        let of_credentials = self.status_of_credentials();
         let (config, state) = (&self.supervisor.config, self.supervisor.state.borrow());
         let mut report = Report::new(self.id().clone(), Status::Connecting);
         if let Some(file) = &config.file {
@@ -309,17 +422,23 @@ impl ToolSource for McpSource {
         report = report.with_notices(state.launch.iter().flat_map(|it| it.warnings.clone()));
         if let Some(listing) = &state.listing {
             report = report.with_notices(listing.notices.iter().cloned());
+            let names = listing.tools.iter().map(|(_, name)| name);
+            report = report.with_notices(names.filter(|it| self.is_sign_in_tool(it)).map(|name| {
+                let message = format!("the server's `{name}` is left out: our own has that name");
+                Notice::new(NoticeKind::Shadowed, message)
+            }));
         }
         let of_items = self.supervisor.item_notices.lock().clone();
         report = report.with_notices(of_items.into_values().flatten());
+        if let Some(status) = of_credentials {
+            return report.with_status(status);
+        }
         match (&config.entry, &state.connection) {
             (Ok(None), _) => report.with_status(Status::Disabled),
             (Err(problem), _) => Failure::new(Phase::Config, problem).describe(report),
             (_, ConnectionState::Down { failure, .. }) => failure.describe(report),
             _ if self.supervisor.closed.is_cancelled() => report.with_status(Status::Closed),
-            _ if self.callers.is_some() => report
-                .with_status(Status::Ready)
-                .with_detail("connections", "one for each caller"),
+            _ if self.callers.is_some() => self.describe_shared(report),
             (_, ConnectionState::Up(session)) => describe(&session.connection, report),
             (_, ConnectionState::Idle) if state.listing.is_some() => {
                 report.with_status(Status::Ready)
@@ -335,8 +454,8 @@ impl ToolSource for McpSource {
     }
 
     fn library(&self) -> Option<Arc<dyn Library>> {
+        let catalog = Arc::clone(&self.listing()?.catalog);
         let state = self.supervisor.state.borrow();
-        let catalog = Arc::clone(&state.listing.as_ref()?.catalog);
         let has_any = catalog.has_prompts || catalog.has_resources;
         let (supervisor, launch) = (Arc::clone(&self.supervisor), state.launch.clone()?);
         has_any.then(|| {
@@ -357,6 +476,21 @@ impl ToolSource for McpSource {
         self.callers.iter().for_each(PerCaller::clear);
         Ok(())
     }
+}
+
+/// The pool of a server that is per caller.
+fn pool(server: &ServerConfig, options: &McpOptions) -> Option<Arc<Pool>> {
+    let entry = server.entry.as_ref().ok()?.as_ref()?;
+    let (has_own_credentials, default) = match entry.endpoint {
+        Endpoint::Local(_) => (false, MAX_CALLER_PROCESSES),
+        Endpoint::Remote(_) => (
+            options.http(&server.name).is_per_caller(),
+            MAX_CALLER_CONNECTIONS,
+        ),
+    };
+    let limit = entry.per_caller.max_connections;
+    let limit = limit.or(options.max_caller_connections).unwrap_or(default);
+    (has_own_credentials || entry.per_caller.is_per_caller()).then(|| Arc::new(Pool::new(limit)))
 }
 
 fn describe(connection: &Connection, mut report: Report) -> Report {
@@ -380,9 +514,10 @@ fn describe(connection: &Connection, mut report: Report) -> Report {
 impl Drop for McpSource {
     fn drop(&mut self) {
         // A caller's own source is dropped when that caller is forgotten, which must not cut a
-        // call in flight. It has no process, and its connection ends once it is idle.
-        if self.supervisor.owner.is_none() {
-            self.supervisor.kill();
+        // call in flight. Its process stops after that call, or with the shared source.
+        match self.supervisor.owner {
+            Some(_) => self.supervisor.reset(),
+            None => self.supervisor.kill(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The state of one server, which outlasts each connection to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -16,13 +16,15 @@ use toolnexus_io::backoff;
 use super::cache::{self, FirstStart};
 use super::catalog::{Catalog, Kind, Lists};
 use super::failure::{Failure, Phase};
-use super::launch::{Launch, Owner};
+use super::launch::Launch;
 use super::listing::Listing;
 use super::options::{McpOptions, Start};
+use super::owner::Owner;
+use super::pool::Pool;
 use super::session::{Lease, Session};
 use super::token_refreshes::TokenRefreshes;
 use super::transport::Child;
-use crate::config::{Problem, ServerConfig};
+use crate::config::{Entry, Problem, ServerConfig, SignInTools};
 
 /// A list of more tools than this is read on a thread.
 const MAX_QUICK_TOOLS: usize = 50;
@@ -31,15 +33,22 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Supervisor {
     pub(super) id: SourceId,
     pub(super) config: Arc<ServerConfig>,
-    pub(super) options: McpOptions,
+    pub(super) options: Arc<McpOptions>,
     /// The caller whose connections these are. It is `None` if everybody shares them.
     pub(super) owner: Option<Owner>,
+    /// What the connections of all callers count against, if the server is per caller.
+    pub(super) pool: Option<Arc<Pool>>,
+    /// The supervisor of each caller, for as long as anything uses it. A caller never has two, of
+    /// which one could go on with an old credential.
+    callers: Mutex<HashMap<String, Weak<Self>>>,
+    pub(super) sign_in: Mutex<SignInState>,
     pub(super) state: watch::Sender<State>,
     /// What was repaired or left out when each list of prompts or resources was last read.
     pub(super) item_notices: Mutex<BTreeMap<Kind, Vec<Notice>>>,
     pub(super) changes: ChangeNotifier,
     pub(super) closed: CancellationToken,
-    /// Held while a person signs in, so that ten calls do not ask ten times.
+    /// Held while a person signs in, so that ten calls do not ask ten times. For a caller's own
+    /// sign-in it is held only while the store is read.
     pub(super) signing_in: tokio::sync::Mutex<()>,
     /// Held while the cache is written, so that an older state cannot replace a newer one.
     saving: Arc<tokio::sync::Mutex<()>>,
@@ -47,12 +56,27 @@ pub(super) struct Supervisor {
     refreshes: Arc<TokenRefreshes>,
     /// How many failures there have been in a row, and the cause of the last.
     failures: Mutex<(u32, String)>,
-    children: Mutex<Vec<Weak<Child>>>,
+    children: Arc<Mutex<Vec<Weak<Child>>>>,
+}
+
+/// What is known of the owner's own sign-in.
+#[derive(Default)]
+pub(super) struct SignInState {
+    /// Which sign-in the store had when it was last read. The inner `None` says that it had none.
+    pub(super) stored: Option<Option<String>>,
+    /// Why it could not be read since.
+    pub(super) failure: Option<Error>,
+    /// Whether the server refuses those tokens.
+    pub(super) is_refused: bool,
+    /// The challenge with which the server has asked for more scopes.
+    pub(super) wider_challenge: Option<String>,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) connection: ConnectionState,
+    /// Counts the [restarts](Supervisor::restart). What began before the last one changes nothing here.
+    pub(super) generation: u64,
     /// It stays when the connection ends, so that a call to one of its tools can start the server.
     pub(super) listing: Option<Arc<Listing>>,
     pub(super) lists: Lists,
@@ -89,12 +113,19 @@ impl ConnectionState {
 }
 
 impl Supervisor {
-    pub(super) fn new(config: Arc<ServerConfig>, options: McpOptions) -> Self {
+    pub(super) fn new(
+        config: Arc<ServerConfig>,
+        options: Arc<McpOptions>,
+        pool: Option<Arc<Pool>>,
+    ) -> Self {
         Self {
             id: SourceId::new(format!("mcp:{}", config.name)),
             config,
             options,
             owner: None,
+            pool,
+            callers: Mutex::default(),
+            sign_in: Mutex::default(),
             state: watch::Sender::default(),
             item_notices: Mutex::default(),
             changes: ChangeNotifier::new(),
@@ -104,18 +135,75 @@ impl Supervisor {
             sessions: TaskTracker::new(),
             refreshes: Arc::default(),
             failures: Mutex::default(),
-            children: Mutex::default(),
+            children: Arc::default(),
         }
     }
 
-    /// A supervisor of the same server for one caller. Closing this one closes that one too.
-    pub(super) fn for_caller(&self, caller: &Context) -> Self {
-        Self {
+    /// The supervisor of the same server for one caller. Closing or killing this one reaches it too.
+    pub(super) fn for_caller(&self, name: &str, caller: &Context) -> Arc<Self> {
+        let mut callers = self.callers.lock();
+        if let Some(own) = callers.get(name).and_then(Weak::upgrade) {
+            return own;
+        }
+        let (config, options) = (Arc::clone(&self.config), Arc::clone(&self.options));
+        let own = Arc::new(Self {
             owner: Some(Owner::new(caller)),
             closed: self.closed.child_token(),
             sessions: self.sessions.clone(),
-            ..Self::new(Arc::clone(&self.config), self.options.clone())
+            refreshes: Arc::clone(&self.refreshes),
+            children: Arc::clone(&self.children),
+            ..Self::new(config, options, self.pool.clone())
+        });
+        callers.retain(|_, it| it.strong_count() > 0);
+        callers.insert(name.to_owned(), Arc::downgrade(&own));
+        own
+    }
+
+    pub(super) fn of_caller(&self, name: &str) -> Option<Arc<Self>> {
+        self.callers.lock().get(name)?.upgrade()
+    }
+
+    /// Takes the context of the owner's latest request, and restarts if a variable has changed.
+    pub(super) fn update_owner(&self, caller: &Context) {
+        if let Some((owner, entry)) = self.owner.as_ref().zip(self.entry()) {
+            owner.update(caller, &entry.per_caller.variables, || self.restart());
         }
+    }
+
+    pub(super) fn check_owner(&self, cx: &Context) -> Result<(), Error> {
+        if self.owner.as_ref().is_some_and(|it| it.differs_from(cx)) {
+            let name = self.name();
+            let message = format!("this connection to the MCP server `{name}` is another caller's");
+            return Err(Error::new(ErrorKind::Denied, message));
+        }
+        Ok(())
+    }
+
+    /// Says which variable the owner lacks, if it lacks one.
+    pub(super) fn missing_variable(&self) -> Option<Problem> {
+        let caller = self.owner.as_ref()?.context();
+        self.entry()?.per_caller.missing(&caller)
+    }
+
+    /// The names of the tools with which each caller signs in and out, if each does.
+    pub(super) fn sign_in_tools(&self) -> Option<&SignInTools> {
+        self.entry()?.per_caller.sign_in_tools.as_ref()
+    }
+
+    /// Whether the owner is known to have no tokens that work.
+    pub(super) fn needs_sign_in(&self) -> bool {
+        let known = self.sign_in.lock();
+        known.is_refused || known.stored == Some(None)
+    }
+
+    /// Where callers' browsers come back to. `of_entry` takes precedence.
+    pub(super) fn redirect_uri(&self, of_entry: Option<&str>) -> Option<String> {
+        let sign_ins = self.options.sign_ins.as_ref()?;
+        of_entry.or(sign_ins.redirect_uri()).map(str::to_owned)
+    }
+
+    pub(super) fn entry(&self) -> Option<&Entry> {
+        self.config.entry.as_ref().ok()?.as_ref()
     }
 
     pub(super) fn name(&self) -> &str {
@@ -129,6 +217,12 @@ impl Supervisor {
     /// Whether a connection ends when it has had no call for a while.
     pub(super) fn stops_when_idle(&self) -> bool {
         self.options.start == Start::Lazy || self.owner.is_some()
+    }
+
+    pub(super) fn idle_timeout(&self) -> Duration {
+        let entry = self.entry().filter(|_| self.owner.is_some());
+        let of_entry = entry.and_then(|it| it.per_caller.idle_timeout);
+        of_entry.unwrap_or(self.options.idle_timeout)
     }
 
     pub(super) fn error(&self, unavailable: Unavailable) -> Error {
@@ -154,12 +248,14 @@ impl Supervisor {
     fn expand(&self) -> Result<Arc<Launch>, Problem> {
         let entry = self.config.entry.as_ref()?.as_ref();
         let entry = entry.ok_or("it is disabled")?;
-        let mut launch = Launch::new(&self.config, entry, &self.options)?;
-        launch.owner.clone_from(&self.owner);
-        launch.refreshes = Arc::clone(&self.refreshes);
-        let launch = Arc::new(launch);
-        self.state
-            .send_modify(|state| state.launch = Some(Arc::clone(&launch)));
+        // This comes first, so that the owner's variables are at least as new.
+        let generation = self.state.borrow().generation;
+        let launch = Arc::new(Launch {
+            generation,
+            refreshes: Arc::clone(&self.refreshes),
+            ..Launch::new(&self.config, entry, &self.options, self.owner.clone())?
+        });
+        self.update(generation, |state| state.launch = Some(Arc::clone(&launch)));
         Ok(launch)
     }
 
@@ -195,6 +291,7 @@ impl Supervisor {
 
     /// Puts a fresh list of tools in place of the last one, and announces it if it differs.
     pub(super) async fn publish(&self, launch: &Arc<Launch>, catalog: Catalog) {
+        let generation = launch.generation;
         let (id, launch, last) = (self.id.clone(), Arc::clone(launch), self.listing());
         let is_long = catalog.tools.len() > MAX_QUICK_TOOLS;
         let read = move || {
@@ -208,7 +305,7 @@ impl Supervisor {
         let Some(listing) = listing else {
             return;
         };
-        self.state.send_modify(|state| {
+        self.update(generation, |state| {
             state.lists.retain(|kind, _| listing.catalog.offers(*kind));
             (state.listing, state.is_unsaved) = (Some(listing), true);
         });
@@ -299,6 +396,37 @@ impl Supervisor {
                 state.connection = ConnectionState::Idle;
             }
         });
+    }
+
+    /// Forgets the connection and all that it has listed, since the owner's credentials have changed.
+    /// Calls in flight finish.
+    pub(super) fn restart(&self) {
+        self.note_success();
+        self.item_notices.lock().clear();
+        self.state.send_modify(|state| {
+            *state = State {
+                generation: state.generation + 1,
+                ..State::default()
+            };
+        });
+        self.changes.notify();
+    }
+
+    /// Waits for a restart that ends this generation.
+    pub(super) async fn restarted(&self, generation: u64) {
+        let mut states = self.state.subscribe();
+        drop(states.wait_for(|it| it.generation != generation).await);
+    }
+
+    /// Changes the state, unless a restart has ended this generation. Returns whether it did.
+    pub(super) fn update(&self, generation: u64, change: impl FnOnce(&mut State)) -> bool {
+        self.state.send_if_modified(|state| {
+            let is_current = state.generation == generation;
+            if is_current {
+                change(state);
+            }
+            is_current
+        })
     }
 
     /// Remembers a child process, so that [`kill`](Self::kill) can reach it.

@@ -1,5 +1,6 @@
 //! What a refresh of a server's tokens leaves behind, which must outlast the connection.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,7 +16,8 @@ const MAX_CLOSE_WAIT: Duration = Duration::from_secs(10);
 pub(super) struct TokenRefreshes {
     /// A refresh runs as a task, because its answer may be the only copy of the next refresh token.
     pub(super) tasks: TaskTracker,
-    pub(super) unsaved: Mutex<Option<Unsaved>>,
+    /// By their key in the store. A caller's are kept even when that caller is forgotten.
+    pub(super) unsaved: Mutex<HashMap<String, Unsaved>>,
 }
 
 /// Refreshed tokens that the store has failed to take.

@@ -2,25 +2,29 @@
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use anyhow::Context as _;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::Instant;
 use toolnexus_core::async_trait;
 use toolnexus_io::private_file;
 
 const LOCK_POLL: Duration = Duration::from_millis(20);
+/// An empty file with this extension stands beside a record that expires, and is dated to that time.
+const EXPIRY: &str = "expires";
 
 /// Stores the OAuth tokens of remote servers, so that a sign-in can outlast the process.
 ///
 /// Pass a store to [`McpOptions::token_store`](crate::McpOptions::token_store). [`FileTokenStore`]
 /// keeps tokens in files. Implement this trait to use a keyring or a database. Each key is 64 hex
 /// digits. A server's tokens have one, derived from its name and URL. An entry with a `clientId`
-/// has a second, whose value has no secret and records which issuer that client belongs to.
+/// has a second, whose value has no secret and records which issuer that client belongs to. With
+/// `oauth.perCaller`, each caller's tokens have a key, and so has each sign-in that is under way.
 ///
 /// # Examples
 ///
@@ -67,6 +71,21 @@ pub trait TokenStore: Send + Sync {
     /// Saves `credentials` under `key`, in place of any earlier ones.
     async fn save(&self, key: &str, credentials: Credentials) -> anyhow::Result<()>;
 
+    /// Like [`save`](Self::save), for a value that is of no use after `lifetime`, such as a sign-in
+    /// that is under way. By default it calls `save`.
+    ///
+    /// Implement it so that abandoned values do not pile up. One that is loaded after its time is
+    /// ignored in any case.
+    async fn save_expiring(
+        &self,
+        key: &str,
+        credentials: Credentials,
+        lifetime: Duration,
+    ) -> anyhow::Result<()> {
+        let _ = lifetime;
+        self.save(key, credentials).await
+    }
+
     /// Removes the credentials under `key`. It must succeed if there are none.
     async fn remove(&self, key: &str) -> anyhow::Result<()>;
 
@@ -98,6 +117,9 @@ pub struct Credentials {
     pub(super) scopes: Vec<String>,
     /// Seconds since the Unix epoch.
     pub(super) received_at: Option<u64>,
+    /// Which sign-in of a caller the tokens are from. A refresh keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sign_in: Option<String>,
 }
 
 impl fmt::Debug for Credentials {
@@ -170,13 +192,38 @@ impl TokenStore for FileTokenStore {
     async fn save(&self, key: &str, credentials: Credentials) -> anyhow::Result<()> {
         let bytes = serde_json::to_vec_pretty(&credentials)?;
         self.with_file(format!("{key}.json"), move |path| {
+            unless_missing(std::fs::remove_file(path.with_extension(EXPIRY)))?;
+            private_file::write(path, &bytes)
+        })
+        .await
+    }
+
+    async fn save_expiring(
+        &self,
+        key: &str,
+        credentials: Credentials,
+        lifetime: Duration,
+    ) -> anyhow::Result<()> {
+        let (bytes, folder) = (
+            serde_json::to_vec_pretty(&credentials)?,
+            self.folder.clone(),
+        );
+        let end = SystemTime::now().checked_add(lifetime);
+        let end = end.context("the lifetime is too long")?;
+        self.with_file(format!("{key}.json"), move |path| {
+            private_file::create_folder(&folder)?;
+            remove_expired(&folder);
+            // It gets its name once it has its date, or another process could take it for expired.
+            let unfinished = path.with_extension("dating");
+            File::create(&unfinished)?.set_modified(end)?;
+            std::fs::rename(unfinished, path.with_extension(EXPIRY))?;
             private_file::write(path, &bytes)
         })
         .await
     }
 
     async fn remove(&self, key: &str) -> anyhow::Result<()> {
-        let remove = |path: &PathBuf| unless_missing(std::fs::remove_file(path)).map(drop);
+        let remove = |path: &PathBuf| remove_record(path);
         self.with_file(format!("{key}.json"), remove).await
     }
 
@@ -201,10 +248,29 @@ impl TokenStore for FileTokenStore {
         }
         let clean = |path: &PathBuf| {
             private_file::remove_leftovers(path);
+            path.parent().into_iter().for_each(remove_expired);
             Ok(())
         };
         self.with_file(format!("{key}.json"), clean).await?;
         Ok(Box::new(file))
+    }
+}
+
+fn remove_record(path: &Path) -> io::Result<()> {
+    for extension in ["json", EXPIRY] {
+        unless_missing(std::fs::remove_file(path.with_extension(extension)))?;
+    }
+    Ok(())
+}
+
+fn remove_expired(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (path, end) = (entry.path(), || entry.metadata()?.modified());
+        if path.extension().is_some_and(|it| it == EXPIRY)
+            && end().is_ok_and(|end| end <= SystemTime::now())
+        {
+            drop(remove_record(&path));
+        }
     }
 }
 
@@ -216,16 +282,28 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 #[derive(Default)]
-pub(super) struct MemoryTokenStore(Mutex<HashMap<String, Credentials>>);
+pub(super) struct MemoryTokenStore(Mutex<HashMap<String, (Credentials, Option<Instant>)>>);
 
 #[async_trait]
 impl TokenStore for MemoryTokenStore {
     async fn load(&self, key: &str) -> anyhow::Result<Option<Credentials>> {
-        Ok(self.0.lock().get(key).cloned())
+        Ok(self.0.lock().get(key).map(|(it, _)| it.clone()))
     }
 
     async fn save(&self, key: &str, credentials: Credentials) -> anyhow::Result<()> {
-        self.0.lock().insert(key.to_owned(), credentials);
+        self.0.lock().insert(key.to_owned(), (credentials, None));
+        Ok(())
+    }
+
+    async fn save_expiring(
+        &self,
+        key: &str,
+        credentials: Credentials,
+        lifetime: Duration,
+    ) -> anyhow::Result<()> {
+        let (mut all, now) = (self.0.lock(), Instant::now());
+        all.retain(|_, (_, end)| end.is_none_or(|end| end > now));
+        all.insert(key.to_owned(), (credentials, now.checked_add(lifetime)));
         Ok(())
     }
 

@@ -22,9 +22,23 @@ const MAX_REFRESH_WAIT: Duration = Duration::from_secs(10);
 
 /// The tools of `listing`, as the entry presents them.
 pub(super) fn tools(supervisor: &Arc<Supervisor>, listing: &Listing) -> Vec<Arc<dyn Tool>> {
+    let presentation = &listing.launch.presentation;
+    let mut overrides = presentation.overrides.values();
+    let has_pins = !presentation.pins.is_empty() || overrides.any(|it| !it.pins.is_empty());
+    let has_variables = supervisor
+        .entry()
+        .is_some_and(|it| !it.per_caller.variables.is_empty());
+    let pinned_in = (has_pins && has_variables).then_some(listing.launch.generation);
     let tool = |(spec, name): &(ToolSpec, String)| {
         let (spec, supervisor) = (spec.clone(), Arc::downgrade(supervisor));
-        let tool = present(McpTool { spec, supervisor }, &listing.launch.presentation);
+        let tool = present(
+            McpTool {
+                spec,
+                supervisor,
+                pinned_in,
+            },
+            presentation,
+        );
         Arc::new(tool.with_name(name)) as _
     };
     listing.tools.iter().map(tool).collect()
@@ -51,6 +65,8 @@ fn present(tool: McpTool, presentation: &Presentation) -> Override {
 struct McpTool {
     spec: ToolSpec,
     supervisor: Weak<Supervisor>,
+    /// The generation that its pins are from, if they may hold a caller's variables.
+    pinned_in: Option<u64>,
 }
 
 impl McpTool {
@@ -64,7 +80,12 @@ impl McpTool {
             return Ok(());
         }
         let supervisor = Arc::downgrade(supervisor);
-        check.run(present(Self { spec, supervisor }, &listing.launch.presentation).spec())
+        let live = Self {
+            spec,
+            supervisor,
+            pinned_in: None,
+        };
+        check.run(present(live, &listing.launch.presentation).spec())
     }
 
     fn gone(&self, supervisor: &Supervisor) -> Error {
@@ -88,6 +109,13 @@ impl McpTool {
 
         // This tool may come from a cache or from before a restart, and be gone by now.
         let lease = exchange.connect().await?;
+        let generation = lease.connection.launch().generation;
+        if self.pinned_in.is_some_and(|it| it != generation) {
+            let message = format!(
+                "this caller's credentials have changed since `{name}` was listed. Call it again."
+            );
+            return Err(Error::new(ErrorKind::Unauthorized, message));
+        }
         let listing = supervisor.listing();
         if listing.as_ref().is_some_and(|it| !it.listed.contains(name)) {
             return Err(self.gone(supervisor));
@@ -120,7 +148,7 @@ impl McpTool {
             Err(error) if error.kind() == ErrorKind::Other => error.into(),
             outcome => outcome?,
         };
-        if result.is_error() && launch.http.credentials.is_some() {
+        if result.is_error() && (launch.http.credentials.is_some() || launch.owner.is_some()) {
             for part in result.content_mut() {
                 if let Content::Text { text, .. } = part {
                     *text = launch.secrets.hide_in_result(std::mem::take(text), true);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolnexus_io::config::ENDPOINT_FIELDS;
 use toolnexus_io::fields::{Fields, Problem, as_list, as_text, is_same};
 
-use super::{OAuthEntry, Presentation};
+use super::{CallerSettings, OAuthEntry, Presentation};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -21,6 +21,7 @@ pub(crate) struct Entry {
     pub(crate) protocol: Option<ProtocolVersion>,
     pub(crate) roots: Option<Vec<String>>,
     pub(crate) presentation: Presentation,
+    pub(crate) per_caller: CallerSettings,
 }
 
 pub(crate) enum Endpoint {
@@ -67,7 +68,7 @@ impl Entry {
         if let Ok(Some(command)) = fields.object(&["command"]) {
             env.extend(command.pairs(&["env"])?);
         }
-        Ok(Some(Self {
+        let mut entry = Self {
             endpoint: endpoint(fields)?,
             env,
             env_file: fields.text(&["envFile"])?,
@@ -78,7 +79,10 @@ impl Entry {
             protocol: protocol(fields)?,
             roots: fields.list(&["roots"])?,
             presentation: Presentation::read(name, fields)?,
-        }))
+            per_caller: CallerSettings::default(),
+        };
+        entry.per_caller = CallerSettings::read(name, fields, &entry)?;
+        Ok(Some(entry))
     }
 }
 

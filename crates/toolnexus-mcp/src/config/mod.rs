@@ -3,6 +3,7 @@
 mod entry;
 mod input;
 mod oauth;
+mod per_caller;
 mod presentation;
 
 use std::collections::HashSet;
@@ -20,6 +21,9 @@ use toolnexus_io::variables::Variables;
 pub(crate) use self::entry::{Endpoint, Entry, Local, Remote};
 pub use self::input::ConfigInput;
 pub(crate) use self::oauth::{Grant, OAuthEntry};
+pub(crate) use self::per_caller::{
+    CHOOSES_PROGRAM, CallerSettings, HAS_OTHER_CREDENTIALS, SignInTools,
+};
 pub(crate) use self::presentation::Presentation;
 
 /// The servers of one or more configs, in order.

@@ -25,6 +25,7 @@ pub(crate) struct OAuthEntry {
     pub(crate) registration_url: Option<String>,
     pub(crate) redirect_uri: Option<String>,
     pub(crate) callback_port: u16,
+    pub(crate) is_per_caller: bool,
 }
 
 /// How the first token is obtained.
@@ -86,6 +87,7 @@ impl OAuthEntry {
             registration_url: fields.text(&["registrationUrl"])?,
             redirect_uri: fields.text(&["redirectUri", "callbackUrl"])?,
             callback_port: port.unwrap_or_default(),
+            is_per_caller: fields.flag(&["perCaller"])?.unwrap_or_default(),
         })
     }
 }

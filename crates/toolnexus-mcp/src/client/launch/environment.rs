@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use toolnexus_io::expander::Expander;
+use toolnexus_io::template::Place;
 
 use crate::config::{Entry, Problem};
 
@@ -13,11 +14,17 @@ pub(super) fn read(
         Some(file) => expander.env_file(file)?,
         None => BTreeMap::new(),
     };
+    let mut templates = Vec::new();
     for (name, value) in &entry.env {
-        let value = expander.text(&format!("env.{name}"), value)?;
+        let field = format!("env.{name}");
+        let template = expander.template(&field, value)?;
+        let value = expander.fill(Place::Text, &field, &template)?;
         expander.secrets.note(name, &value);
         env.insert(name.clone(), value);
+        templates.push((name, template));
     }
-    expander.define(&env);
+    for (name, template) in templates {
+        expander.define_template(name, template);
+    }
     Ok(env)
 }

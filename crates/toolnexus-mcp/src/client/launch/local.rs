@@ -6,23 +6,12 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use toolnexus_io::home;
 use toolnexus_io::secrets::Secrets;
+use toolnexus_io::variables::SAFE_ENV;
 
 use super::Expander;
 use crate::client::digest::digest;
 use crate::client::options::McpOptions;
-use crate::config::{Local, Problem, ServerConfig};
-
-/// The variables that every local server inherits. Programs need them in order to run, and they
-/// hold no credentials.
-#[rustfmt::skip]
-const SAFE_ENV: &[&str] = &[
-    "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
-    "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE",
-    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
-    // Windows.
-    "APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE",
-    "PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
-];
+use crate::config::{CHOOSES_PROGRAM, Local, Problem, ServerConfig};
 
 /// The environment variable that holds a digest of each config entry which led to this process
 /// being started.
@@ -61,17 +50,22 @@ impl Program {
             .map(OsString::from)
             .or_else(|| std::env::var_os("PATH"));
         let starts = [folder.clone(), expander.folder().to_owned()];
+        // It gives `None` for a text that has a caller's value in it.
         let mut find = |command: &str| {
+            if expander.template("command", command)?.fixed().is_none() {
+                return Ok(None);
+            }
             let command = home::expand(expander.text("command", command)?);
-            Ok::<_, Problem>(locate(command, search_path.as_deref(), &starts))
+            Ok::<_, Problem>(Some(locate(command, search_path.as_deref(), &starts)))
         };
 
         // A line is split before its variables are expanded, so that each value stays one word.
-        let (mut path, mut words) = (find(&local.command)?, Vec::new());
+        let path = find(&local.command)?.unwrap_or(Err(local.command.clone().into()));
+        let (mut path, mut words) = (path, Vec::new());
         if path.is_err()
             && let [command, rest @ ..] = &split(&local.command)[..]
         {
-            let first = find(command)?;
+            let first = find(command)?.ok_or(CHOOSES_PROGRAM)?;
             if first.is_ok() || !local.command.contains(std::path::is_separator) {
                 (path, words) = (first, rest.to_vec());
             }

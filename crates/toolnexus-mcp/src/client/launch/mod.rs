@@ -10,10 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
 use serde_json::{Value, json};
-use toolnexus_core::{Context, Notice};
+use toolnexus_core::Notice;
 use toolnexus_io::expander::Expander;
 use toolnexus_io::http::HttpOptions;
 use toolnexus_io::secrets::Secrets;
@@ -25,6 +24,7 @@ pub(super) use self::oauth::{ClientAuth, OAuthClient, OAuthSettings};
 pub(super) use self::remote::Address;
 use super::digest::digest;
 use super::options::McpOptions;
+use super::owner::Owner;
 use super::token_refreshes::TokenRefreshes;
 use crate::config::{Endpoint, Entry, Presentation, Problem, ServerConfig};
 
@@ -39,31 +39,15 @@ pub(super) struct Launch {
     pub(super) start_timeout: Duration,
     pub(super) call_timeout: Duration,
     pub(super) presentation: Presentation,
-    pub(super) options: McpOptions,
+    pub(super) config: Arc<ServerConfig>,
+    pub(super) options: Arc<McpOptions>,
     pub(super) http: HttpOptions,
     pub(super) owner: Option<Owner>,
+    /// How often its supervisor had restarted when it was made.
+    pub(super) generation: u64,
     pub(super) refreshes: Arc<TokenRefreshes>,
     /// The file of the config and the entry as it is written there, if it comes from a file.
     pub(super) entry: Option<Value>,
-}
-
-/// The caller whom a connection belongs to, with the extensions of that caller's latest request.
-#[derive(Clone)]
-pub(super) struct Owner(Arc<Mutex<Context>>);
-
-impl Owner {
-    pub(super) fn new(caller: &Context) -> Self {
-        Self(Arc::new(Mutex::new(Context::new().with_identity(caller))))
-    }
-
-    /// Takes the extensions of a newer request, which may hold a renewed token.
-    pub(super) fn update(&self, caller: &Context) {
-        *self.0.lock() = Context::new().with_identity(caller);
-    }
-
-    pub(super) fn context(&self) -> Context {
-        self.0.lock().clone()
-    }
 }
 
 pub(super) enum Target {
@@ -75,21 +59,26 @@ impl Launch {
     /// Prepares a launch, and may block on reading files. It runs before each connection, so that a
     /// changed secret is picked up.
     pub(super) fn new(
-        config: &ServerConfig,
+        config: &Arc<ServerConfig>,
         entry: &Entry,
-        options: &McpOptions,
+        options: &Arc<McpOptions>,
+        owner: Option<Owner>,
     ) -> Result<Self, Problem> {
-        let mut expander = Expander::new(&config.variables);
+        let mut expander = match &owner {
+            Some(owner) => Expander::for_caller(&config.variables, owner.context()),
+            None => Expander::new(&config.variables),
+        };
         expander.define(&options.variables);
         let launch = Self::expand(&mut expander, config, entry, options);
-        launch.map_err(|problem| expander.secrets.hide(problem))
+        let launch = launch.map_err(|problem| expander.secrets.hide(problem))?;
+        Ok(Self { owner, ..launch })
     }
 
     fn expand(
         expander: &mut Expander,
-        config: &ServerConfig,
+        config: &Arc<ServerConfig>,
         entry: &Entry,
-        options: &McpOptions,
+        options: &Arc<McpOptions>,
     ) -> Result<Self, Problem> {
         let env = environment::read(entry, expander)?;
         let http = options.http(&config.name);
@@ -111,7 +100,7 @@ impl Launch {
             }
             Endpoint::Remote(remote) => {
                 let address = Address::new(remote, service, has_credentials, expander)?;
-                Target::Remote(Arc::new(address))
+                Target::Remote(Arc::new(address.for_callers(&entry.per_caller)?))
             }
         };
         let roots = match &entry.roots {
@@ -146,9 +135,11 @@ impl Launch {
             start_timeout: entry.start_timeout,
             call_timeout: entry.call_timeout,
             presentation,
-            options: options.clone(),
+            config: Arc::clone(config),
+            options: Arc::clone(options),
             http,
             owner: None,
+            generation: 0,
             refreshes: Arc::default(),
             entry: config
                 .file

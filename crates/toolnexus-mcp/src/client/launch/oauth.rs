@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use toolnexus_io::template::Place;
 use url::Url;
 
 use super::Expander;
@@ -132,7 +133,10 @@ fn url(
 ) -> Result<Option<Url>, Problem> {
     let invalid = || format!("`oauth.{field}` must be a URL that starts with http:// or https://");
     let parse = |text: String| toolnexus_io::http::parse_url(&text).ok_or_else(invalid);
-    text(expander, field, written)?.map(parse).transpose()
+    let written = written.as_deref().unwrap_or_default();
+    let text = expander.text_in(Place::Url, &format!("oauth.{field}"), written)?;
+    let text = Some(text).filter(|it| !it.trim().is_empty());
+    text.map(parse).transpose()
 }
 
 fn words(expander: &mut Expander, field: &str, written: &[String]) -> Result<Vec<String>, Problem> {

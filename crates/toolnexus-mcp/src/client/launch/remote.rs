@@ -9,7 +9,7 @@ use url::Url;
 use super::Expander;
 use super::oauth::OAuthSettings;
 use crate::client::client_credentials::ClientCredentials;
-use crate::config::{Grant, Problem, Remote};
+use crate::config::{CallerSettings, Grant, HAS_OTHER_CREDENTIALS, Problem, Remote};
 
 /// The transport writes these itself, and rmcp refuses a request that brings its own.
 const OWN_HEADERS: [&str; 3] = ["accept", "content-type", "mcp-session-id"];
@@ -64,6 +64,18 @@ impl Address {
             headers,
             oauth: oauth.transpose()?,
         })
+    }
+
+    /// Leaves a person's sign-in only where it is clear whose it is. If callers have connections of
+    /// their own, one caller's sign-in must not count for the others.
+    pub(super) fn for_callers(mut self, callers: &CallerSettings) -> Result<Self, Problem> {
+        let is_for_person = self.oauth.is_some() && self.service().is_none();
+        match callers.sign_in_tools {
+            Some(_) if !is_for_person => return Err(HAS_OTHER_CREDENTIALS.to_owned()),
+            None if is_for_person && callers.is_per_caller() => self.oauth = None,
+            _ => {}
+        }
+        Ok(self)
     }
 
     /// The OAuth settings, if the program signs in as a service.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use serde_json::{Value, json};
 use toolnexus_io::http;
+use toolnexus_io::secrets::Secrets;
 use url::{Position, Url};
 
 use super::challenge::Challenge;
@@ -13,7 +14,7 @@ use super::network::Network;
 use super::stored::Record;
 use super::token_endpoint::TokenEndpoint;
 use crate::client::digest::digest;
-use crate::client::launch::{Address, Launch, OAuthClient, OAuthSettings, Target};
+use crate::client::launch::{Address, ClientAuth, Launch, OAuthClient, OAuthSettings, Target};
 use crate::client::token_store::{Credentials, Version};
 
 pub(in crate::client) struct Account {
@@ -33,17 +34,44 @@ impl Account {
             return None;
         };
         let (settings, url) = (address.oauth.clone()?, &address.url[..Position::AfterPath]);
+        let identity = match &launch.owner {
+            Some(owner) => json!([launch.server, url, "caller", owner.name()]),
+            None => json!([launch.server, url]),
+        };
         Some(Self {
             launch: Arc::clone(launch),
             network: Network::new(address, &settings, &launch.http),
             settings,
             record: Record {
                 launch: Arc::clone(launch),
-                key: digest(&json!([launch.server, url])),
+                key: digest(&identity),
             },
             address: Arc::clone(address),
             url: http::shown(&address.url).parse().ok()?,
         })
+    }
+
+    pub(in crate::client) fn secrets(&self) -> Secrets {
+        self.launch.secrets.clone()
+    }
+
+    /// The entry's own `redirectUri`.
+    pub(in crate::client) fn redirect_uri(&self) -> Option<&str> {
+        self.settings.redirect_uri.as_deref()
+    }
+
+    /// The client with this id, and with the secret that its registration has issued, if any. The
+    /// entry's secret is for the entry's client alone.
+    pub(super) fn client(&self, id: &str, issued_secret: Option<&str>) -> OAuthClient {
+        let configured = self.settings.client.as_ref().filter(|it| it.id == id);
+        let issued = issued_secret.map(|secret| {
+            self.launch.secrets.learn("client_secret", secret);
+            ClientAuth::Secret(secret.to_owned())
+        });
+        OAuthClient {
+            id: id.to_owned(),
+            auth: configured.and_then(|it| it.auth.clone()).or(issued),
+        }
     }
 
     /// Finds the authorization server. Among several, it prefers the one that `saved` came from,
@@ -144,6 +172,7 @@ impl Account {
             token: Value::Null,
             scopes: Vec::new(),
             received_at: None,
+            sign_in: None,
         };
         store.save(&key, binding).await
     }

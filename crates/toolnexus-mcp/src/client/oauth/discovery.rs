@@ -7,6 +7,7 @@ use anyhow::{Context as _, bail, ensure};
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, StatusCode};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use toolnexus_io::http;
 use url::Url;
 
@@ -19,9 +20,11 @@ use crate::config::Grant;
 /// How many of the authorization servers that an MCP server names are tried.
 const MAX_ISSUERS: usize = 8;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct AuthServer {
     /// Its issuer, or its token endpoint if it has none. Stored tokens and clients are bound to it.
     pub(super) id: String,
+    #[serde(with = "url_as_text")]
     pub(super) token_url: Url,
     pub(super) metadata: ServerMetadata,
     /// What tokens are requested for (RFC 8707).
@@ -310,6 +313,20 @@ pub(super) struct CannotConnect;
 impl std::fmt::Display for CannotConnect {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("cannot connect")
+    }
+}
+
+mod url_as_text {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+    use url::Url;
+
+    pub(super) fn serialize<S: Serializer>(url: &Url, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(url.as_str())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+        String::deserialize(from)?.parse().map_err(D::Error::custom)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The documents that describe an MCP server (RFC 9728) and its authorization server (RFC 8414),
 //! and where they are published.
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 const OAUTH: &str = "/.well-known/oauth-authorization-server";
@@ -20,7 +20,7 @@ pub(super) struct ResourceMetadata {
     pub(super) scopes_supported: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct ServerMetadata {
     pub(super) issuer: Option<String>,

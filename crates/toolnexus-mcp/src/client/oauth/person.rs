@@ -11,12 +11,13 @@ use super::challenge::Challenge;
 use super::discovery::AuthServer;
 use super::stored::{Loaded, RecordLock};
 use super::token_endpoint::TokenError;
-use crate::client::launch::{ClientAuth, OAuthClient};
 use crate::client::token_store::Credentials;
 
 pub(super) struct Person {
     account: Account,
     server: AuthServer,
+    /// Which sign-in of a caller this connection began with.
+    sign_in: Option<String>,
     /// The last refresh token that was refused, with the reason, so that it is not sent again.
     refused: Mutex<Option<(String, TokenError)>>,
 }
@@ -32,6 +33,7 @@ impl Person {
         Ok(Some(Arc::new(Self {
             account,
             server,
+            sign_in: credentials.sign_in,
             refused: Mutex::default(),
         })))
     }
@@ -64,6 +66,10 @@ impl Person {
         let loaded = self.account.record.load().await?;
         let loaded = loaded.ok_or_else(|| TokenError::Refused("you have signed out".into()))?;
         match loaded.credentials.issuer.as_deref() {
+            // It may be to another account, which must not go on in this one's session.
+            _ if loaded.credentials.sign_in != self.sign_in => {
+                Err(TokenError::Refused("you have signed in anew".into()))
+            }
             Some(issuer) if self.server.is(issuer) => Ok(loaded),
             issuer => Err(TokenError::Refused(format!(
                 "it names the issuer {}, and the stored tokens are from {}",
@@ -146,7 +152,10 @@ impl Person {
         old: &Credentials,
         refresh_token: &str,
     ) -> Result<Credentials, TokenError> {
-        let (client, chosen) = (self.client_of(old), &self.account.settings.scopes);
+        let client = self
+            .account
+            .client(&old.client_id, old.client_secret.as_deref());
+        let chosen = &self.account.settings.scopes;
         let endpoint = self.account.endpoint(&self.server, &client).await?;
         let scope = match old.scopes.is_empty() {
             true => chosen.join(" "),
@@ -166,21 +175,6 @@ impl Person {
         match endpoint.request(&first, &[]).await {
             Err(TokenError::Refused(_)) if first != second => endpoint.request(&second, &[]).await,
             outcome => outcome,
-        }
-    }
-
-    /// The client that the tokens were issued to. The entry's secret is for the entry's client alone.
-    fn client_of(&self, saved: &Credentials) -> OAuthClient {
-        let configured = self.account.settings.client.as_ref();
-        let auth = configured
-            .filter(|it| it.id == saved.client_id)
-            .and_then(|it| it.auth.clone());
-        if let Some(secret) = &saved.client_secret {
-            self.account.launch.secrets.learn("client_secret", secret);
-        }
-        OAuthClient {
-            id: saved.client_id.clone(),
-            auth: auth.or(saved.client_secret.clone().map(ClientAuth::Secret)),
         }
     }
 }

@@ -48,7 +48,7 @@ impl Record {
         let Some(stored) = stored.context("the stored sign-in cannot be read")? else {
             return Ok(None);
         };
-        let loaded = match &*self.launch.refreshes.unsaved.lock() {
+        let loaded = match self.launch.refreshes.unsaved.lock().get(&self.key) {
             Some(unsaved) if unsaved.replaces == stored.token => Loaded {
                 credentials: unsaved.credentials.clone(),
                 outdated: Some(stored.token),
@@ -90,7 +90,7 @@ impl Record {
         credentials: Credentials,
     ) -> anyhow::Result<()> {
         self.store().save(&self.key, credentials).await?;
-        self.launch.refreshes.unsaved.lock().take();
+        self.launch.refreshes.unsaved.lock().remove(&self.key);
         Ok(())
     }
 
@@ -111,15 +111,17 @@ impl Record {
             tracing::warn!(server, "the refreshed tokens are only in memory: {cause}");
         }
         let replaces = old.outdated.unwrap_or(old.credentials.token);
-        *self.launch.refreshes.unsaved.lock() = Some(Unsaved {
+        let unsaved = Unsaved {
             replaces,
             credentials,
-        });
+        };
+        let mut all = self.launch.refreshes.unsaved.lock();
+        all.insert(self.key.clone(), unsaved);
     }
 
     pub(super) async fn remove(&self, _: &mut RecordLock) -> anyhow::Result<()> {
         self.store().remove(&self.key).await?;
-        self.launch.refreshes.unsaved.lock().take();
+        self.launch.refreshes.unsaved.lock().remove(&self.key);
         Ok(())
     }
 }

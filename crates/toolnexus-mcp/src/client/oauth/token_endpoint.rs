@@ -91,6 +91,7 @@ impl TokenEndpoint<'_> {
             scopes: granted.unwrap_or_else(|| scopes.to_vec()),
             token,
             received_at: Some(now()),
+            sign_in: None,
         })
     }
 
@@ -257,16 +258,21 @@ impl Credentials {
 
 /// Returns 256 random bits, as text that fits into a URL.
 pub(super) fn random_text() -> anyhow::Result<String> {
-    let mut bytes = [0; 32];
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()?))
+}
+
+pub(super) fn random_bytes<const N: usize>() -> anyhow::Result<[u8; N]> {
+    let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("the system gives no random numbers"))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+    Ok(bytes)
 }
 
 fn encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-fn now() -> u64 {
+/// Seconds since the Unix epoch.
+pub(super) fn now() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
     elapsed.unwrap_or_default().as_secs()
 }

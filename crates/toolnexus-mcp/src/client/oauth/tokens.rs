@@ -32,14 +32,20 @@ pub(in crate::client) struct NoToken {
 }
 
 impl Tokens {
-    /// Returns `None` if OAuth does not apply to the server, or a person has yet to sign in.
+    /// Returns `None` if OAuth does not apply to the server, or a person has yet to sign in. A
+    /// caller's own connection is not opened before that.
     pub(in crate::client) async fn open(launch: &Arc<Launch>) -> Result<Option<Self>, NoToken> {
         let Some(account) = Account::of(launch) else {
             return Ok(None);
         };
         let holder = async {
             Ok(match account.settings.grant {
-                Grant::AuthorizationCode => Person::resume(account).await?.map(Holder::Person),
+                Grant::AuthorizationCode => match Person::resume(account).await? {
+                    None if launch.owner.is_some() => {
+                        return Err(TokenError::Refused("this caller has not signed in".into()));
+                    }
+                    person => person.map(Holder::Person),
+                },
                 Grant::ClientCredentials => {
                     Some(Holder::Service(Arc::new(Service::sign_in(account).await?)))
                 }

@@ -151,7 +151,7 @@ impl Fault {
             }
             _ => None,
         };
-        if is_for_person && self.is_token_failure {
+        if is_for_person && self.is_token_failure && launch.owner.is_none() {
             let when = challenge.as_ref().map_or("if this lasts, ", |_| "");
             let server = &launch.server;
             line += &format!(
@@ -163,7 +163,9 @@ impl Fault {
             FaultKind::Unauthorized(_) | FaultKind::Forbidden(_) if launch.is_service() => {
                 Some(ErrorKind::Unauthorized)
             }
-            FaultKind::Unauthorized(_) if launch.http.credentials.is_some() => {
+            FaultKind::Unauthorized(_)
+                if launch.http.credentials.is_some() || launch.owner.is_some() =>
+            {
                 Some(ErrorKind::Unauthorized)
             }
             _ => None,
