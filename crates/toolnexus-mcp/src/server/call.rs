@@ -17,13 +17,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use toolnexus_core::{
     Arguments, Context, Error, Handler, InnerCall, InnerCalls, Progress, ToolResult, ToolSpec,
 };
+use tracing::{Instrument, Span};
 
 use super::audit::{Audit, AuditFormatter, FinishedCall};
 use super::caller::{self, Client};
 use super::gateway::{CANCEL_WAIT, Gateway};
 use super::http::{JsonOnly, LargeReply};
+use super::metrics::Metrics;
 use super::question::Question;
-use super::{apps, convert};
+use super::{apps, convert, span};
 
 /// Past this many reports that a client has not taken, new ones are dropped.
 const MAX_UNSENT_PROGRESS: usize = 256;
@@ -89,6 +91,7 @@ impl ClientCall {
             name.clone(),
             params.arguments.unwrap_or_default(),
             cx,
+            span::of("tools/call", request),
         );
         let result = match can_ask && asks_by_result(request) {
             // The call may be suspended on a question and outlast this request, so it runs in a
@@ -154,28 +157,47 @@ async fn run(
     (client, has_pages): (Client, bool),
     name: String,
     args: Arguments,
-    cx: Context,
+    mut cx: Context,
+    span: Span,
 ) -> ToolResult {
     // The permit is held until the audit line is written, so that a shutdown waits for that too.
     let permit = gateway.admit();
-    let prepare = async |cx| {
+    let mut measurement = gateway.metrics.as_deref().map(Metrics::begin_call);
+    let mut prepare = async |cx| {
         permit.as_ref().map_err(Error::clone)?;
-        gateway.handler(&name, has_pages, cx).await
+        let handler = gateway.handler(&name, has_pages, cx).await?;
+        if let Some(tool) = handler.spec() {
+            span::set_tool(&span, tool);
+            measurement.iter_mut().for_each(|it| it.set_tool(tool));
+        }
+        Ok(handler)
     };
+    let metrics = gateway.metrics.clone();
     let outcome = match &gateway.audit {
         Some(audit) => {
             let formatter = audit.formatter(&client, gateway.source.id().as_str());
-            Box::pin(audited(audit, formatter, &name, args, cx, prepare)).await
+            let call = audited((audit, formatter), metrics, &name, args, cx, prepare);
+            Box::pin(call).instrument(span.clone()).await
         }
-        None => async { prepare(cx).await?.run(args).await }.await,
+        None => {
+            if let Some(metrics) = metrics {
+                cx = cx.with_inner_call_observer(move |call| metrics.count_inner(call));
+            }
+            let call = async { prepare(cx).await?.run(args).await };
+            call.instrument(span.clone()).await
+        }
     };
+    span::end_call(&span, &outcome);
+    if let Some(measurement) = measurement {
+        measurement.end(&outcome);
+    }
     outcome.unwrap_or_else(Into::into)
 }
 
 /// Runs a call, and writes the lines of its inner calls as they end, and then its own.
 async fn audited(
-    audit: &Arc<Audit>,
-    formatter: AuditFormatter,
+    (audit, formatter): (&Arc<Audit>, AuditFormatter),
+    metrics: Option<Arc<Metrics>>,
     name: &str,
     args: Arguments,
     cx: Context,
@@ -186,6 +208,7 @@ async fn audited(
         let (audit, formatter) = (Arc::clone(audit), formatter.clone());
         let (first_inner, outer) = (Arc::clone(&first_inner), name.to_owned());
         move |call: &InnerCall<'_>| {
+            metrics.iter().for_each(|it| it.count_inner(call));
             let line = formatter.of_inner(call);
             audit.file.enqueue(&line);
             if call.outer_tool() == outer {

@@ -12,6 +12,7 @@ use toolnexus_core::Context;
 use super::audit::Audit;
 use super::caller::Identify;
 use super::stdio::Streams;
+use crate::SignIns;
 
 /// How and where an [`McpServer`](crate::McpServer) serves.
 ///
@@ -42,9 +43,11 @@ pub(super) struct Settings {
     pub(super) token: Option<String>,
     pub(super) identify: Option<Identify>,
     pub(super) resource_metadata: Option<Box<dyn Fn() -> Option<Value> + Send + Sync>>,
+    pub(super) sign_ins: Option<SignIns>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
     pub(super) is_stateless: bool,
+    pub(super) has_monitoring: bool,
     pub(super) max_name_length: usize,
     pub(super) max_message_size: usize,
     pub(super) max_sessions: usize,
@@ -104,9 +107,11 @@ impl McpServerConfig {
             token: None,
             identify: None,
             resource_metadata: None,
+            sign_ins: None,
             hosts: Vec::new(),
             origins: Vec::new(),
             is_stateless: false,
+            has_monitoring: false,
             max_name_length: 64,
             max_message_size: 32 << 20,
             max_sessions: 1024,
@@ -129,8 +134,8 @@ impl McpServerConfig {
         self
     }
 
-    /// Requires `Authorization: Bearer <token>` on every HTTP request except those to `/healthz`.
-    /// By default no token is required.
+    /// Requires `Authorization: Bearer <token>` on every HTTP request except those to `/healthz`
+    /// and `/readyz`. By default no token is required.
     ///
     /// The token must be visible ASCII, with no space.
     pub fn bearer_token(mut self, token: impl Into<String>) -> Self {
@@ -185,6 +190,17 @@ impl McpServerConfig {
         self
     }
 
+    /// Serves `/oauth/callback`, to which a caller's browser comes back from signing in to an MCP
+    /// server. By default that path is not served. Pass a clone of what
+    /// [`McpOptions::sign_ins`](crate::McpOptions::sign_ins) got.
+    ///
+    /// The path needs no token. If [`identify`](Self::identify) knows the browser, as by a cookie,
+    /// its caller is signed in at once. Otherwise the page shows a code for the caller to enter.
+    pub fn sign_ins(mut self, sign_ins: SignIns) -> Self {
+        self.settings.sign_ins = Some(sign_ins);
+        self
+    }
+
     /// Accepts requests with this `Host` header, given as `name` or `name:port`.
     ///
     /// By default only loopback names and the listening address are accepted. The exception is a
@@ -209,6 +225,20 @@ impl McpServerConfig {
     /// notifications of list changes.
     pub fn stateless(mut self, stateless: bool) -> Self {
         self.settings.is_stateless = stateless;
+        self
+    }
+
+    /// Sets whether the server answers `/metrics` for Prometheus, `/status` with its
+    /// [report](crate::McpServer::report) as JSON, and `/readyz`. The default is `false`.
+    ///
+    /// The first two are checked as MCP requests are, and say only what their caller
+    /// [can see](toolnexus_core::ToolSource::for_caller). `/readyz` needs no token. In your own app
+    /// they are below the path at which you nest the [service](crate::McpServer::service).
+    ///
+    /// Like an [audit file](Self::audit_file), it takes the place of an
+    /// [observer of inner calls](Context::with_inner_call_observer) in a caller's context.
+    pub fn monitoring(mut self, monitoring: bool) -> Self {
+        self.settings.has_monitoring = monitoring;
         self
     }
 

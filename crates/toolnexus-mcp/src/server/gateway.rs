@@ -17,6 +17,7 @@ use super::apps::PageTools;
 use super::audit::Audit;
 use super::config::Settings;
 use super::list_changes::ListChanges;
+use super::metrics::{Metrics, Reason};
 use super::suspended::SuspendedCalls;
 
 /// How long to wait after cancelling calls. Each has a second to end, and then sends its reply.
@@ -29,6 +30,8 @@ pub(super) struct Gateway {
     pub(super) source: Arc<dyn ToolSource>,
     pub(super) settings: Settings,
     pub(super) audit: Option<Arc<Audit>>,
+    /// It is there if the server has the routes for monitoring.
+    pub(super) metrics: Option<Arc<Metrics>>,
     /// What had to be repaired in the last list of tools.
     pub(super) repairs: Mutex<Vec<String>>,
     pub(super) suspended: SuspendedCalls,
@@ -60,7 +63,9 @@ impl Gateway {
         audit: Option<Audit>,
     ) -> Arc<Self> {
         let limit = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
+        let metrics = || Arc::new(Metrics::new(source.id().clone()));
         Arc::new(Self {
+            metrics: settings.has_monitoring.then(metrics),
             source,
             audit: audit.map(Arc::new),
             repairs: Mutex::default(),
@@ -99,6 +104,25 @@ impl Gateway {
             _permit: permit,
             _work: work,
         })
+    }
+
+    pub(super) fn calls_in_flight(&self) -> usize {
+        taken(&self.call_permits, self.settings.max_calls)
+    }
+
+    pub(super) fn open_sessions(&self) -> usize {
+        taken(&self.sessions, self.settings.max_sessions)
+    }
+
+    pub(super) fn count_refusal(&self, reason: Reason) {
+        if let Some(metrics) = &self.metrics {
+            metrics.count_refusal(reason);
+        }
+    }
+
+    /// Whether clients are no longer held for the first load.
+    pub(super) fn is_loaded(&self) -> bool {
+        self.loaded.initialized()
     }
 
     /// Takes no more calls, lets those in flight finish, and cancels what is left.
@@ -159,10 +183,16 @@ impl Gateway {
     }
 
     pub(super) fn notices(&self) -> Vec<Notice> {
+        [self.repair_notices(), self.audit_notices()].concat()
+    }
+
+    pub(super) fn repair_notices(&self) -> Vec<Notice> {
         let warning = |repair| Notice::new(NoticeKind::Warning, repair);
-        let mut notices = Vec::from_iter(self.repairs.lock().iter().map(warning));
-        notices.extend(self.audit.iter().flat_map(|audit| audit.file.notices()));
-        notices
+        self.repairs.lock().iter().map(warning).collect()
+    }
+
+    pub(super) fn audit_notices(&self) -> Vec<Notice> {
+        Vec::from_iter(self.audit.iter().flat_map(|audit| audit.file.notices()))
     }
 
     /// Prepares a call to the tool that a client means by a name. If the client `has_pages`, the call
@@ -210,4 +240,9 @@ impl Gateway {
             )),
         }
     }
+}
+
+/// How many permits are held, of a semaphore that was made for `limit`.
+fn taken(permits: &Semaphore, limit: usize) -> usize {
+    limit.min(Semaphore::MAX_PERMITS) - permits.available_permits()
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CustomRequest,
     CustomResult, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse,
@@ -13,7 +14,7 @@ use rmcp::model::{
     ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{RoleServer, ServerHandler};
+use rmcp::{Peer, RoleServer, ServerHandler};
 use serde_json::{Map, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
@@ -24,8 +25,9 @@ use super::call::ClientCall;
 use super::caller::{Client, Identity, identity};
 use super::gateway::Gateway;
 use super::http::LargeReply;
+use super::metrics::Reason;
 use super::tool_list::ToolList;
-use super::{convert, stdio};
+use super::{convert, span, stdio};
 
 /// After this many tools of a list, other clients get a turn.
 const TOOLS_PER_TURN: usize = 100;
@@ -40,7 +42,8 @@ pub(super) struct Handler {
     gateway: Arc<Gateway>,
     number: u64,
     session: OnceLock<Session>,
-    notifier: OnceLock<AbortOnDropHandle<()>>,
+    /// The task that announces changes of the lists, and the caller whose lists those are.
+    notifier: Mutex<Option<(Context, AbortOnDropHandle<()>)>>,
 }
 
 /// What a session holds for as long as it lasts.
@@ -63,13 +66,14 @@ impl Handler {
             gateway: Arc::clone(gateway),
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             session: OnceLock::new(),
-            notifier: OnceLock::new(),
+            notifier: Mutex::default(),
         }
     }
 
     fn take_session(&self) -> Reply<OwnedSemaphorePermit> {
         let limit = self.gateway.settings.max_sessions;
         let full = |_| {
+            self.gateway.count_refusal(Reason::SessionLimit);
             ErrorData::new(
                 ErrorCode(-32000),
                 format!("{limit} sessions are open, which is the limit"),
@@ -86,7 +90,25 @@ impl Handler {
         let of_session = || self.session.get().and_then(|_| request.client_info());
         let info = request.meta.client_info().or_else(of_session);
         let name = info.map_or("unknown".to_owned(), |info| info.name);
-        Client::new(name, self.number, identity(&request.extensions))
+        let client = Client::new(name, self.number, identity(&request.extensions));
+        // A caller may go on with its session after the identity that opened it has been replaced.
+        let outdated = self.notifier.lock().take_if(|(of, _)| of.is_cancelled());
+        if outdated.is_some() {
+            self.announce_changes(client.context.clone(), request.peer.clone());
+        }
+        client
+    }
+
+    fn announce_changes(&self, caller: Context, client: Peer<RoleServer>) {
+        let mut list_changes = self.gateway.list_changes(&caller);
+        let notify = tokio::spawn(async move {
+            loop {
+                for notification in list_changes.next().await {
+                    drop(client.send_notification(notification).await);
+                }
+            }
+        });
+        *self.notifier.lock() = Some((caller, AbortOnDropHandle::new(notify)));
     }
 
     /// The source as the sender of a request sees it, once it has had its time to load.
@@ -171,7 +193,8 @@ impl ServerHandler for Handler {
     async fn list_tools(&self, page: Page, request: Request) -> Reply<ListToolsResult> {
         self.gateway.loaded().await;
         let source = self.gateway.source_for(&self.client(&request).context);
-        let tools = source.tools().await.map_err(convert::error)?;
+        let tools = span::record("tools/list", &request, source.tools()).await;
+        let tools = tools.map_err(convert::error)?;
         let exposed = |name: &str| self.gateway.exposed(name);
         let specs = tools
             .iter()
@@ -224,9 +247,8 @@ impl ServerHandler for Handler {
         request: Request,
     ) -> Reply<GetPromptResponse> {
         let ((library, _held), cx) = (self.library(&request).await?, self.context(&request));
-        let prompt = library
-            .get_prompt(&params.name, params.arguments.unwrap_or_default(), &cx)
-            .await;
+        let prompt = library.get_prompt(&params.name, params.arguments.unwrap_or_default(), &cx);
+        let prompt = span::record("prompts/get", &request, prompt).await;
         let (mut prompt, version) = (prompt.map_err(convert::error)?, request.protocol_version());
         prompt
             .contents_mut()
@@ -275,10 +297,9 @@ impl ServerHandler for Handler {
         request: Request,
     ) -> Reply<ReadResourceResponse> {
         let (library, _held) = self.library(&request).await?;
-        match library
-            .read_resource(&params.uri, &self.context(&request))
-            .await
-        {
+        let cx = self.context(&request);
+        let read = library.read_resource(&params.uri, &cx);
+        match span::record("resources/read", &request, read).await {
             Ok(contents) => {
                 let read: ReadResourceResult = convert::via_json(json!({"contents": contents}))?;
                 LargeReply::check_resource(&request.extensions, &read.contents);
@@ -308,21 +329,9 @@ impl ServerHandler for Handler {
     }
 
     async fn on_initialized(&self, session: NotificationContext<RoleServer>) {
-        let Some(Session { caller, .. }) = self.session.get() else {
-            return;
-        };
-        let mut list_changes = self.gateway.list_changes(caller);
-        let notify = async move {
-            loop {
-                for notification in list_changes.next().await {
-                    drop(session.peer.send_notification(notification).await);
-                }
-            }
-        };
-        drop(
-            self.notifier
-                .set(AbortOnDropHandle::new(tokio::spawn(notify))),
-        );
+        if let Some(Session { caller, .. }) = self.session.get() {
+            self.announce_changes(caller.clone(), session.peer);
+        }
     }
 
     fn accepted_subscription_filter(

@@ -12,7 +12,9 @@ mod gateway;
 mod handler;
 mod http;
 mod list_changes;
+mod metrics;
 mod question;
+mod span;
 mod stdio;
 mod suspended;
 mod tool_list;
@@ -86,6 +88,10 @@ impl McpServer {
             _ => None,
         };
         let address = listener.as_ref().map(|(_, address)| *address);
+        let loopback = address.filter(|it| it.ip().is_loopback());
+        if let Some((sign_ins, address)) = settings.sign_ins.as_ref().zip(loopback) {
+            sign_ins.set_default_url(&format!("http://{address}"));
+        }
         let gateway = Gateway::new(
             source
                 .for_many_clients()
@@ -106,8 +112,14 @@ impl McpServer {
                 }
             };
             let _ended = shared.stopped.clone().drop_guard();
+            // `/readyz` waits for the first load, so that must not wait for a first client.
+            let load = async {
+                shared.loaded().await;
+                std::future::pending().await
+            };
             tokio::select! {
                 outcome = serve => outcome,
+                never = load, if shared.metrics.is_some() => never,
                 never = list_changes::count_changes(&*shared.source, &shared.changes) => match never {},
             }
         });

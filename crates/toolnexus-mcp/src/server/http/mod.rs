@@ -4,7 +4,9 @@ mod auth;
 mod json_only;
 mod large_reply;
 mod listener;
+mod monitoring;
 mod service;
+mod sign_in_page;
 
 use std::io;
 use std::net::SocketAddr;
@@ -17,8 +19,10 @@ use url::Url;
 pub(super) use self::json_only::JsonOnly;
 pub(super) use self::large_reply::LargeReply;
 use self::listener::Listener;
+use self::monitoring::{METRICS_PATH, READY_PATH, STATUS_PATH};
 pub use self::service::McpService;
 use super::gateway::CANCEL_WAIT;
+use crate::client::CALLBACK_PATH;
 
 /// Time for a connection that was accepted just before a shutdown to send its request.
 const ACCEPT_GRACE: Duration = Duration::from_millis(250);
@@ -42,6 +46,15 @@ pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Res
         .route_service("/healthz", service.clone())
         .route_service(auth::METADATA_PATH, service.clone())
         .route_service(&metadata_below, service.clone());
+    let monitoring = [READY_PATH, METRICS_PATH, STATUS_PATH].into_iter();
+    let app = monitoring
+        .filter(|_| gateway.metrics.is_some())
+        .fold(app, |app, path| app.route_service(path, service.clone()));
+    let callbacks = ["", "/mcp"].map(|base| format!("{base}{CALLBACK_PATH}"));
+    let app = callbacks
+        .iter()
+        .filter(|_| gateway.settings.sign_ins.is_some())
+        .fold(app, |app, path| app.route_service(path, service.clone()));
     let server = axum::serve(Listener::new(listener, gateway.draining.clone()), app);
     let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
     let shutdown = async {

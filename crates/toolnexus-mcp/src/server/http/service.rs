@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::header::CONNECTION;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
@@ -14,10 +15,12 @@ use http_body_util::BodyExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use super::{JsonOnly, LargeReply, auth};
+use super::monitoring::{self, METRICS_PATH, READY_PATH, STATUS_PATH};
+use super::{JsonOnly, LargeReply, auth, sign_in_page};
 use crate::server::caller::{Identity, SessionOwners};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
+use crate::server::metrics::{Metrics, Reason};
 use crate::server::tool_list;
 
 const SESSION_ID: &str = "mcp-session-id";
@@ -29,8 +32,9 @@ const RESUME_WINDOW: Duration = Duration::from_secs(5);
 /// An [`McpServer`](crate::McpServer) as a tower service, which you can mount in an app of your
 /// own.
 ///
-/// Get one from [`McpServer::service`](crate::McpServer::service). It answers `/healthz`, and
-/// treats any other path as the MCP endpoint. Keep the server for as long as the service is in use,
+/// Get one from [`McpServer::service`](crate::McpServer::service). It answers `/healthz`, and the
+/// paths of [monitoring](crate::McpServerConfig::monitoring) if that is on. It treats any other
+/// path as the MCP endpoint. Keep the server for as long as the service is in use,
 /// because dropping the server stops it.
 ///
 /// It checks `Host`, `Origin` and the bearer token as the server's config says. It cannot know
@@ -131,22 +135,44 @@ impl McpService {
 
     async fn handle(&self, request: Request<Body>) -> Response {
         let gateway = self.gateway();
-        let leaving = || (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n").into_response();
-        if request.uri().path() == "/healthz" {
+        let path = request.uri().path();
+        let asks_if_ready = gateway.metrics.is_some() && path == READY_PATH;
+        if asks_if_ready || path == "/healthz" {
             return if gateway.draining.is_cancelled() {
                 leaving()
+            } else if asks_if_ready && !gateway.is_loaded() {
+                (StatusCode::SERVICE_UNAVAILABLE, "starting\n").into_response()
             } else {
                 "ok\n".into_response()
             };
         }
-        if let Some(metadata) = auth::resource_metadata(&gateway.settings, request.uri().path()) {
+        if let Some(metadata) = auth::resource_metadata(&gateway.settings, path) {
             return metadata;
         }
+        let (parts, body) = request.into_parts();
+        if let Some(page) = sign_in_page::answer(&gateway.settings, &parts).await {
+            return page;
+        }
+        let request = Request::from_parts(parts, body);
+        let response = self.handle_protected(request).await;
+        if let Some(reason) = Reason::of(response.status()) {
+            gateway.count_refusal(reason);
+        }
+        response
+    }
+
+    async fn handle_protected(&self, request: Request<Body>) -> Response {
+        let gateway = self.gateway();
         let (mut parts, body) = request.into_parts();
         let identity = match auth::authenticate(&gateway.settings, &parts).await {
             Ok(identity) => identity,
             Err(refusal) => return refusal.into_response(),
         };
+        if let Some(metrics) = &gateway.metrics
+            && [METRICS_PATH, STATUS_PATH].contains(&parts.uri.path())
+        {
+            return Box::pin(self.monitor(metrics, parts, identity)).await;
+        }
         if let Some(identity) = identity {
             parts.extensions.insert(identity);
         }
@@ -169,6 +195,19 @@ impl McpService {
                 frame.map_data(tool_list::unwrap_in_frame)
             }))
         })
+    }
+
+    async fn monitor(&self, metrics: &Metrics, parts: Parts, caller: Option<Identity>) -> Response {
+        // rmcp checks `Host` and `Origin` before it looks at the method. So it answers a method that
+        // it does not serve with 405 exactly if those two pass.
+        let mut probe = Request::from_parts(parts.clone(), Body::empty());
+        *probe.method_mut() = Method::OPTIONS;
+        let verdict = self.0.protocol.handle(probe).await;
+        if verdict.status() != StatusCode::METHOD_NOT_ALLOWED {
+            return verdict.map(Body::new);
+        }
+        let route = (&parts.method, parts.uri.path());
+        monitoring::respond((self.gateway(), metrics), route, caller.as_ref()).await
     }
 
     async fn respond(self, mut request: Request<Body>) -> Response {
@@ -204,6 +243,10 @@ impl McpService {
         let revoked = async move { identity.0.cancelled().await };
         response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
     }
+}
+
+fn leaving() -> Response {
+    (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n").into_response()
 }
 
 impl<B> tower_service::Service<Request<B>> for McpService

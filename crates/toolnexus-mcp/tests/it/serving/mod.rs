@@ -2,6 +2,7 @@
 
 mod audit;
 mod guards;
+mod monitoring;
 mod passing;
 mod questions;
 mod shutdown;
