@@ -17,8 +17,9 @@ use tracing_subscriber::{Layer, fmt};
 
 use crate::log_queue;
 use crate::output::visible;
+use crate::telemetry::Telemetry;
 
-pub(crate) fn init(folder: Option<&Path>) -> anyhow::Result<()> {
+pub(crate) fn init(folder: Option<&Path>, telemetry: Option<&Telemetry>) -> anyhow::Result<()> {
     let stderr = std::env::var("TOOLNEXUS_LOG")
         .ok()
         .as_deref()
@@ -33,6 +34,7 @@ pub(crate) fn init(folder: Option<&Path>) -> anyhow::Result<()> {
     tracing_subscriber::registry()
         .with(stderr.map(|filter| fmt::layer().with_writer(|| Stderr).with_filter(filter)))
         .with(folder.map(|folder| ServerLogs(folder).with_filter(of_servers)))
+        .with(telemetry.map(Telemetry::layer))
         .init();
     Ok(())
 }

@@ -14,12 +14,14 @@ mod schema;
 #[cfg_attr(not(unix), path = "shared/unsupported.rs")]
 mod shared;
 mod signals;
+mod telemetry;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use crate::args::{Cli, Command, GatewayStage};
 use crate::commands::Outcome;
+use crate::telemetry::Telemetry;
 
 fn main() -> ExitCode {
     let cli = Cli::parse_strictly();
@@ -45,13 +47,17 @@ fn run(cli: Cli) -> anyhow::Result<Outcome> {
     {
         return shared::detach(&cli.sources);
     }
-    log::init(cli.sources.log_dir.as_deref())?;
+    let telemetry = Telemetry::start(&cli.command);
+    log::init(cli.sources.log_dir.as_deref(), telemetry.as_ref())?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(commands::run(cli));
     // A read of stdin cannot be cancelled, and would keep the runtime from ending.
     runtime.shutdown_background();
+    if let Some(telemetry) = telemetry {
+        telemetry.flush();
+    }
     log_queue::flush();
     input::restore_terminal();
     outcome

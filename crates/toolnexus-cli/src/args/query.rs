@@ -82,6 +82,9 @@ pub(crate) enum Query {
     Status {
         /// A server's name, or an id such as `mcp:github` or `skills`
         source: Option<String>,
+        /// Ask the gateway that is serving at this URL, with the bearer token in TOOLNEXUS_TOKEN
+        #[arg(long, value_name = "URL")]
+        url: Option<String>,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,

@@ -77,7 +77,7 @@ pub(crate) async fn run(
         Query::Prompts {
             name, given, form, ..
         } => library::prompts(toolkit, console, name, given, &form).await,
-        Query::Status { source, json } => {
+        Query::Status { source, json, .. } => {
             status::run(toolkit, console, source.as_deref(), json).await
         }
     };

@@ -25,11 +25,20 @@ pub(super) async fn run(
         true => toolkit.report(),
         false => toolkit.report().with_detail("shared", gateways.join("\n")),
     };
-    let report = id
-        .as_ref()
-        .and_then(|id| all.source(id.as_str()))
-        .unwrap_or(&all);
-    match id {
+    let one = id.and_then(|id| all.source(id.as_str()));
+    show(console, &all, one, &gateways, json)
+}
+
+/// Prints the table of `all` sources, or the facts of `one`.
+pub(super) fn show(
+    console: &Console,
+    all: &Report,
+    one: Option<&Report>,
+    gateways: &[String],
+    json: bool,
+) -> anyhow::Result<Outcome> {
+    let report = one.unwrap_or(all);
+    match one {
         _ if json => console.json(report)?,
         Some(_) => console.table(None, facts(report))?,
         None => {
