@@ -18,6 +18,7 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
     python(sh, "python", "xtask/peers/requirements.txt")?;
     python(sh, "a2a-old", "xtask/peers/a2a-old.txt")?;
     npm(sh, "node", "xtask/peers", "ci")?;
+    promtool(sh)?;
     let script = "xtask/peers/python/to_gguf.py";
     once(sh, "model", &sh.read_file(script)?, |folder| {
         sh.create_dir(folder)?;
@@ -48,6 +49,31 @@ fn npm(sh: &Shell, name: &str, package: &str, verb: &str) -> anyhow::Result<()> 
             "npm {verb} --prefix {folder} --ignore-scripts --no-audit --no-fund"
         )
         .run()?)
+    })
+}
+
+/// Unpacks `promtool` from Debian's package, since conda-forge's lacks it. Installing that package
+/// would start a server. On another system, have it on the `PATH`.
+fn promtool(sh: &Shell) -> anyhow::Result<()> {
+    if !peer("debian").exists() && cmd!(sh, "promtool --version").quiet().output().is_ok() {
+        return Ok(());
+    }
+    let pin = sh.read_file("xtask/peers/debian.txt")?;
+    once(sh, "debian", &pin, |folder| {
+        let (_inside, pin) = (sh.push_dir(sh.create_dir(folder)?), pin.trim());
+        let download = || cmd!(sh, "apt-get download -qq {pin}").run();
+        download()
+            .or_else(|_| {
+                cmd!(sh, "apt-get update -qq")
+                    .run()
+                    .and_then(|()| download())
+            })
+            .context("the peers need promtool, on the PATH or from Debian 12")?;
+        for package in sh.read_dir(".")? {
+            cmd!(sh, "dpkg-deb --extract {package} .").run()?;
+            sh.remove_path(package)?;
+        }
+        Ok(())
     })
 }
 
