@@ -12,6 +12,8 @@ use rmcp::service::RequestContext;
 use toolnexus_core::Context;
 use uuid::Uuid;
 
+use crate::client::Unverified;
+
 /// The host's way to tell who sends an HTTP request.
 pub(super) type Identify =
     Arc<dyn Fn(Parts) -> BoxFuture<'static, anyhow::Result<Context>> + Send + Sync>;
@@ -52,8 +54,8 @@ impl Client {
         let context = match (&verified, identity) {
             (Some(_), _) => context,
             // A client chooses its own name, and could otherwise choose that of a verified caller.
-            (None, Some(_)) => context.with_caller(anonymous(session)),
-            (None, None) => context.with_caller(format!("{name}#{session}")),
+            (None, Some(_)) => unverified(context, anonymous(session)),
+            (None, None) => unverified(context, format!("{name}#{session}")),
         };
         Self {
             name,
@@ -61,6 +63,10 @@ impl Client {
             context,
         }
     }
+}
+
+fn unverified(context: Context, name: String) -> Context {
+    context.with_caller(&name).with_extension(Unverified(name))
 }
 
 /// Returns a caller's name that no user can have, since a part of it is random.
@@ -78,7 +84,10 @@ pub(super) struct SessionOwners(Mutex<HashMap<Vec<u8>, Weak<Context>>>);
 impl SessionOwners {
     pub(super) fn insert(&self, session: &[u8], owner: &Identity) {
         let mut owners = self.0.lock();
-        owners.retain(|_, owner| owner.strong_count() > 0);
+        // Sweeping only when the map would otherwise grow keeps each insertion cheap.
+        if owners.len() == owners.capacity() {
+            owners.retain(|_, owner| owner.strong_count() > 0);
+        }
         owners.insert(session.to_owned(), Arc::downgrade(&owner.0));
     }
 

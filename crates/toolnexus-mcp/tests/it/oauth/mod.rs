@@ -2,6 +2,8 @@
 //! tests have the real ones.
 
 mod browser;
+#[cfg(feature = "server")]
+mod callers;
 mod issuers;
 mod refresh;
 mod servers;
