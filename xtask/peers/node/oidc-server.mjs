@@ -1,5 +1,6 @@
 // oidc-provider, and a server on the official TypeScript SDK that takes its tokens. The provider
-// approves every sign-in. It rotates refresh tokens, and revokes the whole grant if one is used twice.
+// approves every sign-in, for the account in the cookie `account` or else for Ada. It rotates
+// refresh tokens, and revokes the whole grant if one is used twice.
 //
 // Each argument is the PEM file of a key. The client with that file's name signs its assertions with it.
 import { createPublicKey } from "node:crypto";
@@ -59,12 +60,21 @@ provider.on("grant.success", (ctx) => (counts.refreshed += ctx.oidc.params.grant
 provider.on("grant.error", () => (counts.refused += 1));
 provider.on("grant.revoked", () => valid.clear());
 
+const registered = [];
+provider.on("registration_create.success", (_ctx, client) => registered.push(client.applicationType));
+
+const headers = new Set();
+for (const server of [authServer, mcpServer]) {
+  server.on("request", (request) => request.rawHeaders.forEach((it) => headers.add(it)));
+}
+
 async function approve(request, response) {
   const { params } = await provider.interactionDetails(request, response);
-  const grant = new provider.Grant({ accountId: "ada", clientId: params.client_id });
+  const accountId = request.headers.cookie.match(/(?:^|; )account=([^;]+)/)?.[1] ?? "ada";
+  const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
   grant.addResourceScope(resource, "tools");
-  const result = { login: { accountId: "ada" }, consent: { grantId: await grant.save() } };
+  const result = { login: { accountId }, consent: { grantId: await grant.save() } };
   await provider.interactionFinished(request, response, result);
 }
 
@@ -109,6 +119,10 @@ mcpServer.on("request", (request, response) => {
       return json({});
     case "/state":
       return json({ issuer, ...counts });
+    case "/registered":
+      return json(registered);
+    case "/headers":
+      return json([...headers]);
     default:
       return response.writeHead(404).end();
   }
