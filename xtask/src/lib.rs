@@ -27,8 +27,14 @@ pub fn peer(path: &str) -> PathBuf {
 }
 
 /// The folders of the peers' programs, to go in front of `PATH`.
-pub fn peer_programs() -> [PathBuf; 3] {
-    ["python/bin", "node/node_modules/.bin", "conda/bin"].map(peer)
+pub fn peer_programs() -> [PathBuf; 4] {
+    [
+        "python/bin",
+        "node/node_modules/.bin",
+        "conda/bin",
+        "debian/usr/bin",
+    ]
+    .map(peer)
 }
 
 /// An agent on the official A2A SDK, at protocol `1.0` or `0.3`. Its `mode` is `stream` or `poll`.
@@ -109,5 +115,5 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
 
-    pages!(agents availability builtins callers functions http llm lock mcp scripts serving skills sources);
+    pages!(agents availability builtins callers functions http llm lock mcp scripts serving skills sources team);
 }

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod agents;
+mod browser;
 mod builtins;
 mod clients;
 #[cfg(target_os = "linux")]
@@ -12,6 +13,7 @@ mod conformance_fixture;
 mod desktop;
 mod env_files;
 mod llama;
+mod monitoring;
 mod oauth;
 mod oidc;
 mod openapi;
@@ -20,7 +22,9 @@ mod python;
 mod replicas;
 mod rig;
 mod scripts;
+mod sign_ins;
 mod strict_clients;
+mod team;
 mod tls;
 mod typescript;
 

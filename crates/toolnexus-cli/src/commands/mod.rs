@@ -1,3 +1,4 @@
+mod access;
 mod call;
 mod clients;
 mod completions;
@@ -7,6 +8,7 @@ mod library;
 mod lock;
 mod login;
 pub(crate) mod query;
+mod remote_status;
 mod run;
 mod search;
 pub(crate) mod serve;
@@ -17,7 +19,7 @@ mod tools;
 use serde::{Deserialize, Serialize};
 use toolnexus::{Toolkit, ToolkitBuilder, name};
 
-use crate::args::{Cli, Command, Serve};
+use crate::args::{Cli, Command, Query, Serve};
 use crate::console::Console;
 use crate::{shared, signals};
 
@@ -34,6 +36,14 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<Outcome> {
         command,
         mut sources,
     } = cli;
+    if let Command::Query(Query::Status {
+        source,
+        url: Some(url),
+        json,
+    }) = &command
+    {
+        return remote_status::run(url, source.as_deref(), *json).await;
+    }
     anyhow::ensure!(
         cfg!(unix) || !sources.shared,
         "--shared needs a Unix socket, which this system lacks. Let your clients share `serve --http` instead"
@@ -43,8 +53,9 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<Outcome> {
     sources.refuses_stale_writes = matches!(command, Command::Run(_));
     if !matches!(
         command,
-        Command::Clients(_) | Command::Completions { .. } | Command::Stop
+        Command::Clients(_) | Command::Completions { .. } | Command::Stop | Command::Token { .. }
     ) {
+        sources.opened_store = access::open_store(&sources).await?;
         sources.advise_if_unconfigured();
     }
     match command {
@@ -69,6 +80,7 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<Outcome> {
         Command::Serve(args) => serve::run(&sources, args).await,
         Command::Run(args) => run::run(&sources, args).await,
         Command::Lock { check } => lock::run(sources, check).await,
+        Command::Token { name, roles, access } => access::token(name, roles, access).await,
         Command::Stop => shared::stop(&sources).await,
         Command::Login { server } => login::login(&sources, &server).await,
         Command::Logout { server } => login::logout(&sources, &server).await,

@@ -1,16 +1,19 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use toolnexus::mcp::{McpConfig, McpOptions, McpServer, McpServerConfig};
-use toolnexus::{Toolkit, ToolkitBuilder};
+use toolnexus::access::Access;
+use toolnexus::mcp::{McpConfig, McpOptions, McpServer, McpServerConfig, SignIns};
+use toolnexus::{ServeAccess, Toolkit, ToolkitBuilder};
 
-use super::Outcome;
+use super::{Outcome, access};
 use crate::args::{Serve, Sources};
 use crate::{load, log_queue, output, shared, signals};
 
 /// How often the server is asked for new problems. Those of the sources cost more to find, and are
 /// looked for at every eighth time.
 const POLL: Duration = Duration::from_millis(250);
+/// A team has many people, each with several clients, and few clients end their sessions.
+const MAX_TEAM_SESSIONS: usize = 16_384;
 
 pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcome> {
     if std::env::var_os("TOOLNEXUS_ANCESTRY").is_some() {
@@ -28,8 +31,18 @@ pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcom
         return shared::serve(sources, args).await;
     }
     let builder = builder(sources)?.builtins_only_if_configured(!args.builtins);
-    let toolkit = builder.build().await?;
-    let outcome = serve(&toolkit, args).await;
+    let access = match &args.access {
+        Some(file) => Some(access::open(file, sources).await?),
+        None => None,
+    };
+    let sign_ins = args.public_url.as_deref().map(SignIns::at).transpose()?;
+    let sign_ins = sign_ins.or_else(|| access::sign_ins_at_resource(access.as_ref()?));
+    let (sign_ins, has_callers) = (sign_ins.unwrap_or_default(), access.is_some());
+    let shared = sign_ins.clone();
+    let builder = builder.mcp_options(move |it| it.expect_callers(has_callers).sign_ins(shared));
+    let toolkit = access.iter().fold(builder, ToolkitBuilder::access);
+    let toolkit = toolkit.build().await?;
+    let outcome = serve(&toolkit, access.as_ref(), sign_ins, args).await;
     toolkit.close().await?;
     outcome
 }
@@ -37,20 +50,29 @@ pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcom
 /// A builder for a toolkit that runs for long, and answers from the cache while its servers start.
 pub(crate) fn builder(sources: &Sources) -> anyhow::Result<ToolkitBuilder> {
     let cache = load::cache_dir().filter(|_| !sources.lazy);
-    // Servers may always ask questions and offer pages. Whether one of our clients can use them is
-    // not known until it comes.
     Ok(sources
-        .builder()?
+        .builder_for_serving()?
         .watch(true)
-        .mcp_options(|options| options.elicitation(true).apps(true))
         .mcp_options(|options| cache.into_iter().fold(options, McpOptions::warm_start)))
 }
 
-async fn serve(toolkit: &Toolkit, args: Serve) -> anyhow::Result<Outcome> {
+async fn serve(
+    toolkit: &Toolkit,
+    access: Option<&Access>,
+    sign_ins: SignIns,
+    args: Serve,
+) -> anyhow::Result<Outcome> {
     let stop = signals::listen()?;
     let transport = args
         .http
         .map_or_else(McpServerConfig::stdio, McpServerConfig::http);
+    let transport = match access {
+        Some(access) => transport
+            .access(access)
+            .sign_ins(sign_ins)
+            .max_sessions(MAX_TEAM_SESSIONS),
+        None => transport,
+    };
     let server = McpServer::start(toolkit.clone(), server_config(transport, args)).await?;
     match server.url() {
         Some(url) => output::note(format_args!("Serving at {url}")),
@@ -120,10 +142,13 @@ pub(crate) fn server_config(mut config: McpServerConfig, args: Serve) -> McpServ
         .audit
         .into_iter()
         .fold(config, McpServerConfig::audit_file);
-    if let (Some(_), Some(token)) = (args.http, std::env::var_os("TOOLNEXUS_TOKEN")) {
+    // With an access file, this token is one among the others.
+    let token = std::env::var_os("TOOLNEXUS_TOKEN").filter(|_| args.access.is_none());
+    if let (Some(_), Some(token)) = (args.http, token) {
         config = config.bearer_token(token.to_string_lossy().trim());
     }
     config
+        .monitoring(args.http.is_some())
         .stateless(args.stateless)
         .startup_wait(args.startup_wait)
         .max_name_length(args.max_name_length)

@@ -1,6 +1,7 @@
 //! The command, run as a user runs it.
 #![cfg(test)]
 
+mod access;
 mod call;
 #[cfg(unix)]
 mod chat;
@@ -11,7 +12,9 @@ mod clients;
 mod completions;
 mod isolation;
 mod listing;
+mod monitoring;
 mod passing;
+mod per_caller;
 #[cfg(unix)]
 mod records;
 mod released;
