@@ -41,4 +41,4 @@ async def main(url: str, token: str, mode: Any) -> None:
     print(json.dumps(seen))
 
 
-anyio.run(main, *sys.argv[1:4])
+anyio.run(main, sys.argv[1], sys.argv[2], sys.argv[3])

@@ -5,7 +5,7 @@
 //! `catalog`, which the entry turns into a `listing`. The `supervisor` holds that and the current
 //! `session`, and `lifecycle` runs each session, whose lists `refresh` keeps up to date. An
 //! `exchange` is one request, with any `sign_in` on the way, and a `task` takes several. The
-//! `source` offers it all as `tool`s and a `library` of `items`.
+//! `source` offers it all as `tool`s and a `library` of `items`, and gives a `report`.
 //!
 //! A server that is per caller has a supervisor for each `owner`, whose sessions share a `pool`. The
 //! `sign_in_tools` run a `caller_sign_in`, whose browser comes back to `sign_ins`.
@@ -34,6 +34,7 @@ mod owner;
 mod pool;
 mod refresh;
 mod reply;
+mod report;
 mod session;
 mod sign_in;
 mod sign_in_tools;

@@ -4,16 +4,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 use toolnexus_core::{
-    Changes, Context, Error, ErrorKind, Library, LoadPolicy, Notice, NoticeKind, Report, SourceId,
-    Status, Tool, ToolSource, async_trait,
+    Changes, Context, Error, ErrorKind, Library, LoadPolicy, Report, SourceId, Tool, ToolSource,
+    async_trait,
 };
-use toolnexus_io::per_caller::{ExistingOnly, PerCaller, REPORT_DETAIL};
+use toolnexus_io::per_caller::{ExistingOnly, PerCaller};
 use toolnexus_io::section::Section;
 
-use super::caller_sign_in::{self, NO_PUBLIC_URL};
-use super::connection::Connection;
 use super::digest::digest;
-use super::failure::{Failure, OWN_ENTRY, Phase};
+use super::failure::{Failure, OWN_ENTRY};
 use super::launch::started_this_process;
 use super::library::McpLibrary;
 use super::listing::Listing;
@@ -22,7 +20,7 @@ use super::owner::Unverified;
 use super::pool::Pool;
 use super::session::Lease;
 use super::supervisor::{ConnectionState, Supervisor, Unavailable};
-use super::{lifecycle, refresh, sign_in, sign_in_tools, tool};
+use super::{caller_sign_in, lifecycle, refresh, report, sign_in, sign_in_tools, tool};
 use crate::config::{Endpoint, McpConfig, Presentation, ServerConfig};
 
 /// The default limits on the connections of one server's callers.
@@ -203,11 +201,6 @@ impl McpSource {
         self.supervisor.owner.is_some() && self.supervisor.sign_in_tools().is_some()
     }
 
-    fn is_sign_in_tool(&self, name: &str) -> bool {
-        let names = self.supervisor.sign_in_tools();
-        names.is_some_and(|it| it.has(name))
-    }
-
     /// Why there are no tools and no attempt to connect: there is no caller, or it lacks a variable.
     fn lack(&self) -> Option<Error> {
         let lack = match self.callers {
@@ -218,40 +211,6 @@ impl McpSource {
         let message =
             format!("the MCP server `{server}` has credentials for each caller, and {lack}");
         Some(Error::new(ErrorKind::Unauthorized, message))
-    }
-
-    /// The report of a server that has no connection but those of its callers.
-    fn describe_shared(&self, report: Report) -> Report {
-        let supervisor = &self.supervisor;
-        let (label, value) = REPORT_DETAIL;
-        let report = report.with_detail(label, value);
-        if !supervisor.options.expects_callers {
-            let message = "it is left out, since it is per caller and there is no caller here; \
-                           `toolnexus serve --http` with `--access` identifies them";
-            let notice = Notice::new(NoticeKind::Skipped, message);
-            return report.with_status(Status::Disabled).with_notices([notice]);
-        }
-        let of_entry = supervisor.entry().and_then(|entry| match &entry.endpoint {
-            Endpoint::Remote(remote) => remote.oauth.as_ref()?.redirect_uri.as_deref(),
-            Endpoint::Local(_) => None,
-        });
-        let lacks_url =
-            supervisor.sign_in_tools().is_some() && supervisor.redirect_uri(of_entry).is_none();
-        let notice = lacks_url.then(|| Notice::new(NoticeKind::Warning, NO_PUBLIC_URL));
-        report.with_status(Status::Ready).with_notices(notice)
-    }
-
-    /// The status of a caller's own source, if that caller's credentials keep it from connecting.
-    fn status_of_credentials(&self) -> Option<Status> {
-        if let Some(problem) = self.supervisor.missing_variable() {
-            return Some(Status::Failed(problem));
-        }
-        let failure = self.supervisor.sign_in.lock().failure.clone();
-        let failed = failure.map(|error| Status::Failed(error.to_string()));
-        failed.or(self
-            .supervisor
-            .needs_sign_in()
-            .then_some(Status::NeedsSignIn))
     }
 
     fn known_tools(&self) -> Tools {
@@ -315,7 +274,7 @@ impl ToolSource for McpSource {
         self.load().await?;
         let mut tools = self.known_tools().to_vec();
         if self.has_own_sign_in() && self.lack().is_none() {
-            tools.retain(|tool| !self.is_sign_in_tool(tool.spec().name()));
+            tools.retain(|tool| !self.supervisor.is_sign_in_tool(tool.spec().name()));
             tools.extend(sign_in_tools::listed(&self.supervisor));
         }
         Ok(tools)
@@ -328,10 +287,10 @@ impl ToolSource for McpSource {
             return Err(lack);
         }
         if self.has_own_sign_in() && self.claims_tool(name) {
-            if !self.is_sign_in_tool(name) {
+            if !self.supervisor.is_sign_in_tool(name) {
                 self.load().await?;
             }
-            if self.is_sign_in_tool(name) || self.supervisor.needs_sign_in() {
+            if self.supervisor.is_sign_in_tool(name) || self.supervisor.needs_sign_in() {
                 return Ok(sign_in_tools::named(&self.supervisor, name));
             }
         }
@@ -359,7 +318,9 @@ impl ToolSource for McpSource {
 
     fn claims_tool(&self, name: &str) -> bool {
         match &self.supervisor.config.entry {
-            Ok(Some(entry)) => entry.presentation.claims(name) || self.is_sign_in_tool(name),
+            Ok(Some(entry)) => {
+                entry.presentation.claims(name) || self.supervisor.is_sign_in_tool(name)
+            }
             _ => Presentation::plain(self.name()).claims(name),
         }
     }
@@ -410,47 +371,7 @@ impl ToolSource for McpSource {
     }
 
     fn report(&self) -> Report {
-        let of_credentials = self.status_of_credentials();
-        let (config, state) = (&self.supervisor.config, self.supervisor.state.borrow());
-        let mut report = Report::new(self.id().clone(), Status::Connecting);
-        if let Some(file) = &config.file {
-            report = report.with_detail("config", file.display());
-        }
-        for (label, value) in state.launch.iter().flat_map(|launch| launch.details()) {
-            report = report.with_detail(label, value);
-        }
-        report = report.with_notices(state.launch.iter().flat_map(|it| it.warnings.clone()));
-        if let Some(listing) = &state.listing {
-            report = report.with_notices(listing.notices.iter().cloned());
-            let names = listing.tools.iter().map(|(_, name)| name);
-            report = report.with_notices(names.filter(|it| self.is_sign_in_tool(it)).map(|name| {
-                let message = format!("the server's `{name}` is left out: our own has that name");
-                Notice::new(NoticeKind::Shadowed, message)
-            }));
-        }
-        let of_items = self.supervisor.item_notices.lock().clone();
-        report = report.with_notices(of_items.into_values().flatten());
-        if let Some(status) = of_credentials {
-            return report.with_status(status);
-        }
-        match (&config.entry, &state.connection) {
-            (Ok(None), _) => report.with_status(Status::Disabled),
-            (Err(problem), _) => Failure::new(Phase::Config, problem).describe(report),
-            (_, ConnectionState::Down { failure, .. }) => failure.describe(report),
-            _ if self.supervisor.closed.is_cancelled() => report.with_status(Status::Closed),
-            _ if self.callers.is_some() => self.describe_shared(report),
-            (_, ConnectionState::Up(session)) => describe(&session.connection, report),
-            (_, ConnectionState::Idle) if state.listing.is_some() => {
-                report.with_status(Status::Ready)
-            }
-            (_, ConnectionState::Idle) if self.supervisor.options.start == Start::Cached => {
-                report.with_status(Status::Ready)
-            }
-            _ if state.listing.is_some() && self.supervisor.options.start == Start::Warm => {
-                report.with_status(Status::Ready)
-            }
-            _ => report.with_awaited(state.first_start.as_ref().is_none_or(|it| it.is_awaited)),
-        }
+        report::of(&self.supervisor)
     }
 
     fn library(&self) -> Option<Arc<dyn Library>> {
@@ -491,24 +412,6 @@ fn pool(server: &ServerConfig, options: &McpOptions) -> Option<Arc<Pool>> {
     let limit = entry.per_caller.max_connections;
     let limit = limit.or(options.max_caller_connections).unwrap_or(default);
     (has_own_credentials || entry.per_caller.is_per_caller()).then(|| Arc::new(Pool::new(limit)))
-}
-
-fn describe(connection: &Connection, mut report: Report) -> Report {
-    if let Some(info) = &connection.info {
-        report = report.with_detail("protocol", &info.protocol_version);
-        if let Some(server) = &info.server_info {
-            report =
-                report.with_detail("server", format_args!("{} {}", server.name, server.version));
-        }
-    }
-    if let Some(child) = &connection.child {
-        report = report.with_detail("pid", child.id());
-        let stderr = child.stderr();
-        if !stderr.is_empty() {
-            report = report.with_detail("stderr", stderr);
-        }
-    }
-    report.with_status(Status::Connected)
 }
 
 impl Drop for McpSource {

@@ -190,6 +190,10 @@ impl Supervisor {
         self.entry()?.per_caller.sign_in_tools.as_ref()
     }
 
+    pub(super) fn is_sign_in_tool(&self, name: &str) -> bool {
+        self.sign_in_tools().is_some_and(|it| it.has(name))
+    }
+
     /// Whether the owner is known to have no tokens that work.
     pub(super) fn needs_sign_in(&self) -> bool {
         let known = self.sign_in.lock();
