@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -19,8 +20,13 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) async fn open(url: &str, with_session: bool) -> Result<Self> {
+    pub(crate) async fn open(token: Option<&str>, url: &str, with_session: bool) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            headers.insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
+        }
         let http = reqwest::Client::builder()
+            .default_headers(headers)
             .no_proxy()
             .tls_certs_only([])
             .timeout(Duration::from_secs(30));
@@ -107,7 +113,7 @@ impl Client {
         Ok(())
     }
 
-    fn request(&self, method: Method) -> RequestBuilder {
+    pub(crate) fn request(&self, method: Method) -> RequestBuilder {
         let request = self
             .http
             .request(method, &self.url)

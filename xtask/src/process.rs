@@ -1,5 +1,7 @@
 //! What a process holds. It needs Linux.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
 /// Its resident memory in KiB.
@@ -16,6 +18,16 @@ pub fn peak_memory(pid: u32) -> Result<u64> {
 pub fn proportional_memory(pid: u32) -> Result<u64> {
     let totals = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
     Ok(field(&totals, "Pss:")?.trim_end_matches(" kB").parse()?)
+}
+
+/// The time that its living threads have spent on a core.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let mut total = 0;
+    for thread in std::fs::read_dir(format!("/proc/{pid}/task"))? {
+        let numbers = std::fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
+        total += numbers.split(' ').next().and_then(|it| it.parse().ok()).unwrap_or(0);
+    }
+    Ok(Duration::from_nanos(total))
 }
 
 /// How many descriptors it has open.

@@ -7,7 +7,7 @@ use toolnexus::builtins::{BuiltinsConfig, Sandbox};
 use toolnexus::http::OpenApiConfig;
 use toolnexus::llm::OpenAiEmbedder;
 use toolnexus::mcp::{FileTokenStore, McpOptions};
-use toolnexus::{Report, Scope, Status, Switches, Toolkit, ToolkitBuilder};
+use toolnexus::{RedisTokenStore, Report, Scope, Status, Switches, Toolkit, ToolkitBuilder};
 use toolnexus_io::config::{Config, ConfigInput};
 
 use crate::args::Sources;
@@ -68,6 +68,15 @@ impl Sources {
         })
     }
 
+    /// A builder that tells servers what `serve` does, since what a server lists can depend on that.
+    ///
+    /// Servers may always ask questions and offer pages there. Whether one of its clients can use
+    /// them is not known until it comes.
+    pub(crate) fn builder_for_serving(&self) -> anyhow::Result<ToolkitBuilder> {
+        let offer = |options: McpOptions| options.elicitation(true).apps(true);
+        Ok(self.builder()?.mcp_options(offer))
+    }
+
     /// The configs that are named, or else the user's own.
     pub(crate) fn config_files(&self) -> Vec<PathBuf> {
         match self.reads_user_config() {
@@ -126,10 +135,13 @@ impl Sources {
     pub(crate) fn mcp_options(&self) -> McpOptions {
         let mut options = McpOptions::new()
             .inherit_env(self.inherit_env)
+            .expect_callers(false)
             // What a server lists can depend on these two, and a lock has what `serve` gets.
             .elicitation(crate::is_interactive() || self.lock.is_some())
             .apps(self.lock.is_some());
-        if let Some(data) = dirs::data_local_dir() {
+        if let Some(store) = &self.opened_store {
+            options = options.token_store(RedisTokenStore::new(store.clone()));
+        } else if let Some(data) = dirs::data_local_dir() {
             options = options.token_store(FileTokenStore::new(data.join("toolnexus/tokens")));
         }
         match cache_dir() {

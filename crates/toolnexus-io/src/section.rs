@@ -20,6 +20,11 @@ pub struct Section {
 }
 
 impl Section {
+    /// Returns whether the section is `true`, or an object with `"enabled": true`.
+    pub fn is_switched_on(&self) -> bool {
+        self.value == true || self.value["enabled"] == true
+    }
+
     /// Returns the name and the value of each entry, without comments. It fails if the section is
     /// not an object.
     pub fn entries(&self) -> Result<impl Iterator<Item = (&String, &Value)>, Problem> {

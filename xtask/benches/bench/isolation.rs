@@ -62,7 +62,7 @@ async fn echoes(client: &Client) -> Result<Duration> {
 
 /// Starts the `endless` flood, or without one asks for large results for as long as the echoes last.
 async fn disturb(url: &str, endless: Option<&str>) -> Result<()> {
-    let (client, began) = (Client::open(url, true).await?, Instant::now());
+    let (client, began) = (Client::open(None, url, true).await?, Instant::now());
     client
         .call(1, "other_echo", json!({"endless": endless}))
         .await?;
@@ -90,7 +90,7 @@ pub(crate) async fn neighbours() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let server = serve(folder.path(), json!({}))?;
         let url = server.url("/mcp");
-        let client = Client::open(&url, true).await?;
+        let client = Client::open(None, &url, true).await?;
         client.call(0, "other_echo", json!({})).await?;
         let quiet = echoes(&client).await?;
 
@@ -126,7 +126,7 @@ pub(crate) async fn refusal() -> Result<()> {
         folder.path(),
         json!({"tools": [{"name": "compute", "inputSchema": schema}]}),
     )?;
-    let client = Client::open(&server.url("/mcp"), true).await?;
+    let client = Client::open(None, &server.url("/mcp"), true).await?;
     client.call(0, "demo_echo", json!({"text": ""})).await?;
     let before = process::memory(server.pid())?;
     let call = async |leaf| client.call(0, "other_compute", value(leaf)).await;

@@ -1,5 +1,6 @@
 //! Each figure is a ratio to a baseline from the same run. `cargo xtask bench` builds what they need.
 
+mod access;
 mod agents;
 mod bare;
 mod builds;
@@ -40,6 +41,8 @@ async fn main() -> anyhow::Result<()> {
         ("serve-shared", shared::gateway().boxed_local()),
         ("serve-neighbours", isolation::neighbours().boxed_local()),
         ("serve-refusal", isolation::refusal().boxed_local()),
+        ("access-call", access::call().boxed_local()),
+        ("access-idle", access::idle().boxed_local()),
         ("builtins-search", builtins::search().boxed_local()),
         ("builtins-size", builtins::size().boxed_local()),
         ("builtins-patch", builtins_memory::patch().boxed_local()),

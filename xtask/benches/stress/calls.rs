@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::callers::Caller;
 use crate::http_client::Client;
 
 /// What the disturbances can make a call say, and the count that it goes to.
@@ -31,7 +32,7 @@ pub(crate) fn slow() -> [(&'static str, Value); 2] {
 }
 
 /// Makes one call. Its answer must hold a text that no other call has, or an excuse.
-pub(crate) async fn make(client: &Client, tally: &Tally) -> Result<()> {
+pub(crate) async fn make(client: &Client, caller: &Caller, tally: &Tally) -> Result<()> {
     let (number, mut hasher) = (tally.count("calls"), DefaultHasher::new());
     number.hash(&mut hasher);
     let mark = format!("call-{number}.");
@@ -55,10 +56,18 @@ pub(crate) async fn make(client: &Client, tally: &Tally) -> Result<()> {
         ),
         100..150 => ("a_echo", json!({"text": [mark]}), &*mark),
         150..300 => ("c_echo", json!({"text": mark}), &*mark),
-        300..600 => ("b_echo", json!({"text": mark}), &*mark),
+        300..400 => ("own_self", json!({}), caller.key),
+        400..600 => ("b_echo", json!({"text": mark}), &*mark),
         _ => ("a_echo", json!({"text": mark}), &*mark),
     };
     let result = client.call(number, tool, arguments).await?;
+    ensure!(
+        !result.to_string().contains(caller.others_key),
+        "`{tool}` of {mark} has the other caller's credential: {result}"
+    );
+    if tool == "own_self" && result["isError"] != true {
+        tally.count("own credentials");
+    }
     let text = result["content"][0]["text"].as_str().unwrap_or_default();
     let excuse = EXCUSES
         .iter()
@@ -84,11 +93,11 @@ impl Tally {
     /// A run in which nothing went wrong, or everything did, would show nothing.
     pub(crate) fn check_that_all_happened(&self) -> Result<()> {
         let counts = self.counts();
-        for what in EXCUSES
-            .map(|(_, outcome)| outcome)
-            .into_iter()
-            .chain(["kills", "own results"])
-        {
+        for what in EXCUSES.map(|(_, outcome)| outcome).into_iter().chain([
+            "kills",
+            "own results",
+            "own credentials",
+        ]) {
             ensure!(counts.contains_key(what), "there were no {what}");
         }
         ensure!(

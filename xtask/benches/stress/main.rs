@@ -1,8 +1,9 @@
-//! Mixed calls through `toolnexus serve`, while servers die, tools switch and clients leave.
+//! Mixed calls of two callers through `toolnexus serve`, while servers die, tools switch and clients leave.
 //!
 //! After each minute all is put back, and the process must hold what it held before.
 #![expect(clippy::print_stdout, reason = "it is a report")]
 
+mod callers;
 mod calls;
 #[path = "../http_client.rs"]
 mod http_client;
@@ -15,7 +16,6 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::calls::Tally;
-use self::http_client::Client;
 use self::stage::Stage;
 
 const STEADY_CLIENTS: usize = 8;
@@ -31,7 +31,7 @@ async fn main() -> Result<()> {
         .nth(1)
         .context("how many minutes?")?
         .parse()?;
-    let (stage, tally, mut first) = (Stage::start()?, Tally::default(), None);
+    let (stage, tally, mut first) = (Stage::start().await?, Tally::default(), None);
     for minute in 1..=minutes {
         let end = Instant::now() + Duration::from_secs(60);
         let steady =
@@ -53,19 +53,22 @@ async fn main() -> Result<()> {
     }
     tally.check_that_all_happened()?;
     stage.stop().await?;
-    println!("Each call got one answer, its own, and nothing leaked.");
+    println!(
+        "Each call got one answer, its own, with no other caller's credential, and nothing leaked."
+    );
     Ok(())
 }
 
 async fn stay(stage: &Stage, tally: &Tally, index: usize, end: Instant) -> Result<()> {
-    let client = Client::open(&stage.url(), index.is_multiple_of(2)).await?;
-    let caller = async |_| {
+    let caller = &stage.callers[index / 2 % 2];
+    let client = stage.open(caller, index.is_multiple_of(2)).await?;
+    let keep_calling = async |_| {
         while Instant::now() < end {
-            calls::make(&client, tally).await?;
+            calls::make(&client, caller, tally).await?;
         }
         anyhow::Ok(())
     };
-    try_join_all((0..CALLS_EACH).map(caller)).await?;
+    try_join_all((0..CALLS_EACH).map(keep_calling)).await?;
     client.leave().await
 }
 
@@ -73,7 +76,8 @@ async fn stay(stage: &Stage, tally: &Tally, index: usize, end: Instant) -> Resul
 async fn come_and_go(stage: &Stage, tally: &Tally, end: Instant) -> Result<()> {
     while Instant::now() < end {
         let count = tally.count("clients dropped");
-        let client = Client::open(&stage.url(), count.is_multiple_of(2)).await?;
+        let caller = &stage.callers[count as usize / 2 % 2];
+        let client = stage.open(caller, count.is_multiple_of(2)).await?;
         let slow =
             try_join_all(calls::slow().map(|(tool, arguments)| client.call(0, tool, arguments)));
         timeout(Duration::from_millis(count % 150), slow)
@@ -93,6 +97,9 @@ async fn disturb(stage: &Stage, tally: &Tally, end: Instant) -> Result<()> {
         let turn = tally.count("toggles");
         stage.switch_off(["a_echo", "mcp:b", "bash", "skills", "none"][turn as usize % 5])?;
         stage.configure(turn % 8 < 4)?;
+        if turn.is_multiple_of(7) {
+            stage.touch_access_file()?;
+        }
         if turn.is_multiple_of(3) && stage.kill_a_server(turn / 3)? {
             tally.count("kills");
         }

@@ -10,6 +10,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use xtask::{process, target};
 
+use crate::callers::{self, Caller};
 use crate::http_client::Client;
 
 /// For the data of the process: its heap, and the stacks of its threads.
@@ -18,6 +19,7 @@ const CAP_KIB: u32 = 256 << 10;
 pub(crate) struct Stage {
     folder: TempDir,
     serve: Listening,
+    pub(crate) callers: [Caller; 2],
 }
 
 /// What the process holds with no client and no call.
@@ -29,9 +31,10 @@ pub(crate) struct Held {
 }
 
 impl Stage {
-    pub(crate) fn start() -> Result<Self> {
+    pub(crate) async fn start() -> Result<Self> {
         let folder = TempDir::new()?;
         std::fs::write(folder.path().join("mcp.json"), config(false))?;
+        let callers = callers::write_access_file(&folder.path().join("access.toml")).await?;
         let serve = Listening::start(
             Command::new("sh")
                 .args([
@@ -47,6 +50,8 @@ impl Stage {
                     "--builtins",
                     "--config",
                     "mcp.json",
+                    "--access",
+                    "access.toml",
                     "--skills",
                 ])
                 .arg(xtask::root().join("fixtures/skills"))
@@ -58,11 +63,21 @@ impl Stage {
                 ])
                 .env_remove("TOOLNEXUS_TOKEN"),
         );
-        Ok(Self { folder, serve })
+        Ok(Self {
+            folder,
+            serve,
+            callers,
+        })
     }
 
-    pub(crate) fn url(&self) -> String {
-        self.serve.url("/mcp")
+    pub(crate) async fn open(&self, caller: &Caller, with_session: bool) -> Result<Client> {
+        Client::open(Some(caller.token()), &self.serve.url("/mcp"), with_session).await
+    }
+
+    /// Saves the access file anew, with no change to what it says.
+    pub(crate) fn touch_access_file(&self) -> Result<()> {
+        let text = std::fs::read_to_string(self.folder.path().join("access.toml"))?;
+        self.replace("access.toml", &text)
     }
 
     /// It switches the last one on again.
@@ -86,24 +101,26 @@ impl Stage {
             .map_or(Ok(false), |(pid, _)| signal("-KILL", *pid))
     }
 
-    /// Puts all back as it was at the start. Then there must be a child for each server, and no other.
+    /// Puts all back as it was at the start. Then there must be a child for each shared server and
+    /// for each caller, and no other.
     pub(crate) async fn at_rest(&self) -> Result<Held> {
         self.switch_off("none")?;
         self.configure(false)?;
         tokio::time::sleep(Duration::from_secs(3)).await;
-        let client = Client::open(&self.url(), false).await?;
-        for tool in ["a_echo", "b_echo"] {
-            let result = client.call(0, tool, json!({"text": "hi"})).await?;
-            ensure!(
-                result["isError"] != true,
-                "{tool} has not recovered: {result}"
-            );
+        for caller in &self.callers {
+            let client = self.open(caller, false).await?;
+            for tool in ["a_echo", "b_echo", "own_echo"] {
+                let result = client.call(0, tool, json!({"text": "hi"})).await?;
+                ensure!(
+                    result["isError"] != true,
+                    "{tool} has not recovered: {result}"
+                );
+            }
         }
-        drop(client);
         tokio::time::sleep(Duration::from_secs(1)).await;
 
         let (pid, children) = (self.serve.pid(), process::children(self.serve.pid())?);
-        ensure!(children.len() == 2, "its children are {children:?}");
+        ensure!(children.len() == 4, "its children are {children:?}");
         Ok(Held {
             descriptors: process::descriptors(pid)?,
             memory: process::memory(pid)?,
@@ -135,6 +152,8 @@ fn config(with_a_third_server: bool) -> String {
     let demo = json!({"command": target("release/demo-server")});
     let mut servers =
         json!({"a": demo, "b": {"command": target("release/fault-server"), "toolTimeout": 1}});
+    servers["own"] =
+        json!({"command": target("release/fault-server"), "env": {"KEY": "${caller:KEY}"}});
     if with_a_third_server {
         servers["c"] = demo;
     }

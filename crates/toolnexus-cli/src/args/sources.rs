@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use toolnexus::access::RedisStore;
 use toolnexus::{Preset, Switches};
 use toolnexus_io::home;
 
@@ -102,6 +103,12 @@ pub(crate) struct Sources {
     /// Pass the whole environment to local servers
     #[arg(long, global = true)]
     pub(crate) inherit_env: bool,
+    /// Keep tokens, sign-ins and limits in Redis or Valkey, encrypted with TOOLNEXUS_STORE_KEY. TOOLNEXUS_STORE sets it too
+    #[arg(long, value_name = "URL", global = true, conflicts_with = "shared")]
+    pub(crate) store: Option<String>,
+    /// The store of that URL, once it is open.
+    #[arg(skip)]
+    pub(crate) opened_store: Option<RedisStore>,
     /// Keep each server's stderr and changes of state in this folder
     #[arg(long, value_name = "DIR", global = true)]
     pub(crate) log_dir: Option<PathBuf>,
@@ -160,6 +167,8 @@ impl Sources {
             shared_idle,
             lazy,
             inherit_env,
+            store,
+            opened_store: _,
             log_dir,
         } = self;
         let switches = switches.iter().flat_map(Switches::iter);
@@ -192,6 +201,7 @@ impl Sources {
             ("--embeddings-url", embeddings_url.as_slice()),
             ("--embeddings-model", embeddings_model.as_slice()),
             ("--shared-idle", idle.as_slice()),
+            ("--store", store.as_slice()),
         ] {
             args.extend(values.iter().flat_map(|value| [flag.into(), value.into()]));
         }

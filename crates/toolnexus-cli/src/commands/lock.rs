@@ -17,9 +17,7 @@ pub(super) async fn run(mut sources: Sources, check: bool) -> anyhow::Result<Out
     // A lock has what the servers say now, to a client such as `serve`. So neither the cache nor a
     // shared gateway is asked.
     sources.lazy = false;
-    let builder = sources.builder()?;
-    let builder = builder.mcp_options(|options| options.elicitation(true).apps(true));
-    with_toolkit(builder, async |toolkit: &Toolkit| {
+    with_toolkit(sources.builder_for_serving()?, async |toolkit: &Toolkit| {
         let (console, shown) = (Console::local(), file.display());
         load::wait(toolkit, &console, |_| true).await;
         load::warn(&console, &toolkit.report());

@@ -106,11 +106,7 @@ async fn load(sources: &Sources, loaded: &mut HashSet<String>) -> anyhow::Result
         lazy: false,
         ..sources.clone()
     };
-    // A list is cached for the capabilities of whoever asked, and these are those of `serve`.
-    let builder = live
-        .builder()?
-        .mcp_options(|it| it.elicitation(true).apps(true));
-    with_toolkit(builder, async |toolkit: &Toolkit| {
+    with_toolkit(live.builder_for_serving()?, async |toolkit: &Toolkit| {
         let console = Console::local();
         load::wait(toolkit, &console, |_| true).await;
         let (report, tools) = (toolkit.report(), toolkit.availability());
