@@ -22,7 +22,7 @@ enum Action {
     SignIn,
     SignOut,
     /// It answers to a name of the server's, which a caller who is not signed in cannot list.
-    SignInFirst,
+    Placeholder,
 }
 
 /// The tools that the caller has a use for now.
@@ -43,7 +43,7 @@ pub(super) fn named(supervisor: &Arc<Supervisor>, name: &str) -> Arc<dyn Tool> {
     let action = match supervisor.sign_in_tools() {
         Some(names) if names.sign_in == name => Action::SignIn,
         Some(names) if names.sign_out == name => Action::SignOut,
-        _ => Action::SignInFirst,
+        _ => Action::Placeholder,
     };
     let server = supervisor.name();
     let (own_name, description) = match action {
@@ -131,14 +131,14 @@ impl SignInTool {
         };
         let signed_in = format!("The user is signed in to `{server}`");
         match (outcome, self.action) {
-            (Outcome::Done, Action::SignInFirst) => Ok(ToolResult::error(format!(
+            (Outcome::Done, Action::Placeholder) => Ok(ToolResult::error(format!(
                 "{signed_in} now. `{}` has not run, so call it again.",
                 self.spec.name()
             ))),
             (Outcome::Done, _) => Ok(ToolResult::text(format!(
                 "{signed_in}, and its tools can be called."
             ))),
-            (Outcome::Unfinished(text), Action::SignInFirst) => {
+            (Outcome::Unfinished(text), Action::Placeholder) => {
                 Err(Error::new(ErrorKind::Unauthorized, text))
             }
             (Outcome::Unfinished(text), _) => Ok(ToolResult::text(text)),
