@@ -66,6 +66,11 @@ impl Prepared {
         state: &str,
     ) -> anyhow::Result<Authorization> {
         let verifier = random_text()?;
+        // OpenID Connect grants `offline_access` only after a prompt for consent. Without its refresh
+        // token, each caller would have to sign in again within the hour.
+        let needs_consent = account.launch.owner.is_some()
+            && self.scopes.iter().any(|scope| scope == "offline_access")
+            && self.page.query_pairs().all(|(name, _)| name != "prompt");
         let parameters = [
             ("response_type", "code"),
             ("client_id", &client.id),
@@ -77,6 +82,7 @@ impl Prepared {
             ("code_challenge_method", "S256"),
             ("redirect_uri", redirect_uri),
             ("scope", &self.scopes.join(" ")),
+            ("prompt", if needs_consent { "consent" } else { "" }),
             ("resource", &self.server.resource),
             ("audience", &account.settings.audiences.join(" ")),
         ];
