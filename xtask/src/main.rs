@@ -29,6 +29,9 @@ enum Chore {
     Interop {
         /// Runs only the tests whose names hold this
         filter: Option<String>,
+        /// Adds the two peers that take longest to set up: rig, and a real model
+        #[arg(long)]
+        all: bool,
     },
     /// Checks that every provider takes every tool in a folder of `tools/list` results
     Catalogs { folder: PathBuf },
@@ -72,13 +75,21 @@ fn main() -> anyhow::Result<()> {
         Chore::Tidy => graph::check(&sh)?,
         Chore::Consumers => consumers::check(&sh)?,
         Chore::Compat => compat::check(&sh)?,
-        Chore::Interop { filter } => {
+        Chore::Interop { filter, all } => {
             peers::install(&sh)?;
             peers::install_coding_agents(&sh)?;
             peers::lint(&sh)?;
-            consumers::build_rig_example(&sh)?;
+            if all {
+                peers::install_model(&sh)?;
+                consumers::build_rig_example(&sh)?;
+            }
+            let ignored = all.then_some("--include-ignored");
             cmd!(sh, "cargo test --quiet {ALL...} --no-run").run()?;
-            cmd!(sh, "cargo test {ALL...} --test interop -- {filter...}").run()?;
+            cmd!(
+                sh,
+                "cargo test {ALL...} --test interop -- {ignored...} {filter...}"
+            )
+            .run()?;
         }
         Chore::Catalogs { folder } => check_for_providers(&sh, "catalogs", &start.join(folder))?,
         Chore::Openapi { folder, examples } => {

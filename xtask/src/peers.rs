@@ -19,16 +19,20 @@ pub(crate) fn install(sh: &Shell) -> anyhow::Result<()> {
     python(sh, "a2a-old", "xtask/peers/a2a-old.txt")?;
     npm(sh, "node", "xtask/peers", "ci")?;
     promtool(sh)?;
-    let script = "xtask/peers/python/to_gguf.py";
-    once(sh, "model", &sh.read_file(script)?, |folder| {
-        sh.create_dir(folder)?;
-        Ok(cmd!(sh, "python {script} {folder}/model.gguf").run()?)
-    })?;
     // A module finds packages only beside itself.
     for script in sh.read_dir("xtask/peers/node")? {
         sh.copy_file(script, peer("node"))?;
     }
     Ok(())
+}
+
+/// Downloads a small model, and converts it for llama.cpp. It needs what [`install`] brings.
+pub(crate) fn install_model(sh: &Shell) -> anyhow::Result<()> {
+    let script = "xtask/peers/python/to_gguf.py";
+    once(sh, "model", &sh.read_file(script)?, |folder| {
+        sh.create_dir(folder)?;
+        Ok(cmd!(sh, "python {script} {folder}/model.gguf").run()?)
+    })
 }
 
 /// Installs Claude Code, Codex, Gemini CLI and opencode. It needs what [`install`] brings.

@@ -25,7 +25,11 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     let mut total = 0;
     for thread in std::fs::read_dir(format!("/proc/{pid}/task"))? {
         let numbers = std::fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
-        total += numbers.split(' ').next().and_then(|it| it.parse().ok()).unwrap_or(0);
+        total += numbers
+            .split(' ')
+            .next()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(0);
     }
     Ok(Duration::from_nanos(total))
 }

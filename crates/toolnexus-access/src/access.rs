@@ -18,6 +18,9 @@ use crate::token::TokenHash;
 /// Longer than any header that a proxy passes on by default.
 const MAX_TOKEN: usize = 32 << 10;
 
+/// A source with its tools.
+type Listed<'a> = (&'a dyn ToolSource, &'a [Arc<dyn Tool>]);
+
 /// The callers, roles and limits of an access file, as that file is now.
 ///
 /// It is cheap to clone, and follows the file until the last clone is dropped. A saved change takes
@@ -193,7 +196,7 @@ impl Access {
 
     /// A warning for each item of a role's `tools` that matches nothing in these sources.
     #[doc(hidden)]
-    pub fn unmatched(&self, sources: &[(&dyn ToolSource, &[Arc<dyn Tool>])]) -> Vec<Notice> {
+    pub fn unmatched(&self, sources: &[Listed<'_>]) -> Vec<Notice> {
         let is_matched = |pattern: &Pattern| {
             sources.iter().any(|&(source, tools)| {
                 pattern.matches_source(source.id())

@@ -132,22 +132,29 @@ pub(crate) async fn idle() -> Result<()> {
     for n in 0..=CALLERS {
         tokens.push(add_token(&file, format!("user-{n}"), ["reader"]).await?);
     }
-    for (how, with_session, with_stream) in [
-        ("stateless", false, false),
-        ("with a session", true, false),
-        ("with a session and its event stream", true, true),
-    ] {
-        let gateway = serve(&folder, &["--access", "access.toml"])?;
-        let (mut before, mut kept) = (None, Vec::new());
+    let each = async |flags: &[&str], with_session, with_stream| {
+        let (gateway, mut before, mut kept) = (serve(&folder, flags)?, None, Vec::new());
         for token in &tokens {
             kept.push(visit(&gateway, token.secret(), with_session, with_stream).await?);
             // The first caller makes the gateway load what all callers share.
             before = before.or(Some(memory(gateway.pid())?));
         }
         let added = memory(gateway.pid())?.saturating_sub(before.unwrap_or_default());
-        let what = format!("Memory for each of {CALLERS} idle callers of {TOOLS} tools, {how}");
-        let each = Bytes((added << 10) / CALLERS as u64);
-        report(&what, "the limit", [each, Bytes(50 << 10)], 1.0);
+        anyhow::Ok(Bytes((added << 10) / CALLERS as u64))
+    };
+    let (flags, limit) = (["--access", "access.toml"], Bytes(50 << 10));
+    let what = format!("Memory for each of {CALLERS} idle callers of {TOOLS} tools");
+    report(
+        &what,
+        "the limit",
+        [each(&flags, false, false).await?, limit],
+        1.0,
+    );
+    for (what, with_stream) in [("With a session", false), ("And its event stream", true)] {
+        let ours = each(&flags, true, with_stream).await?;
+        report(what, "the limit", [ours, limit], 1.0);
+        let anonymous = each(&[], true, with_stream).await?;
+        report("The same", "with no access file", [ours, anonymous], None);
     }
     Ok(())
 }

@@ -74,10 +74,10 @@ impl Stage {
         Client::open(Some(caller.token()), &self.serve.url("/mcp"), with_session).await
     }
 
-    /// Saves the access file anew, with no change to what it says.
+    /// Has the access file read again, with no change to what it says.
     pub(crate) fn touch_access_file(&self) -> Result<()> {
         let text = std::fs::read_to_string(self.folder.path().join("access.toml"))?;
-        self.replace("access.toml", &text)
+        self.replace("access.toml", &format!("{text}# Saved again.\n"))
     }
 
     /// It switches the last one on again.

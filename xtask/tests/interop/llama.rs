@@ -51,6 +51,7 @@ async fn streamed(mut events: Events) -> (Outcome, String) {
 }
 
 #[tokio::test]
+#[ignore = "its peer is slow to set up, so it needs `cargo xtask interop --all`"]
 async fn a_real_model_calls_a_real_server_and_gets_the_result() {
     let server = llama_server();
     let toolkit = connect(&json!({"command": "mcp-server-everything"})).await;

@@ -12,6 +12,7 @@ fn response(output: Value) -> Sent {
 }
 
 #[test]
+#[ignore = "its peer is slow to set up, so it needs `cargo xtask interop --all`"]
 fn a_rig_agent_gets_the_tools_their_results_and_their_refusals() {
     let call = |id, arguments: Value| json!({"type": "function_call", "id": id, "call_id": id, "name": "demo_count", "arguments": arguments.to_string(), "status": "completed"});
     let content = json!([{"type": "output_text", "text": "Three.", "annotations": []}]);

@@ -17,22 +17,19 @@ const PUBLIC_URL: &str = "https://gateway.example";
 const TOKEN_PREFIX: &str = "gateway-token-of-";
 
 /// oidc-provider, and an MCP server whose `whoami` names the account of its token.
-pub(crate) fn provider() -> Listening {
+fn provider() -> Listening {
     let mut node = Command::new(xtask::peer("conda/bin/node"));
     node.arg(xtask::peer("node/oidc-server.mjs"));
     Listening::start(node.stderr(Stdio::null()))
 }
 
-pub(crate) async fn ask(provider: &Listening, path: &str) -> Value {
+async fn ask(provider: &Listening, path: &str) -> Value {
     let response = reqwest::get(provider.url(path)).await.unwrap();
     response.json().await.unwrap()
 }
 
-/// The entry of that MCP server. An OpenID provider gives a refresh token only after consent.
-pub(crate) async fn entry(provider: &Listening) -> Value {
-    let issuer = ask(provider, "/state").await["issuer"].take();
-    let page = format!("{}/auth?prompt=consent", issuer.as_str().unwrap());
-    json!({"url": provider.url("/mcp"), "oauth": {"perCaller": true, "authorizationUrl": page}})
+fn entry(provider: &Listening) -> Value {
+    json!({"url": provider.url("/mcp"), "oauth": {"perCaller": true}})
 }
 
 struct Gateway(McpServer);
@@ -88,7 +85,7 @@ fn token(name: &str) -> String {
 #[tokio::test]
 async fn two_callers_sign_in_to_their_own_accounts_with_one_registered_client() {
     let (provider, tokens) = (provider(), tempfile::tempdir().unwrap());
-    let entry = entry(&provider).await;
+    let entry = entry(&provider);
     let gateway = Gateway::start(&entry, tokens.path(), Some(PUBLIC_URL)).await;
     let (ada, bob) = (gateway.caller("ada"), gateway.caller("bob"));
     assert_eq!(ada.tools().await, ["s_sign_in"]);
@@ -128,7 +125,7 @@ async fn two_callers_sign_in_to_their_own_accounts_with_one_registered_client() 
 #[tokio::test]
 async fn a_link_that_is_passed_on_signs_nobody_in() {
     let (provider, tokens) = (provider(), tempfile::tempdir().unwrap());
-    let entry = entry(&provider).await;
+    let entry = entry(&provider);
     let gateway = Gateway::start(&entry, tokens.path(), Some(PUBLIC_URL)).await;
     let (ada, bob) = (gateway.caller("ada"), gateway.caller("bob"));
 
@@ -159,7 +156,7 @@ async fn a_link_that_is_passed_on_signs_nobody_in() {
 #[tokio::test]
 async fn replicas_that_share_a_store_finish_each_others_sign_ins_and_take_turns_to_refresh() {
     let (provider, tokens) = (provider(), tempfile::tempdir().unwrap());
-    let entry = entry(&provider).await;
+    let entry = entry(&provider);
     let start = || Gateway::start(&entry, tokens.path(), Some(PUBLIC_URL));
     let [a, b, c] = [start().await, start().await, start().await];
     for replica in [&a, &b, &c] {
@@ -211,7 +208,7 @@ async fn a_caller_whose_tokens_are_revoked_gets_a_new_link_and_the_other_goes_on
 #[tokio::test(flavor = "multi_thread")]
 async fn the_python_sdk_opens_the_link_enters_the_code_and_gets_the_new_tools() {
     let (provider, tokens) = (provider(), tempfile::tempdir().unwrap());
-    let gateway = Gateway::start(&entry(&provider).await, tokens.path(), None).await;
+    let gateway = Gateway::start(&entry(&provider), tokens.path(), None).await;
     for mode in ["legacy", "auto"] {
         let mut client = python("upstream_sign_in.py");
         client.args([&gateway.url(), &token(mode), mode]);

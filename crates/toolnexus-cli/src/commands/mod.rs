@@ -80,7 +80,11 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<Outcome> {
         Command::Serve(args) => serve::run(&sources, args).await,
         Command::Run(args) => run::run(&sources, args).await,
         Command::Lock { check } => lock::run(sources, check).await,
-        Command::Token { name, roles, access } => access::token(name, roles, access).await,
+        Command::Token {
+            name,
+            roles,
+            access,
+        } => access::token(name, roles, access).await,
         Command::Stop => shared::stop(&sources).await,
         Command::Login { server } => login::login(&sources, &server).await,
         Command::Logout { server } => login::logout(&sources, &server).await,

@@ -199,7 +199,10 @@ impl<'a> Exchange<'a> {
             let sign_in = caller_sign_in::after_refusal(self.supervisor, failure, self.cx);
             return self.cx.untimed(Box::pin(sign_in)).await;
         }
-        if !self.cx.can_ask() || self.sign_ins > MAX_SIGN_INS {
+        // At a gateway for many people, whoever signed in here would lend their account to all.
+        let options = &self.supervisor.options;
+        let is_for_team = options.expects_callers && options.sign_ins.is_some();
+        if is_for_team || !self.cx.can_ask() || self.sign_ins > MAX_SIGN_INS {
             return Err(failure.error(self.supervisor.name()));
         }
         let sign_in = sign_in::sign_in(self.supervisor, failure.challenge.as_deref(), self.cx);

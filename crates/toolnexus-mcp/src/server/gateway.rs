@@ -16,7 +16,7 @@ use toolnexus_core::{
 use super::apps::PageTools;
 use super::audit::Audit;
 use super::config::Settings;
-use super::list_changes::ListChanges;
+use super::list_changes::{KnownLists, ListChanges};
 use super::metrics::{Metrics, Reason};
 use super::suspended::SuspendedCalls;
 
@@ -38,6 +38,7 @@ pub(super) struct Gateway {
     /// Counts the changes of the tool list. Receivers are also woken by any other change of the
     /// source.
     pub(super) changes: watch::Sender<u64>,
+    pub(super) known_lists: KnownLists,
     pub(super) sessions: Arc<Semaphore>,
     call_permits: Arc<Semaphore>,
     /// The calls in flight, and the HTTP replies that are on their way.
@@ -71,6 +72,7 @@ impl Gateway {
             repairs: Mutex::default(),
             suspended: SuspendedCalls::default(),
             changes: watch::Sender::new(0),
+            known_lists: KnownLists::default(),
             sessions: limit(settings.max_sessions),
             call_permits: limit(settings.max_calls),
             settings,
@@ -172,7 +174,7 @@ impl Gateway {
     /// The changes from now on, of the source as this caller sees it.
     pub(super) fn list_changes(&self, caller: &Context) -> ListChanges {
         match self.source.for_caller(caller) {
-            Some(own) => ListChanges::for_caller(own),
+            Some(own) => ListChanges::for_caller(own, self.known_lists.clone()),
             None => ListChanges::for_shared(Arc::clone(&self.source), &self.changes),
         }
     }

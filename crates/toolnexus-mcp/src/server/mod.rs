@@ -120,7 +120,7 @@ impl McpServer {
             tokio::select! {
                 outcome = serve => outcome,
                 never = load, if shared.metrics.is_some() => never,
-                never = list_changes::count_changes(&*shared.source, &shared.changes) => match never {},
+                never = list_changes::count_changes(&*shared.source, &shared.changes, &shared.known_lists) => match never {},
             }
         });
         Ok(Self {

@@ -20,6 +20,9 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// How long a new server waits for the calls of an old one. After that both run side by side. If the
 /// old one holds a port or a lock, the new one fails and is tried again.
 const MAX_HANDOVER_WAIT: Duration = Duration::from_secs(1);
+/// The pause between checks of one caller's own server. There may be a thousand of those, and each
+/// list of that caller checks it anyway.
+const CALLER_SERVER_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a source's task needs from the toolkit, and from the change that starts it.
 #[derive(Clone)]
@@ -140,8 +143,12 @@ async fn follow(source: &ManagedSource, mut start: Start) {
 /// Waits until the source says that its files have changed.
 async fn outdated(source: &ManagedSource) {
     let mut took = Duration::ZERO;
+    let least = match source.is_for_caller && source.policy.is_server() {
+        true => CALLER_SERVER_PAUSE,
+        false => Duration::ZERO,
+    };
     loop {
-        sleep(watch_pause(took)).await;
+        sleep(watch_pause(took).max(least)).await;
         let began = Instant::now();
         if source.is_outdated().await {
             return;

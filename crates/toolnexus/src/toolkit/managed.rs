@@ -76,7 +76,7 @@ pub(crate) struct ManagedSource {
     removed: CancellationToken,
     closed: OnceCell<Result<(), Error>>,
     /// Whether it is what one caller sees of another source.
-    is_for_caller: bool,
+    pub(super) is_for_caller: bool,
 }
 
 #[derive(Clone, Default)]

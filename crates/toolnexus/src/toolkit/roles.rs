@@ -16,6 +16,9 @@ use super::{Shared, Toolkit};
 /// What stands in a text for the name of a tool that its reader may not use.
 const UNAVAILABLE: &str = "[unavailable]";
 
+/// A source with its tools.
+pub(crate) type Listed<'a> = (&'a dyn ToolSource, &'a [Arc<dyn Tool>]);
+
 /// Says what each caller may have. The answers may change at any time.
 pub(crate) trait Roles: Send + Sync {
     fn allows(&self, cx: &Context, tool: &ToolSpec) -> bool;
@@ -32,7 +35,7 @@ pub(crate) trait Roles: Send + Sync {
     fn changes(&self) -> Changes;
 
     /// What is wrong with the roles. The sources are given once all have loaded.
-    fn notices(&self, sources: Option<&[(&dyn ToolSource, &[Arc<dyn Tool>])]>) -> Vec<Notice>;
+    fn notices(&self, sources: Option<&[Listed<'_>]>) -> Vec<Notice>;
 }
 
 /// The names of the tools that one caller may not use.
@@ -222,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_hidden_name_is_replaced_wherever_it_is_used_as_one() {
-        let (git, other) = (SourceId::new("mcp:git"), SourceId::new("mcp:other"));
+        let (git, other) = (SourceId::new("vcs:git"), SourceId::new("vcs:other"));
         let hidden = HiddenNames {
             exposed: ["git_push", "git_search", "git_repo_drop"].into(),
             own: [(&git, "push"), (&git, "search"), (&git, "repo.drop")].into(),

@@ -7,8 +7,8 @@ use toolnexus_access::Access;
 use toolnexus_core::{Changes, Context, Notice, SourceId, Tool, ToolSource, ToolSpec};
 
 use crate::ToolkitBuilder;
-use crate::toolkit::Roles;
 use crate::toolkit::discover::is_discovery_tool;
+use crate::toolkit::roles::{Listed, Roles};
 
 impl ToolkitBuilder {
     /// Gives each caller only what its roles in an access file allow, within their limits. By default
@@ -104,7 +104,7 @@ impl Roles for Access {
         Self::changes(self)
     }
 
-    fn notices(&self, sources: Option<&[(&dyn ToolSource, &[Arc<dyn Tool>])]>) -> Vec<Notice> {
+    fn notices(&self, sources: Option<&[Listed<'_>]>) -> Vec<Notice> {
         let mut notices = Self::notices(self);
         notices.extend(sources.into_iter().flat_map(|it| self.unmatched(it)));
         notices

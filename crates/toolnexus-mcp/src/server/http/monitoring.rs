@@ -82,7 +82,10 @@ impl View {
         });
         // Such a server lists its tools to each caller apart, and a scraper has no connection of
         // its own. It gets the sum of the server's calls, and not the names in others' lists.
-        let is_per_caller = |it: &&Report| it.details().any(|it| it == toolnexus_io::per_caller::REPORT_DETAIL);
+        let is_per_caller = |it: &&Report| {
+            it.details()
+                .any(|it| it == toolnexus_io::per_caller::REPORT_DETAIL)
+        };
         let summed = sources.iter().filter(is_per_caller);
         let summed = HashSet::<_>::from_iter(summed.map(|it| it.id().as_str()));
 

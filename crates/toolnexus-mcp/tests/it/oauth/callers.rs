@@ -337,3 +337,24 @@ async fn a_file_store_removes_what_has_expired_and_nothing_else() {
         assert_eq!(store.load(key).await.unwrap().is_some(), is_there, "{key}");
     }
 }
+
+#[tokio::test]
+async fn no_caller_is_asked_to_sign_in_to_a_server_that_all_share() {
+    let setup = Setup::new();
+    setup.signed_in(client(json!({}))).await;
+    let entry = json!({"url": setup.server.url(), "oauth": client(json!({}))});
+    let source = source_with(entry, setup.options().sign_ins(SignIns::new())).await;
+    source.tools().await.unwrap();
+    setup.issuer.state().access.clear();
+    std::fs::remove_file(setup.token_file()).unwrap();
+
+    let asked = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&asked);
+    let cx = caller("ada").with_wait_for(move |request| {
+        flag.store(true, SeqCst);
+        std::future::ready(toolnexus_core::Answer::decline(request.id()))
+    });
+    let refused = source.execute_with("s_token", json!({}), cx).await;
+    assert!(refused.unwrap_err().to_string().contains("toolnexus login"));
+    assert!(!asked.load(SeqCst));
+}
