@@ -135,29 +135,19 @@ impl Access {
     ///
     /// The call counts under the most generous of the roles that allow its tool. It fails with
     /// [`Denied`](ErrorKind::Denied) if there is none, and past a limit with
-    /// [`RateLimited`](ErrorKind::RateLimited) and the time after which to try again.
+    /// [`RateLimited`](ErrorKind::RateLimited) and the time after which to try again. A running
+    /// call is dropped, and fails with `Denied`, once no role allows its tool any more.
     pub fn guard(&self, call: Call) -> impl Future<Output = Result<ToolResult, Error>> + use<> {
-        let quota = self.quota(call.context(), call.spec());
-        let shared = Arc::clone(&self.0);
+        let (access, changes) = (self.clone(), self.changes());
         async move {
-            let Some(quota) = quota? else {
-                return call.proceed().await;
-            };
-            let refusal = |exceeded| quota.refusal(call.spec().name(), exceeded);
-            #[cfg(feature = "redis")]
-            let lease = match &shared.config.store {
-                Some(store) => Box::pin(store.admit(&quota)).await.map_err(refusal)?,
-                None => None,
-            };
-            // This count goes on beside a store's, so that it is right when the store goes down.
-            let _permit = shared.counts.admit(&quota).map_err(refusal)?;
-            let outcome = call.proceed().await;
-            // The caller's next call may reach another replica as soon as this one has answered.
-            #[cfg(feature = "redis")]
-            if let Some(lease) = lease {
-                Box::pin(lease.release()).await;
+            let quota = access.quota(call.context(), call.spec())?;
+            let (cx, tool) = (call.context().clone(), call.spec().clone());
+            let revoked = access.until_revoked(changes, &cx, &tool);
+            tokio::select! {
+                biased;
+                outcome = access.run_within(quota, call) => outcome,
+                refusal = revoked => Err(refusal),
             }
-            outcome
         }
     }
 
@@ -173,6 +163,7 @@ impl Access {
         let failures = callers.jwt.iter();
         let failures =
             failures.filter_map(|jwt| Some(jwt.verifier.provider.failure()?.to_string()));
+        let failures = failures.chain(callers.jwt.iter().filter_map(|it| it.verifier.warning()));
         #[cfg(feature = "redis")]
         let failures = failures.chain(self.0.config.store.iter().filter_map(|store| {
             let failure = store.failure()?;
@@ -217,6 +208,34 @@ impl Access {
             Notice::new(NoticeKind::Warning, message).at(&self.0.config.file, Some(*line))
         };
         unmatched.into_iter().map(warn).collect()
+    }
+
+    async fn run_within(&self, quota: Option<Quota>, call: Call) -> Result<ToolResult, Error> {
+        let Some(quota) = quota else {
+            return call.proceed().await;
+        };
+        let refusal = |exceeded| quota.refusal(call.spec().name(), exceeded);
+        #[cfg(feature = "redis")]
+        let lease = match &self.0.config.store {
+            Some(store) => Box::pin(store.admit(&quota)).await.map_err(refusal)?,
+            None => None,
+        };
+        // This count goes on beside a store's, so that it is right when the store goes down.
+        let _permit = self.0.counts.admit(&quota).map_err(refusal)?;
+        let outcome = call.proceed().await;
+        // The caller's next call may reach another replica as soon as this one has answered.
+        #[cfg(feature = "redis")]
+        if let Some(lease) = lease {
+            Box::pin(lease.release()).await;
+        }
+        outcome
+    }
+
+    async fn until_revoked(&self, mut changes: Changes, cx: &Context, tool: &ToolSpec) -> Error {
+        while changes.changed().await && self.allows(cx, tool) {}
+        let name = tool.name();
+        let message = format!("`{name}` was cancelled, since your access to it has been revoked");
+        Error::new(ErrorKind::Denied, message)
     }
 
     fn has_role(&self, cx: &Context, test: impl Fn(&Role) -> bool) -> bool {

@@ -106,6 +106,13 @@ impl Callers {
         }
     }
 
+    pub(crate) fn has_variables_of(&self, file: &AccessFile) -> bool {
+        file.callers.iter().all(|(name, new)| {
+            let known = self.entries.get(name);
+            known.is_some_and(|known| known.written.variables == new.variables)
+        })
+    }
+
     pub(crate) fn context(&self, name: &str, roles: Vec<String>) -> Context {
         let entry = self.entries.get(name);
         let of_jwt = self.jwt.as_ref().filter(|_| name.starts_with(JWT_PREFIX));

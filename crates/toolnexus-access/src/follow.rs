@@ -16,6 +16,8 @@ use crate::limits::Counts;
 use crate::token::TokenHash;
 
 const POLL: Duration = Duration::from_millis(150);
+/// The files of `${file:…}` are read about every three seconds, since there may be a thousand.
+const POLLS_PER_SECRET_CHECK: u32 = 20;
 const UPKEEP: Duration = Duration::from_secs(5);
 
 /// The text of the file, or why it cannot be read.
@@ -67,6 +69,13 @@ impl Shared {
         Arc::clone(&self.callers.read())
     }
 
+    /// Whether a file that a variable names has changed. It blocks.
+    fn has_old_variables(&self, text: &Text) -> bool {
+        let text = text.as_ref().ok().filter(|text| text.contains("{file:"));
+        let file = text.and_then(|text| file::parse(text, &self.config.file).ok());
+        file.is_some_and(|file| !self.callers().has_variables_of(&file))
+    }
+
     /// It blocks, since a variable may name a file.
     fn apply(&self, text: &Text) {
         let text = text.as_ref().map_err(Notice::clone);
@@ -101,13 +110,18 @@ impl Shared {
 /// text counts when it has been read twice, because half of a file could lack a restriction.
 async fn follow(shared: Weak<Shared>, mut applied: Text) {
     let mut pending = None;
-    loop {
+    for round in (1..=POLLS_PER_SECRET_CHECK).cycle() {
         sleep(POLL).await;
         let Some(shared) = shared.upgrade() else {
             return;
         };
         let look = move || match file::read(&shared.config.file) {
-            text if text == applied => (applied, None),
+            text if text == applied => {
+                if round == POLLS_PER_SECRET_CHECK && shared.has_old_variables(&text) {
+                    shared.apply(&text);
+                }
+                (applied, None)
+            }
             text if pending.as_ref() != Some(&text) => (applied, Some(text)),
             text => {
                 shared.apply(&text);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
-use toolnexus_core::{SourceId, Tool, ToolSource, ToolSpec};
+use toolnexus_core::{SourceId, Tool, ToolSource, ToolSpec, name};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -125,7 +125,9 @@ impl Pattern {
     pub(crate) fn matches_tool(&self, tool: &ToolSpec) -> bool {
         let source = tool.origin().map(|origin| origin.source());
         source.is_some_and(|source| self.matches_source(source))
-            || self.is_for_names() && self.matches(tool.name())
+            || self.is_for_names()
+                && (self.matches(tool.name())
+                    || full_name(tool).is_some_and(|it| self.matches(&it)))
     }
 
     /// A glob is never matched against a kind, or `m*` would allow every MCP server.
@@ -142,7 +144,7 @@ impl Pattern {
             return false;
         }
         let start = self.text.split(WILDCARDS).next().unwrap_or_default();
-        let prefix = format!("{}_", source.id().name());
+        let prefix = usual_prefix(source.id());
         // A source that does not claim the usual names may have any.
         if source.claims_tool(start) || !source.claims_tool(&format!("{prefix}x")) {
             return true;
@@ -153,9 +155,9 @@ impl Pattern {
 
     /// Whether it is the source's prefix and a star, as in `github_*`.
     fn names_all_of(&self, source: &dyn ToolSource) -> bool {
-        let name = self.text.strip_suffix("_*");
-        name.is_some_and(|name| name.eq_ignore_ascii_case(source.id().name()))
-            && source.claims_tool(&format!("{}_x", source.id().name()))
+        let (start, prefix) = (self.text.strip_suffix('*'), usual_prefix(source.id()));
+        start.is_some_and(|start| start.eq_ignore_ascii_case(&prefix))
+            && source.claims_tool(&format!("{prefix}x"))
     }
 
     fn is_for_names(&self) -> bool {
@@ -168,4 +170,16 @@ impl Pattern {
             None => self.text.eq_ignore_ascii_case(name),
         }
     }
+}
+
+fn usual_prefix(source: &SourceId) -> String {
+    name::sanitize(source.name()) + "_"
+}
+
+/// The name that a tool would have, if it had not been cut and given a hash for an ending. Without
+/// this, `-*_drop_table` would miss the tool of a server with a long name.
+fn full_name(tool: &ToolSpec) -> Option<String> {
+    let (origin, (_, ending)) = (tool.origin()?, tool.name().rsplit_once('_')?);
+    let is_hash = ending.len() == 8 && ending.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then(|| name::sanitize(&(usual_prefix(origin.source()) + origin.name())))
 }

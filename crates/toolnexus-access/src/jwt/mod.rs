@@ -4,6 +4,8 @@ mod keys;
 mod provider;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jsonwebtoken::errors::ErrorKind as JwtError;
 use jsonwebtoken::{Algorithm, Header, Validation};
@@ -55,6 +57,9 @@ pub(crate) struct Claims {
 pub(crate) struct Verifier {
     pub(crate) settings: JwtSettings,
     pub(crate) provider: Provider,
+    /// Whether a valid token has lacked the claim of the roles, and whether one has had it.
+    lacked_roles: AtomicBool,
+    had_roles: AtomicBool,
 }
 
 /// Whether nobody on the way can change what comes from this URL.
@@ -73,7 +78,16 @@ impl Verifier {
         Self {
             provider: Provider::new(settings.issuer.clone(), http),
             settings,
+            lacked_roles: AtomicBool::new(false),
+            had_roles: AtomicBool::new(false),
         }
+    }
+
+    /// Some people may have no roles. If nobody has any, `roles_claim` is probably wrong.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let name = &self.settings.roles_claim;
+        (self.lacked_roles.load(Relaxed) && !self.had_roles.load(Relaxed))
+            .then(|| format!("no valid JWT so far has had the claim `{name}`; check `roles_claim`"))
     }
 
     pub(crate) async fn verify(&self, token: &str) -> Result<Claims, Error> {
@@ -142,15 +156,15 @@ impl Verifier {
             name.split('.')
                 .try_fold(claims, |value, key| value.get(key))
         };
-        let roles: Vec<&str> = match claims.get(name).or_else(nested) {
+        let claim = claims.get(name).or_else(nested);
+        let roles: Vec<&str> = match claim {
             Some(Value::Array(roles)) => roles.iter().filter_map(Value::as_str).collect(),
             Some(Value::String(roles)) => roles.split_whitespace().collect(),
             Some(Value::Object(roles)) => roles.keys().map(String::as_str).collect(),
-            _ => {
-                tracing::info!("a JWT has no claim `{name}`, and so no roles");
-                Vec::new()
-            }
+            _ => Vec::new(),
         };
+        let seen = claim.map_or(&self.lacked_roles, |_| &self.had_roles);
+        seen.store(true, Relaxed);
         Ok(Claims {
             subject: subject.ok_or_else(|| invalid("has no valid `sub`"))?.into(),
             roles: roles.into_iter().map(str::to_owned).collect(),

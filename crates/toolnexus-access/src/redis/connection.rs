@@ -53,6 +53,8 @@ impl Connection {
         self: &Arc<Self>,
         command: &Cmd,
     ) -> Result<T, Error> {
+        // Nobody waits for a store that is known to be down. The probe finds out when it is back.
+        self.failure().map_or(Ok(()), Err)?;
         let error = match self.try_run(command).await {
             Ok(value) => return Ok(value),
             Err(error) => error,

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{Cmd, cmd};
+use redis::cmd;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use toolnexus_core::Error;
 
 use super::connection::Connection;
@@ -16,6 +16,8 @@ use crate::token;
 
 const LIFETIME: Duration = Duration::from_secs(15);
 const RENEW_AFTER: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+const MAX_RETRY: Duration = Duration::from_secs(10 * 60);
 const TAKE: &str = include_str!("take.lua");
 const RENEW: &str = include_str!("renew.lua");
 
@@ -77,13 +79,22 @@ async fn hold(
     id: String,
     mut released: oneshot::Receiver<()>,
 ) {
-    // If the store is down, the place lapses by itself.
-    let send = async |command: &Cmd| drop(connection.run::<()>(command).await);
     let mut renew = cmd("EVAL");
     renew.arg(RENEW).arg(1).arg(&holders).arg(&id);
     renew.arg(LIFETIME.as_millis() as u64);
     while timeout(RENEW_AFTER, &mut released).await.is_err() {
-        send(&renew).await;
+        drop(connection.run::<()>(&renew).await);
     }
-    send(cmd("ZREM").arg(&holders).arg(&id)).await;
+    let mut release = cmd("ZREM");
+    release.arg(&holders).arg(&id);
+    if connection.run::<()>(&release).await.is_ok() {
+        return;
+    }
+    // A store that hangs may grant the place only when it wakes, so the release is sent then too.
+    let retry = async move {
+        while connection.run::<()>(&release).await.is_err() {
+            sleep(RETRY_AFTER).await;
+        }
+    };
+    tokio::spawn(timeout(MAX_RETRY, retry));
 }

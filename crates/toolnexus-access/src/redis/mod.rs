@@ -123,8 +123,7 @@ impl RedisStore {
         }
     }
 
-    /// Counts a call. A store that is down refuses none, and a call does not wait for it again until
-    /// it is back.
+    /// Counts a call. A store that is down refuses none.
     pub(crate) async fn admit(&self, quota: &Quota) -> Result<Option<Lease>, Exceeded> {
         if self.failure().is_some() {
             return Ok(None);

@@ -85,6 +85,24 @@ async fn a_changed_variable_ends_the_contexts_that_have_the_old_value() {
     assert_eq!(new.variable("KEY"), Some("second"));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_file_that_a_variable_names_is_followed_too() {
+    let file = two_callers();
+    let secret = file.0.path().join("secret");
+    std::fs::write(&secret, "first\n").unwrap();
+    file.save(file.text().replace("first", "${file:secret}"));
+    let access = file.open().await;
+    let mut changes = access.changes();
+
+    std::fs::write(&secret, "second\n").unwrap();
+    changes.changed().await;
+    assert_eq!(both(&access).await[0].variable("KEY"), Some("second"));
+    std::fs::remove_file(&secret).unwrap();
+    changes.changed().await;
+    assert_eq!(both(&access).await[0].variable("KEY"), None);
+    assert!(notices(&access).contains(":5: in `KEY`, cannot read"));
+}
+
 #[tokio::test]
 async fn a_broken_emptied_or_missing_file_keeps_the_last_good_one() {
     let file = two_callers();

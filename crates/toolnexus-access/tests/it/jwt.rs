@@ -176,11 +176,13 @@ async fn roles_are_found_where_providers_put_them() {
     ] {
         let provider = Provider::new(&format!("roles_claim = '{claim}'"));
         let access = provider.file.open().await;
+        assert!(!may_deploy(&access, &provider.token(json!({}))).await);
+        until_noticed(&access, "check `roles_claim`").await;
         assert!(
             may_deploy(&access, &provider.token(changes)).await,
             "{claim}"
         );
-        assert!(!may_deploy(&access, &provider.token(json!({}))).await);
+        assert!(access.notices().is_empty());
     }
 }
 

@@ -98,6 +98,19 @@ async fn a_call_counts_under_the_most_generous_role_that_allows_its_tool() {
 }
 
 #[tokio::test]
+async fn a_running_call_ends_when_its_role_is_revoked_and_not_at_another_change() {
+    let file = File::new("version = 1\n[roles.r]\ntools = ['t', 'other']");
+    let access = file.open().await;
+    let (tool, ada) = (guarded(&access, "t"), access.context("ada", ["r"]));
+    let mut endless = tool.call(Arguments::from_iter([("hang".into(), 1.into())]), &ada);
+    assert!(timeout(Duration::ZERO, &mut endless).await.is_err());
+    file.change(&access, "'other'", "").await;
+    assert!(timeout(Duration::ZERO, &mut endless).await.is_err());
+    file.change(&access, "'t',", "").await;
+    assert_eq!(endless.await.unwrap_err().kind(), ErrorKind::Denied);
+}
+
+#[tokio::test]
 async fn a_change_of_the_file_keeps_the_count() {
     let file = File::new("version = 1\n[roles.r]\ntools = ['*']\ncalls_per_minute = 3");
     let access = file.open().await;

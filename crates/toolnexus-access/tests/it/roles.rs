@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use toolnexus_core::{Arguments, FnTool, Tool};
+use toolnexus_core::{Arguments, FnTool, Tool, name};
 
 use crate::{File, tool};
 
@@ -82,4 +82,24 @@ async fn several_roles_add_up_and_each_restriction_stays_within_its_role() {
     assert_eq!(allowed(&[reader]).await.0, "github_get notes_get");
     let roles = [reader, "tools = ['bash', '-github_get']"];
     assert_eq!(allowed(&roles).await.0, "github_get notes_get bash");
+}
+
+#[tokio::test]
+async fn a_name_that_was_too_long_is_matched_as_it_would_be_in_full() {
+    let server = "company production database in eu-west-1, primary cluster";
+    let exposed = name::expose(&[format!("{server}_drop_table")]).remove(0);
+    let spec = tool(&format!("mcp:{server}"), "drop_table").with_name(&exposed);
+    assert!(!exposed.contains("drop"));
+    for (items, expected) in [
+        ("'*', '-*_drop_*'".to_owned(), false),
+        (format!("'*', '-{exposed}'"), false),
+        ("'*_drop_table'".to_owned(), true),
+    ] {
+        let file = File::new(format!("version = 1\nroles.r.tools = [{items}]"));
+        let access = file.open().await;
+        assert_eq!(
+            access.allows(&access.context("ada", ["r"]), &spec),
+            expected
+        );
+    }
 }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use toolnexus::ErrorKind;
 use toolnexus::access::{Access, AccessConfig, RedisStore};
+use toolnexus::builtins::BuiltinsSource;
 use toolnexus::mcp::SignIns;
+use toolnexus::{ErrorKind, ToolSource, Toolkit};
 
 use super::Outcome;
 use crate::args::Sources;
@@ -42,6 +43,20 @@ pub(super) async fn open(file: &Path, sources: &Sources) -> anyhow::Result<Acces
         config = config.unrestricted_token("env:TOOLNEXUS_TOKEN", token);
     }
     Ok(Access::open(config).await?)
+}
+
+/// The built-ins run as the gateway does, and so can read what it keeps for each caller.
+pub(super) async fn warn_of_builtins(toolkit: &Toolkit, sources: &Sources) {
+    let is_confined = sources.root.is_some() || sources.is_sandboxed();
+    let Some(builtins) = toolkit.source::<BuiltinsSource>("builtin") else {
+        return;
+    };
+    if !is_confined && builtins.tools().await.is_ok_and(|it| !it.is_empty()) {
+        output::note(
+            "warning: a caller with the built-in tools, even read-only ones, can read the other \
+             callers' credentials on this machine. Confine them with --root, and leave out bash.",
+        );
+    }
 }
 
 /// Browsers reach a gateway where its clients do, if the access file says where that is.

@@ -42,6 +42,9 @@ pub(super) async fn run(sources: &Sources, args: Serve) -> anyhow::Result<Outcom
     let builder = builder.mcp_options(move |it| it.expect_callers(has_callers).sign_ins(shared));
     let toolkit = access.iter().fold(builder, ToolkitBuilder::access);
     let toolkit = toolkit.build().await?;
+    if access.is_some() {
+        access::warn_of_builtins(&toolkit, sources).await;
+    }
     let outcome = serve(&toolkit, access.as_ref(), sign_ins, args).await;
     toolkit.close().await?;
     outcome

@@ -3,6 +3,7 @@
 use fixture_servers::Listening;
 
 use crate::Project;
+use crate::served::{Served, command};
 
 const ROLES: &str = "version = 1\n[roles.reader]\ntools = ['mcp:demo']\n";
 
@@ -67,5 +68,21 @@ fn a_wrong_file_or_store_stops_the_start() {
             .stderr;
         let said = String::from_utf8(said).unwrap();
         assert!(said.contains(why) && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
+fn built_ins_that_are_not_confined_are_warned_about() {
+    let project = project(ROLES);
+    for (flags, is_warned) in [
+        (&["--builtins"][..], true),
+        (&["--builtins", "--root", "."], false),
+        (&[], false),
+    ] {
+        let args = [&["--http", "0", "--access", "access.toml"], flags].concat();
+        let mut served = Served::spawn(&mut command(&project, &args));
+        served.says("Serving at");
+        served.child.kill().unwrap();
+        assert_eq!(served.stderr().contains("built-in tools"), is_warned);
     }
 }

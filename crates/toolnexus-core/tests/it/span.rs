@@ -53,7 +53,7 @@ async fn each_call_has_exactly_one_span_and_no_arguments_in_it() {
     for name in ["traced_bare", "traced_wrapped"] {
         let lines: Vec<_> = log.lines().filter(|line| line.contains(name)).collect();
         let fields = format!(
-            r#"execute_tool{{otel.name=execute_tool {name} gen_ai.operation.name="execute_tool" gen_ai.tool.name="{name}" error.type="tool_error"}}"#
+            r#"execute_tool{{otel.name=execute_tool {name} gen_ai.operation.name="execute_tool" gen_ai.tool.name="{name}" error.type="tool_error" otel.status_code="error"}}"#
         );
         assert!(
             matches!(lines[..], [line] if line.contains(&fields)),

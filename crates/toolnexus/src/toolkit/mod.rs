@@ -10,6 +10,7 @@ mod callers;
 mod command;
 pub(crate) mod discover;
 mod follow;
+mod hidden_names;
 mod library;
 mod locking;
 mod managed;

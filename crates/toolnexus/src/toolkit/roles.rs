@@ -1,20 +1,16 @@
-//! What a caller's roles hide from it, beyond the tools themselves: sources, and the names of tools
-//! in the texts of others.
+//! What a caller's roles hide from it, beyond the tools themselves.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 use toolnexus_core::{
-    Changes, Context, Error, Notice, Override, Report, SourceId, Status, Tool, ToolSource, ToolSpec,
+    Changes, Context, Error, Notice, Report, SourceId, Status, Tool, ToolSource, ToolSpec,
 };
 use toolnexus_io::per_caller::ExistingOnly;
 
 use super::follow::RunningSource;
+use super::hidden_names::HiddenNames;
 use super::merge::Snapshot;
 use super::{Shared, Toolkit};
-
-/// What stands in a text for the name of a tool that its reader may not use.
-const UNAVAILABLE: &str = "[unavailable]";
 
 /// A source with its tools.
 pub(crate) type Listed<'a> = (&'a dyn ToolSource, &'a [Arc<dyn Tool>]);
@@ -36,14 +32,6 @@ pub(crate) trait Roles: Send + Sync {
 
     /// What is wrong with the roles. The sources are given once all have loaded.
     fn notices(&self, sources: Option<&[Listed<'_>]>) -> Vec<Notice>;
-}
-
-/// The names of the tools that one caller may not use.
-#[derive(Default)]
-pub(super) struct HiddenNames<'a> {
-    /// A server's texts use its own names for its tools, which lack our prefix.
-    own: HashSet<(&'a SourceId, &'a str)>,
-    exposed: HashSet<&'a str>,
 }
 
 /// Announces each change of the roles, and has each caller's sources chosen anew.
@@ -98,17 +86,11 @@ impl Toolkit {
     }
 
     pub(super) fn hidden_names<'a>(&self, snapshot: &'a Snapshot) -> HiddenNames<'a> {
-        let mut names = HiddenNames::default();
-        if let Some((roles, cx)) = self.restricting_roles() {
-            let specs = snapshot.entries.iter().map(|entry| entry.tool.spec());
-            for spec in specs.filter(|spec| !roles.allows(cx, spec)) {
-                names.exposed.insert(spec.name());
-                names
-                    .own
-                    .extend(spec.origin().map(|it| (it.source(), it.name())));
-            }
-        }
-        names
+        let Some((roles, cx)) = self.restricting_roles() else {
+            return HiddenNames::default();
+        };
+        let specs = snapshot.entries.iter().map(|entry| entry.tool.spec());
+        HiddenNames::of(specs.filter(|spec| !roles.allows(cx, spec)))
     }
 
     /// Cuts a report down to the caller's sources and their status, if its roles hide anything.
@@ -161,93 +143,5 @@ impl Toolkit {
         let pairs = sources.iter().zip(&lists);
         let pairs = Vec::from_iter(pairs.map(|(source, tools)| (&*source.new.source, &**tools)));
         roles.notices(sources.iter().all(|it| it.is_loaded()).then_some(&pairs))
-    }
-}
-
-impl HiddenNames<'_> {
-    /// The tool, with no hidden name in its description.
-    pub(super) fn remove_from_tool(&self, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        let spec = tool.spec();
-        let source = spec.origin().filter(|_| !self.exposed.is_empty());
-        match source.and_then(|it| self.replace_all(spec.description(), it.source())) {
-            Some(description) => Arc::new(Override::new(tool).with_description(description)),
-            None => tool,
-        }
-    }
-
-    /// A text of `source`, with no hidden name in it.
-    pub(super) fn remove_from(&self, text: String, source: &SourceId) -> String {
-        self.replace_all(&text, source).unwrap_or(text)
-    }
-
-    /// It is `None` if the text has no hidden name.
-    fn replace_all(&self, text: &str, source: &SourceId) -> Option<String> {
-        if self.exposed.is_empty() {
-            return None;
-        }
-        // A server's own name for a tool may have dots and slashes, which can also stand between names.
-        let dotted = self.replace_words(text, source, "_-./");
-        let plain = self.replace_words(dotted.as_deref().unwrap_or(text), source, "_-");
-        plain.or(dotted)
-    }
-
-    fn replace_words(&self, text: &str, source: &SourceId, joiners: &str) -> Option<String> {
-        let (mut replaced, mut copied, mut start) = (String::new(), 0, 0);
-        let is_separator = |c: char| !c.is_alphanumeric() && !joiners.contains(c);
-        for piece in text.split_inclusive(is_separator) {
-            let word = piece.trim_end_matches(is_separator).trim_end_matches('.');
-            let end = start + word.len();
-            if (self.exposed.contains(word) || self.own.contains(&(source, word)))
-                && is_used_as_name(&text[..start], word, &text[end..])
-            {
-                replaced.extend([&text[copied..start], UNAVAILABLE]);
-                copied = end;
-            }
-            start += piece.len();
-        }
-        (copied > 0).then(|| replaced + &text[copied..])
-    }
-}
-
-/// A tool may be called `search`, and that word must stay where it is only a word.
-fn is_used_as_name(before: &str, word: &str, after: &str) -> bool {
-    const QUOTES: [char; 4] = ['`', '"', '\'', '*'];
-    let is_ordinary = word.chars().skip(1).all(char::is_lowercase);
-    !is_ordinary
-        || before.ends_with(QUOTES) && after.starts_with(QUOTES)
-        || after.starts_with('(')
-        || after.starts_with(" tool")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_hidden_name_is_replaced_wherever_it_is_used_as_one() {
-        let (git, other) = (SourceId::new("vcs:git"), SourceId::new("vcs:other"));
-        let hidden = HiddenNames {
-            exposed: ["git_push", "git_search", "git_repo_drop"].into(),
-            own: [(&git, "push"), (&git, "search"), (&git, "repo.drop")].into(),
-        };
-        for (text, expected) in [
-            ("Then git_push.", "Then [unavailable]."),
-            ("git_push/git_log", "[unavailable]/git_log"),
-            ("é git_push’s", "é [unavailable]’s"),
-            ("git_push_all, xgit_push", "git_push_all, xgit_push"),
-            (
-                "Use `push` or repo.drop.",
-                "Use `[unavailable]` or [unavailable].",
-            ),
-            (
-                "the search tool, push()",
-                "the [unavailable] tool, [unavailable]()",
-            ),
-            ("Do not push, search first", "Do not push, search first"),
-        ] {
-            assert_eq!(hidden.remove_from(text.to_owned(), &git), expected);
-        }
-        let of_other = hidden.remove_from("`push`, git_push".to_owned(), &other);
-        assert_eq!(of_other, "`push`, [unavailable]");
     }
 }

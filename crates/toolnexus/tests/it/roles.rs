@@ -42,8 +42,9 @@ impl ToolSource for Talkative {
                 Origin::new(self.0.clone(), verb),
             );
             let tool = FnTool::new(name, format!("See {}.", self.names()), |_: Value| "ran");
-            let tool = tool.with_hints(Hints::new().read_only(verb == "get_item"));
-            Arc::new(tool.map_spec(|spec| spec.with_origin(origin))) as _
+            let hints = json!({"readOnlyHint": verb == "get_item", "title": self.names()});
+            let tool = tool.with_hints(serde_json::from_value::<Hints>(hints).unwrap());
+            Arc::new(tool.map_spec(|spec| spec.with_origin(origin).with_title(self.names()))) as _
         };
         Ok(VERBS.map(tool).into())
     }

@@ -83,6 +83,7 @@ async fn the_deployment_of_the_guide_does_what_it_says() {
     let (ada, bob) = each_has_its_own_tools_and_credentials(&team).await;
     a_sign_in_begun_on_one_replica_ends_on_another(&team, &ada).await;
     limits_hold_across_replicas(&team, &bob).await;
+    a_store_that_hangs_keeps_no_call_in_flight(&team).await;
     a_store_that_is_down_loses_nothing(&mut team, &ada).await;
     keys_rotate_and_tokens_are_revoked(&team, &ada).await;
 }
@@ -171,6 +172,29 @@ async fn limits_hold_across_replicas(team: &Deployment, bob: &str) {
     let refused = answers.iter().filter(|it| it.contains("4 calls in flight"));
     assert_eq!(refused.count(), 5, "{answers:?}");
     assert_eq!(allowed(&team.balancer, &team.ci, 6).await, 6);
+}
+
+async fn a_store_that_hangs_keeps_no_call_in_flight(team: &Deployment) {
+    let signal = |name: &str| {
+        let pid = team.valkey.as_ref().unwrap().pid().to_string();
+        assert!(
+            Command::new("kill")
+                .args([name, &pid])
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    team.ask_valkey("config resetstat");
+    signal("-STOP");
+    assert_eq!(allowed(&team.replicas[0], &team.ci, 3).await, 3);
+    signal("-CONT");
+    wait_until("the call is released", || {
+        team.ask_valkey("info commandstats")
+            .contains("cmdstat_zrem:")
+    })
+    .await;
+    assert_eq!(team.ask_valkey("keys '*:calls:*:holders'").trim(), "");
 }
 
 async fn a_store_that_is_down_loses_nothing(team: &mut Deployment, ada: &str) {

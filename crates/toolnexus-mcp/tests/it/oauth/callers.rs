@@ -355,6 +355,6 @@ async fn no_caller_is_asked_to_sign_in_to_a_server_that_all_share() {
         std::future::ready(toolnexus_core::Answer::decline(request.id()))
     });
     let refused = source.execute_with("s_token", json!({}), cx).await;
-    assert!(refused.unwrap_err().to_string().contains("toolnexus login"));
+    assert!(refused.unwrap_err().to_string().contains("needs a sign-in"));
     assert!(!asked.load(SeqCst));
 }
