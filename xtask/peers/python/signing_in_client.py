@@ -30,4 +30,4 @@ async def main(url: str, user: str) -> None:
             print(json.dumps([tool.name for tool in tools]))
 
 
-anyio.run(main, *sys.argv[1:])
+anyio.run(main, sys.argv[1], sys.argv[2])
