@@ -6,6 +6,8 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::resume::Resumable;
+
 /// The host's callback that answers a request.
 pub(crate) type WaitFor = Arc<dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync>;
 
@@ -54,6 +56,8 @@ pub struct Request {
     /// Milliseconds since the Unix epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     expires_at: Option<u64>,
+    #[serde(skip)]
+    pub(crate) resumable: Resumable,
 }
 
 /// What a [`Request`] asks for.
@@ -83,6 +87,7 @@ impl Request {
             url: None,
             data: None,
             expires_at: None,
+            resumable: Resumable::No,
         }
     }
 
@@ -106,6 +111,20 @@ impl Request {
             .unwrap_or_default()
             .as_millis();
         self.expires_at = Some(millis.try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// Says that the tool has done nothing yet, and would ask the same again if its call started
+    /// anew. The default is `false`.
+    ///
+    /// The request can then be saved, and [answered in another
+    /// process](crate::Context::with_earlier_answers). The request of an
+    /// [`Approval`](crate::Approval) policy is always of this kind.
+    pub fn with_resumable(mut self, is_resumable: bool) -> Self {
+        self.resumable = match is_resumable {
+            true => Resumable::Declared,
+            false => Resumable::No,
+        };
         self
     }
 
@@ -137,6 +156,15 @@ impl Request {
     /// Returns the time at which the call stops waiting, if the request expires.
     pub fn expires_at(&self) -> Option<SystemTime> {
         UNIX_EPOCH.checked_add(Duration::from_millis(self.expires_at?))
+    }
+
+    pub(crate) fn is_resumable_at(&self, depth: usize) -> bool {
+        matches!(self.resumable, Resumable::AtDepth(it) if it == depth)
+    }
+
+    pub(crate) fn says_the_same_as(&self, other: &Self) -> bool {
+        (self.kind, &self.url, &self.data) == (other.kind, &other.url, &other.data)
+            && self.prompt == other.prompt
     }
 }
 
@@ -229,5 +257,10 @@ impl Answer {
     /// [`cancel`](Self::cancel).
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
+    }
+
+    pub(crate) fn for_request(mut self, request: &Request) -> Self {
+        self.id.clone_from(&request.id);
+        self
     }
 }

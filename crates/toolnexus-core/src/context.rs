@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use crate::ask::{self, WaitFor};
 use crate::clock::{Clock, DEFAULT_CEILING};
 use crate::inner::Nesting;
+use crate::resume::{EarlierAnswers, Resumable};
 use crate::{
-    Answer, Error, ErrorKind, InnerCall, InnerCalls, InnerTools, Request, ToolResult, ToolSource,
-    ToolSpec,
+    Answer, Error, ErrorKind, InnerCall, InnerCalls, InnerTools, Progress, Request, ToolResult,
+    ToolSource, ToolSpec,
 };
 
 /// What one call knows of its host: who is calling, whether to stop, and how to reach a person.
@@ -39,6 +40,9 @@ pub struct Context {
     pub(crate) wait_for: Option<WaitFor>,
     pub(crate) clock: Option<Arc<Clock>>,
     pub(crate) nesting: Option<Arc<Nesting>>,
+    /// How many running tools this context has passed through.
+    pub(crate) depth: usize,
+    earlier: Option<Arc<EarlierAnswers>>,
 }
 
 /// It is kept among the extensions, so it goes wherever the caller's identity does.
@@ -98,6 +102,22 @@ impl Context {
         F: Future<Output = Answer> + Send + 'static,
     {
         self.wait_for = Some(ask::erase(wait_for));
+        self
+    }
+
+    /// Gives a call that starts again the answers to what it asked before, perhaps in another
+    /// process. Do so only for a call that was [resumable](crate::Handler::is_resumable).
+    ///
+    /// The call passes the guards as they are now. An answer counts only for a request that says
+    /// exactly what the earlier one did and has not expired, and anything else is asked anew. So a
+    /// call that was approved runs only with the same arguments and the same preview, even if the
+    /// policy no longer asks. One that was refused does not run.
+    pub fn with_earlier_answers(
+        mut self,
+        answers: impl IntoIterator<Item = (Request, Answer)>,
+    ) -> Self {
+        let answers = EarlierAnswers::new(self.depth, Vec::from_iter(answers));
+        self.earlier = Some(Arc::new(answers));
         self
     }
 
@@ -249,7 +269,31 @@ impl Context {
     /// [`CannotAsk`](ErrorKind::CannotAsk), at once, if nobody is there.
     /// [`Cancelled`](ErrorKind::Cancelled) if the call is cancelled first, and
     /// [`TimedOut`](ErrorKind::TimedOut) if the request expires.
-    pub async fn ask(&self, request: Request) -> Result<Answer, Error> {
+    pub async fn ask(&self, mut request: Request) -> Result<Answer, Error> {
+        request.resumable = match (request.resumable, self.depth.checked_sub(1)) {
+            (Resumable::Declared, Some(depth)) => Resumable::AtDepth(depth),
+            // This includes the question of another call, which the running tool passes on.
+            _ => Resumable::No,
+        };
+        self.send(request).await
+    }
+
+    /// Asks whether the call that is about to begin may run.
+    pub(crate) async fn ask_approval(&self, mut request: Request) -> Result<Answer, Error> {
+        request.resumable = Resumable::AtDepth(self.depth);
+        self.send(request).await
+    }
+
+    /// Whether a person has decided on the call that is about to begin, before it started again.
+    pub(crate) fn has_earlier_approval(&self) -> bool {
+        let earlier = self.earlier.as_ref();
+        earlier.is_some_and(|it| it.has_approval(self.depth))
+    }
+
+    async fn send(&self, request: Request) -> Result<Answer, Error> {
+        if let Some(answer) = self.earlier.as_ref().and_then(|it| it.answer(&request)) {
+            return Ok(answer);
+        }
         let Some(wait_for) = &self.wait_for else {
             let message = "this call has a question, and nobody is there to answer it";
             return Err(Error::new(ErrorKind::CannotAsk, message));
@@ -347,51 +391,5 @@ impl fmt::Debug for Context {
             .field("can_ask", &self.can_ask())
             .field("is_cancelled", &self.is_cancelled())
             .finish_non_exhaustive()
-    }
-}
-
-/// A report of how far a call has got, which a tool sends with [`Context::progress`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct Progress {
-    done: f64,
-    total: Option<f64>,
-    message: Option<String>,
-}
-
-impl Progress {
-    /// Creates a report of the amount done, in any unit. The amount should grow with each report.
-    pub fn new(done: f64) -> Self {
-        Self {
-            done,
-            total: None,
-            message: None,
-        }
-    }
-
-    /// Sets the amount at which the call is done.
-    pub fn with_total(mut self, total: f64) -> Self {
-        self.total = Some(total);
-        self
-    }
-
-    /// Sets the text to show.
-    pub fn with_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
-
-    /// Returns the amount done so far.
-    pub fn done(&self) -> f64 {
-        self.done
-    }
-
-    /// Returns the amount at which the call is done, if it is known.
-    pub fn total(&self) -> Option<f64> {
-        self.total
-    }
-
-    /// Returns the text to show, if there is one.
-    pub fn message(&self) -> Option<&str> {
-        self.message.as_deref()
     }
 }

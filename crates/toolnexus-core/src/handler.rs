@@ -10,8 +10,8 @@ use tokio_util::sync::DropGuard;
 
 use crate::ask::WaitFor;
 use crate::{
-    Answer, Arguments, Context, Error, ErrorKind, Guards, Request, Tool, ToolResult, ToolSource,
-    ToolSpec,
+    Answer, Arguments, Context, Error, ErrorKind, Guards, Request, RequestKind, Tool, ToolResult,
+    ToolSource, ToolSpec,
 };
 
 /// Runs one call step by step, so that you can answer its questions from your own loop.
@@ -74,6 +74,10 @@ struct Running {
     call: BoxFuture<'static, Result<ToolResult, Error>>,
     questions: mpsc::UnboundedReceiver<Question>,
     open: Option<Question>,
+    /// The depth of the context that the call began with.
+    depth: usize,
+    /// The kinds of all requests so far, or `None` once one was not resumable.
+    resumable: Option<Vec<RequestKind>>,
 }
 
 struct Question {
@@ -143,6 +147,16 @@ impl Handler {
         }
     }
 
+    /// Returns whether the open request came before the call did anything: it is an approval of this
+    /// call, or the tool [says so](Request::with_resumable).
+    ///
+    /// You can then save the request and drop this handler. To go on, in any process, make the call
+    /// again [with the answers](Context::with_earlier_answers) to all its requests so far. A
+    /// question from the middle of a call, or from a call that it makes, is not resumable.
+    pub fn is_resumable(&self) -> bool {
+        matches!(&self.state, State::Running(it) if it.open.is_some() && it.resumable.is_some())
+    }
+
     /// Runs the call to its end. Its questions go to the `wait_for` of the context, or else to that
     /// of the guards. With neither, asking fails.
     ///
@@ -208,6 +222,8 @@ impl Handler {
         let cx = cx.with_wait_for(move |request| relay(sender.clone(), request));
         self.state = State::Running(Running {
             cancel_if_dropped: token.drop_guard(),
+            depth: cx.depth,
+            resumable: Some(Vec::new()),
             call: Box::pin(
                 async move { tool.call(as_object(tool.spec().name(), args)?, &cx).await },
             ),
@@ -224,6 +240,7 @@ impl Handler {
             biased;
             outcome = &mut running.call => outcome,
             Some(request) = next_question(&mut running.questions, &mut running.open) => {
+                running.note(&request);
                 return Ok(Step::Ask(request));
             }
         };
@@ -239,6 +256,16 @@ impl Handler {
             State::Running(running) => Ok(running),
             State::Ended => Err(invalid_step("the call has ended: take a new handler")),
         }
+    }
+}
+
+impl Running {
+    fn note(&mut self, request: &Request) {
+        // A second approval may be for a second attempt that a hook makes, after the tool has run.
+        let kind = request.kind();
+        let is_resumable = request.is_resumable_at(self.depth);
+        (self.resumable).take_if(|earlier| !is_resumable || earlier.contains(&kind));
+        self.resumable.iter_mut().for_each(|it| it.push(kind));
     }
 }
 

@@ -217,6 +217,14 @@ pub trait ToolSource: Send + Sync {
         None
     }
 
+    /// Puts these tools on the list, as the tool that [loads tools](crate::ToolSpec::with_loads_tools)
+    /// has done in a conversation that now goes on. By default it does nothing.
+    ///
+    /// Ignore a name that the model could not load now.
+    fn restore_loaded_tools(&self, names: &[String]) {
+        let _ = names;
+    }
+
     /// Releases connections and child processes. Closing twice is harmless.
     ///
     /// # Errors
@@ -262,6 +270,10 @@ macro_rules! forward_to {
 
         fn load_policy(&$this) -> $crate::LoadPolicy {
             $source.load_policy()
+        }
+
+        fn restore_loaded_tools(&$this, names: &[String]) {
+            $source.restore_loaded_tools(names)
         }
 
         forward_to!($this => $source, async fn reload_tools -> Result<(), $crate::Error>);

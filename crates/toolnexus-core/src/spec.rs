@@ -338,7 +338,8 @@ impl ToolSpec {
     }
 
     /// The arguments, repaired if need be, or the error that tells a model how to correct them.
-    pub(crate) async fn validate(&self, args: Arguments) -> Result<Arguments, Error> {
+    #[doc(hidden)]
+    pub async fn validate(&self, args: Arguments) -> Result<Arguments, Error> {
         match self.is_validated() {
             true => self.input_schema.check(&self.name, args).await,
             false => Ok(args),

@@ -40,7 +40,7 @@ async fn ask(args: Args, cx: Context) -> Result<Value> {
         .map(|asked| &*asked.question)
         .collect();
     let request = Request::new(RequestKind::Question, prompt.join("\n")).with_data(json!(args));
-    let answer = cx.ask(request).await?;
+    let answer = cx.ask(request.with_resumable(true)).await?;
     if !answer.is_accepted() {
         bail!(
             "the user did not answer: {}",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Error, ErrorKind, Request, RequestKind, ToolSpec};
+use crate::{Answer, Arguments, Context, Error, ErrorKind, Request, RequestKind, ToolSpec};
 
 type Policy = dyn Fn(&ToolSpec, &Arguments, &Context) -> BoxFuture<'static, Decision> + Send + Sync;
 
@@ -100,40 +100,54 @@ impl Approval {
             }
         })
     }
+}
 
-    pub(super) async fn check(
-        &self,
-        tool: &ToolSpec,
-        args: &Arguments,
-        cx: &Context,
-    ) -> Result<(), Error> {
-        let decision = tokio::select! {
+/// Applies the policy to one call. With `must_ask`, a call that it allows needs a person's yes too.
+pub(super) async fn check(
+    policy: Option<&Approval>,
+    must_ask: bool,
+    tool: &ToolSpec,
+    args: &Arguments,
+    cx: &Context,
+) -> Result<(), Error> {
+    let decision = match policy {
+        Some(policy) => tokio::select! {
             biased;
-            decision = self.0(tool, args, cx) => decision,
+            decision = policy.0(tool, args, cx) => decision,
             () = cx.cancelled() => return Err(Error::cancelled()),
-        };
-        let reason = match decision {
-            Decision::Allow => return Ok(()),
-            Decision::Deny(reason) => reason,
-            Decision::Ask if !cx.can_ask() => {
-                "it needs a person's approval, and nobody is there".to_owned()
-            }
-            Decision::Ask => match cx.ask(request(tool, args, cx).await).await? {
-                answer if answer.is_accepted() => return Ok(()),
-                answer if answer.is_declined() => match answer.data().and_then(Value::as_str) {
-                    Some(words) => format!("the user declined it, and said: {words}"),
-                    None => "the user declined it".to_owned(),
-                },
-                answer => format!(
-                    "the user did not approve it: {}",
-                    answer.reason().unwrap_or("no answer")
-                ),
+        },
+        None => Decision::Allow,
+    };
+    let reason = match decision {
+        Decision::Allow if !must_ask => return Ok(()),
+        Decision::Deny(reason) => reason,
+        Decision::Allow | Decision::Ask => match ask(tool, args, cx).await? {
+            None => "it needs a person's approval, and nobody is there".to_owned(),
+            Some(answer) if answer.is_accepted() => return Ok(()),
+            Some(answer) if answer.is_declined() => match answer.data().and_then(Value::as_str) {
+                Some(words) => format!("the user declined it, and said: {words}"),
+                None => "the user declined it".to_owned(),
             },
-        };
-        Err(Error::new(
-            ErrorKind::Denied,
-            format!("the call to `{}` was denied: {reason}", tool.name()),
-        ))
+            Some(answer) => format!(
+                "the user did not approve it: {}",
+                answer.reason().unwrap_or("no answer")
+            ),
+        },
+    };
+    Err(Error::new(
+        ErrorKind::Denied,
+        format!("the call to `{}` was denied: {reason}", tool.name()),
+    ))
+}
+
+/// Returns `None` if there is nobody to ask.
+async fn ask(tool: &ToolSpec, args: &Arguments, cx: &Context) -> Result<Option<Answer>, Error> {
+    if !cx.can_ask() && !cx.has_earlier_approval() {
+        return Ok(None);
+    }
+    match cx.ask_approval(request(tool, args, cx).await).await {
+        Err(error) if error.kind() == ErrorKind::CannotAsk => Ok(None),
+        answer => answer.map(Some),
     }
 }
 

@@ -186,8 +186,11 @@ impl Chain {
         let spec = self.tool.spec();
         if !self.is_transparent {
             args = spec.validate(args).await?;
-            if let Some(approval) = &self.guards.0.approval {
-                Box::pin(approval.check(spec, &args, cx)).await?;
+            // What a person has decided on is compared with what the tool would now get.
+            let must_ask = cx.has_earlier_approval() && self.tool.guards().is_none();
+            let policy = self.guards.0.approval.as_ref();
+            if policy.is_some() || must_ask {
+                Box::pin(approval::check(policy, must_ask, spec, &args, cx)).await?;
             }
         }
         let limited = timeout::call(&*self.tool, args, cx, self.timeout, self.ceiling);

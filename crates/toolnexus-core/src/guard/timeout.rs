@@ -20,6 +20,8 @@ pub(super) async fn call(
     let clock = Clock::start(outer.clock.clone());
     let (mut cx, token) = outer.child();
     cx.clock = Some(clock.clone());
+    // A tool that has other guards has not begun its work until it has passed those too.
+    cx.depth += usize::from(tool.guards().is_none());
     // Dropping this future does not stop work that the tool moved to a thread. Cancelling the token
     // on drop tells that work to stop.
     let cancel_if_dropped = token.drop_guard();

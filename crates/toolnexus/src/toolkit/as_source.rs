@@ -81,6 +81,13 @@ impl ToolSource for Toolkit {
         Some(Arc::new(self.with_view(view)))
     }
 
+    /// The rules still decide on each, so one that has been switched off since stays off.
+    fn restore_loaded_tools(&self, names: &[String]) {
+        if !self.view.is_fixed {
+            names.iter().for_each(|name| self.mount(name));
+        }
+    }
+
     async fn close(&self) -> Result<(), Error> {
         Self::close(self).await
     }
