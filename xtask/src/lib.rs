@@ -115,5 +115,8 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
 
+    #[doc = include_str!("../../docs/long-runs.md")]
+    mod long_runs {}
+
     pages!(agents availability builtins callers functions http llm lock mcp scripts serving skills sources team);
 }

@@ -7,12 +7,34 @@ use serde_json::{Map, Value, json};
 use toolnexus::{Answer, CancellationToken, Context, FnTool, Handler, Request, RequestKind};
 
 use crate::input::{self, Editor};
-use crate::output::{note, printable, visible};
+use crate::output::{self, note, printable, visible};
 
 /// Shows `request` and returns the user's answer. If the user presses Ctrl-C, this cancels `stop`.
 pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> Answer {
+    on_thread(request, stop, prompt_user).await
+}
+
+/// Like [`at_terminal`], for the approval of a call. If the user allows its tool for good, this
+/// calls `always`.
+pub(crate) async fn about_call(
+    request: Request,
+    stop: CancellationToken,
+    always: impl FnOnce() + Send + 'static,
+) -> Answer {
+    on_thread(request, stop, |request| approve(request, always)).await
+}
+
+async fn on_thread(
+    request: Request,
+    stop: CancellationToken,
+    prompt: impl FnOnce(&Request) -> rustyline::Result<Answer> + Send + 'static,
+) -> Answer {
     let id = request.id().to_owned();
-    match tokio::task::spawn_blocking(move || prompt_user(&request)).await {
+    let answer = tokio::task::spawn_blocking(move || {
+        input::drop_typed_ahead();
+        prompt(&request)
+    });
+    match answer.await {
         Ok(Ok(answer)) => answer,
         // While the line editor is reading, Ctrl-C arrives as a key press and raises no signal.
         Ok(Err(ReadlineError::Interrupted)) => {
@@ -24,7 +46,6 @@ pub(crate) async fn at_terminal(request: Request, stop: CancellationToken) -> An
 }
 
 fn prompt_user(request: &Request) -> rustyline::Result<Answer> {
-    input::drop_typed_ahead();
     let (accept, decline) = (Answer::accept(request.id()), Answer::decline(request.id()));
     let data = request.data().unwrap_or(&Value::Null);
     if request.kind() == RequestKind::Question {
@@ -36,12 +57,7 @@ fn prompt_user(request: &Request) -> rustyline::Result<Answer> {
         Some(server) => note(format_args!("{server}: {}", request.prompt())),
         None => note(visible(request.prompt())),
     }
-    if let Some(preview) = data["preview"]
-        .as_str()
-        .filter(|_| request.kind() == RequestKind::Approval)
-    {
-        note(visible(&preview.trim_end().replace("\r\n", "\n")));
-    }
+    preview(request).inspect(|diff| note(diff));
     if let Some(url) = request.url() {
         note(format_args!("\n  {url}\n"));
         let reply = line(
@@ -56,10 +72,56 @@ fn prompt_user(request: &Request) -> rustyline::Result<Answer> {
     let reply = line("Go on? [y/N]")?;
     Ok(match request.kind() {
         RequestKind::Input if is_yes(&reply) => accept.with_data(form(&data["schema"])?),
-        _ if is_yes(&reply) => accept,
-        _ if reply.is_empty() || is_no(&reply) => decline,
-        _ => decline.with_data(reply.into()),
+        _ => yes_or_no(request, reply),
     })
+}
+
+/// A call with a diff is cut to the screen, so that its start stays in view. Any other call is
+/// shown whole, since the dangerous part of a command could be anywhere in it.
+fn approve(request: &Request, always: impl FnOnce()) -> rustyline::Result<Answer> {
+    let (data, arguments) = (
+        request.data().unwrap_or(&Value::Null),
+        visible(request.prompt()),
+    );
+    let tool = printable(data["tool"].as_str().unwrap_or_default());
+    let diff = preview(request);
+    let whole = Vec::from_iter([arguments].into_iter().chain(diff.clone())).join("\n");
+    // The heading, the line that says what is left out, and the question need room too.
+    let rows = output::screen_size().0.saturating_sub(5).max(3);
+    let diff = diff.filter(|_| output::cut_to_rows(&whole, rows).1 > 0);
+    match diff.as_ref().map(|diff| output::cut_to_rows(diff, rows)) {
+        None => note(&whole),
+        Some((diff, 0)) => note(format_args!("Allow `{tool}` to make this change?\n{diff}")),
+        Some((start, more)) => note(format_args!(
+            "Allow `{tool}` to make this change?\n{start}\n[{more} more lines; `v` shows all]"
+        )),
+    }
+    loop {
+        let reply = line(&format!("Go on? [y/N], or `a` to always allow `{tool}`"))?;
+        match reply.to_lowercase().as_str() {
+            "v" | "view" => note(&whole),
+            "a" | "always" => {
+                always();
+                return Ok(Answer::accept(request.id()));
+            }
+            _ => return Ok(yes_or_no(request, reply)),
+        }
+    }
+}
+
+fn preview(request: &Request) -> Option<String> {
+    let preview = request.data()?["preview"].as_str();
+    let preview = preview.filter(|_| request.kind() == RequestKind::Approval)?;
+    Some(visible(&preview.trim_end().replace("\r\n", "\n")))
+}
+
+/// Any words but yes and no go to the model, as the reason for a no.
+fn yes_or_no(request: &Request, reply: String) -> Answer {
+    match reply {
+        _ if is_yes(&reply) => Answer::accept(request.id()),
+        _ if reply.is_empty() || is_no(&reply) => Answer::decline(request.id()),
+        words => Answer::decline(request.id()).with_data(words.into()),
+    }
 }
 
 /// Asks one question. A number selects that option, and any other text is itself the answer.

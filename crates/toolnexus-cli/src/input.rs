@@ -1,15 +1,17 @@
 //! What the user pipes in or types.
 
 use std::io::{self, BufRead, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use rustyline::{Behavior, Config, DefaultEditor};
-use toolnexus_io::text;
+use toolnexus_io::{private_file, text};
 
 use crate::output;
 
 pub(crate) const MAX_STDIN: u64 = 256 << 20;
+const HISTORY_LINES: usize = 1000;
 const STDIN_WAIT: Duration = Duration::from_secs(3);
 
 /// Reads all of stdin. `what` names the contents in error messages.
@@ -46,7 +48,11 @@ pub(crate) fn drop_typed_ahead() {
 }
 
 /// A line editor that draws on the terminal directly, so that stdout holds only results.
-pub(crate) struct Editor(DefaultEditor);
+pub(crate) struct Editor {
+    editor: DefaultEditor,
+    /// The file that keeps the typed lines for later runs.
+    history: Option<PathBuf>,
+}
 
 /// The terminal's original mode, saved for as long as the editor has it in raw mode.
 #[cfg(unix)]
@@ -54,10 +60,47 @@ static SAVED_MODE: std::sync::Mutex<Option<rustix::termios::Termios>> = std::syn
 
 impl Editor {
     pub(crate) fn new() -> rustyline::Result<Self> {
+        Self::with_history(None)
+    }
+
+    pub(crate) fn with_history(history: Option<PathBuf>) -> rustyline::Result<Self> {
         let config = Config::builder()
             .behavior(Behavior::PreferTerm)
-            .auto_add_history(true);
-        DefaultEditor::with_config(config.build()).map(Self)
+            .history_ignore_space(true)
+            .max_history_size(HISTORY_LINES)?;
+        let editor = DefaultEditor::with_config(config.build())?;
+        let mut this = Self { editor, history };
+        this.use_history(|editor, file| match file.exists() {
+            true => editor.load_history(file),
+            false => Ok(()),
+        });
+        Ok(this)
+    }
+
+    /// Adds a line to the history, unless it starts with a space.
+    pub(crate) fn remember(&mut self, line: &str) {
+        if self.editor.add_history_entry(line).unwrap_or(false) {
+            self.use_history(|editor, file| {
+                file.parent().map(private_file::create_folder).transpose()?;
+                editor.append_history(file)
+            });
+        }
+    }
+
+    /// A chat is of use without its history, so a failure is told once and the file is left alone.
+    fn use_history(
+        &mut self,
+        work: impl FnOnce(&mut DefaultEditor, &Path) -> rustyline::Result<()>,
+    ) {
+        if let Some(file) = self.history.take() {
+            match work(&mut self.editor, &file) {
+                Ok(()) => self.history = Some(file),
+                Err(error) => output::note(format_args!(
+                    "warning: the input history is not kept in {}: {error}",
+                    file.display()
+                )),
+            }
+        }
     }
 
     pub(crate) fn line(&mut self, prompt: &str) -> rustyline::Result<String> {
@@ -65,7 +108,7 @@ impl Editor {
         let set_mode = |mode| drop(SAVED_MODE.lock().map(|mut saved| *saved = mode));
         #[cfg(unix)]
         set_mode(rustix::termios::tcgetattr(io::stdin()).ok());
-        let line = self.0.readline(prompt);
+        let line = self.editor.readline(prompt);
         #[cfg(unix)]
         set_mode(None);
         line

@@ -91,6 +91,30 @@ pub(crate) fn shortened(text: &str) -> String {
     truncate(text, 2 * MAX_SUMMARY)
 }
 
+/// The rows and columns of the terminal.
+pub(crate) fn screen_size() -> (usize, usize) {
+    let size = terminal_size::terminal_size_of(io::stderr());
+    size.map_or((24, 80), |(width, height)| {
+        (height.0.into(), width.0.into())
+    })
+}
+
+/// Returns as much of the start of `text` as fills this many rows of the terminal, and how many of
+/// its lines are then missing or cut.
+pub(crate) fn cut_to_rows(text: &str, mut rows: usize) -> (String, usize) {
+    let (columns, mut lines, mut kept) = (screen_size().1, text.lines(), Vec::new());
+    while let Some(line) = lines.next() {
+        let width: usize = line.chars().map(|it| if it == '\t' { 8 } else { 1 }).sum();
+        let Some(left) = rows.checked_sub(width.div_ceil(columns).max(1)) else {
+            kept.extend((rows > 0).then(|| truncate(line, rows * columns - 1)));
+            return (kept.join("\n"), lines.count() + 1);
+        };
+        kept.push(line.to_owned());
+        rows = left;
+    }
+    (kept.join("\n"), 0)
+}
+
 fn truncate(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", text[..end].trim_end()),

@@ -18,8 +18,9 @@ pub mod testing;
 pub use crate::call::ToolCall;
 #[cfg(feature = "client")]
 pub use crate::client::{
-    Chat, Conversation, Ending, Event, Events, Finish, Hook, Input, LlmClient, Message,
-    ModelRequest, Outcome, Provider, Reason, Reply, ToolChoice, Usage,
+    Budget, Chat, Compacted, Compaction, Conversation, ConversationFile, ConversationStore, Ending,
+    Event, Events, Finish, Hook, Input, LlmClient, Message, ModelRequest, Outcome, Provider,
+    Reason, Reply, ToolChoice, Usage,
 };
 #[cfg(feature = "client")]
 pub use crate::fit::FittedRequest;

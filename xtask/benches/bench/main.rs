@@ -6,6 +6,7 @@ mod bare;
 mod builds;
 mod builtins;
 mod builtins_memory;
+mod compaction;
 mod discovery;
 #[path = "../http_client.rs"]
 mod http_client;
@@ -52,6 +53,10 @@ async fn main() -> anyhow::Result<()> {
         ("tools-recall", discovery::recall().boxed_local()),
         ("llm-loop", llm::turns().boxed_local()),
         ("llm-cache", prompt_cache::mounts().boxed_local()),
+        (
+            "llm-compaction",
+            async { compaction::thousand_turns() }.boxed_local(),
+        ),
         ("agents", agents::tasks().boxed_local()),
         ("openapi-load", openapi::load().boxed_local()),
         ("openapi-large", openapi::large().boxed_local()),

@@ -4,8 +4,10 @@ use std::process::Command;
 
 use fixture_servers::Listening;
 use serde_json::json;
-use toolnexus::ToolFilter;
-use toolnexus::llm::{Event, Events, LlmClient, Message, Outcome, Style, ToolChoice};
+use toolnexus::llm::{
+    Compaction, Conversation, Event, Events, LlmClient, Message, Outcome, Reply, Style, ToolChoice,
+};
+use toolnexus::{Content, ErrorKind, FnTool, ToolFilter, ToolList};
 
 use crate::connect;
 
@@ -100,4 +102,83 @@ async fn a_real_model_calls_a_real_server_and_gets_the_result() {
             assert!(second.usage().cached_tokens() > 0, "{style}: {outcome:?}");
         }
     }
+}
+
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+struct Capital {
+    city: String,
+    is_large: bool,
+}
+
+fn patient_client(server: &Listening, style: Style) -> LlmClient {
+    let client = LlmClient::new(style, "smol").base_url(server.url("/v1"));
+    client
+        .api_key("")
+        .max_retries(8)
+        .extra_body(json!({"temperature": 0}))
+}
+
+#[tokio::test]
+#[ignore = "its peer is slow to set up, so it needs `cargo xtask interop --all`"]
+async fn a_real_model_is_held_to_a_type() {
+    let server = llama_server();
+    let client = patient_client(&server, Style::OpenAi)
+        .max_tokens(60)
+        .answer_type::<Capital>();
+    let outcome = client
+        .run("What is the capital of France?", no_tools())
+        .await
+        .unwrap();
+    let Capital { city, is_large } = outcome.answer().unwrap();
+    assert!(!city.is_empty() && outcome.text().contains(&is_large.to_string()));
+    assert_eq!(outcome.messages().len(), 2, "the first answer is valid");
+}
+
+#[tokio::test]
+#[ignore = "its peer is slow to set up, so it needs `cargo xtask interop --all`"]
+async fn a_real_server_says_that_its_context_is_full_and_the_chat_goes_on() {
+    let server = llama_server();
+    let turn = |n| {
+        let answer = Reply::new(format!(
+            "Report {n}. {}",
+            "The build is green today. ".repeat(20)
+        ));
+        [
+            Message::User(vec![Content::text("Any news?")]),
+            Message::Assistant(answer),
+        ]
+    };
+    let long = Conversation::try_from(Vec::from_iter((0..17).flat_map(turn))).unwrap();
+    for style in [Style::OpenAi, Style::OpenAiResponses, Style::Anthropic] {
+        let client = patient_client(&server, style).max_tokens(20);
+        let refused = client
+            .chat_from(long.clone(), no_tools())
+            .run("Well?")
+            .await;
+        assert_eq!(
+            refused.unwrap_err().kind(),
+            ErrorKind::LimitExceeded,
+            "{style}"
+        );
+    }
+    let client = patient_client(&server, Style::OpenAi)
+        .max_tokens(20)
+        .compaction(Compaction::new());
+    let outcome = client
+        .chat_from(long, no_tools())
+        .run("Well?")
+        .await
+        .unwrap();
+    let [_, Message::Assistant(reply)] = outcome.messages() else {
+        panic!("{outcome:?}")
+    };
+    let (last, all) = (reply.usage().input_tokens(), outcome.usage());
+    assert!(
+        last < 1024 && all.input_tokens() > last + 1024 && !all.is_estimate(),
+        "{all:?}"
+    );
+}
+
+fn no_tools() -> ToolList {
+    ToolList::new("none", Vec::<FnTool>::new())
 }

@@ -197,3 +197,31 @@ async fn the_sdks_take_deferred_tools_and_documents() {
     }
     sdks_take(&envelopes).unwrap();
 }
+
+#[tokio::test]
+async fn the_sdks_take_the_schema_of_an_answer() {
+    let tools = ToolList::new("t", [FnTool::new("look", "Looks.", |_: Value| "")]);
+    let mut envelopes = Vec::new();
+    for service in [
+        Service::Anthropic,
+        Service::Gemini,
+        Service::OpenAiResponses,
+        Service::OpenAiChat,
+    ] {
+        let provider = ScriptedProvider::start(service);
+        let client = provider.say([Turn::say("[1]")]).client(service.models()[0]);
+        client
+            .answer_type::<Vec<u8>>()
+            .run("Go.", tools.clone())
+            .await
+            .unwrap();
+        let request = provider.received()[0].json();
+        assert!(
+            request
+                .to_string()
+                .contains(r#""additionalProperties":false"#)
+        );
+        envelopes.push(json!({"style": service.style(), "requests": [request]}));
+    }
+    sdks_take(&envelopes).unwrap();
+}

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::Project;
 use crate::run::{calls, last_message, provider, says};
 
-fn start(project: &Project, model: &ScriptedProvider, flags: &[&str]) -> PtySession {
+pub(crate) fn start(project: &Project, model: &ScriptedProvider, flags: &[&str]) -> PtySession {
     let mut command = project.command(
         &[
             &["run", "--model", "m", "--base-url", &model.url("/v1")],
@@ -28,7 +28,7 @@ fn start(project: &Project, model: &ScriptedProvider, flags: &[&str]) -> PtySess
 
 /// Waits for a text, then types.
 #[track_caller]
-fn after(terminal: &mut PtySession, shown: &str, keys: &str) {
+pub(crate) fn after(terminal: &mut PtySession, shown: &str, keys: &str) {
     terminal.exp_string(shown).unwrap();
     terminal.send(keys).unwrap();
     terminal.flush().unwrap();
@@ -110,7 +110,11 @@ async fn ctrl_c_stops_a_stream_or_a_tool_and_the_chat_goes_on() {
     wait_until_gone(read("pid").trim().parse().unwrap()).await;
     after(terminal, "> ", "And now?\r");
     after(terminal, "Still here.", "");
-    assert_eq!(model.received()[2].json()["messages"][3]["role"], "tool");
+    assert_eq!(model.received()[2].json()["messages"][5]["role"], "tool");
+    assert_eq!(
+        model.received()[2].json()["messages"][2]["content"],
+        "On and on"
+    );
 }
 
 #[test]

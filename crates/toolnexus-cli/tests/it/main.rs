@@ -12,6 +12,8 @@ mod clients;
 mod completions;
 mod isolation;
 mod listing;
+#[cfg(unix)]
+mod long_chat;
 mod monitoring;
 mod passing;
 mod per_caller;

@@ -29,7 +29,7 @@ pub(crate) fn last_message(model: &ScriptedProvider) -> String {
         .to_owned()
 }
 
-fn run(project: &Project, model: &ScriptedProvider, args: &[&str]) -> Run {
+pub(crate) fn run(project: &Project, model: &ScriptedProvider, args: &[&str]) -> Run {
     project.run(
         &[
             &["run", "--model", "m", "--base-url", &model.url("/v1")],
@@ -116,7 +116,7 @@ fn a_session_goes_on_where_an_error_ended_it() {
     );
     let sent = model.received()[2].json()["messages"].take();
     assert_eq!(
-        [0, 2, 3].map(|index| sent[index]["content"].as_str().unwrap()),
+        [1, 3, 4].map(|index| sent[index]["content"].as_str().unwrap()),
         ["One.", "mcp.json", "Two."]
     );
 }

@@ -56,6 +56,7 @@ impl Provider for Anthropic {
             "model": request.model(),
             "max_tokens": request.max_tokens().unwrap_or(DEFAULT_MAX_TOKENS),
             "stream": request.is_streamed().then_some(true),
+            "output_config": fitted.answer_schema.map(|it| json!({"format": {"type": "json_schema", "schema": it}})),
             "tool_choice": match fitted.choice {
                 ToolChoice::Auto => Value::Null,
                 ToolChoice::None => json!({"type": "none"}),
@@ -158,6 +159,7 @@ impl Provider for Anthropic {
         Some(
             reply
                 .with_finish(finish)
+                .with_context_full(response["stop_reason"] == "model_context_window_exceeded")
                 .with_usage(usage(&response["usage"]))
                 .with_native(NAME, blocks.into()),
         )

@@ -1,157 +1,218 @@
 //! Runs the tool calls of one reply.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
 
 use futures_util::{StreamExt, stream};
 use toolnexus_core::{Answer, Context, Error, Handler, Request, Step, ToolResult, ToolSourceExt};
 
-use super::Event;
-use super::chat::ChatState;
+use super::budget::Budget;
+use super::shared::Shared;
+use super::state::Waiting;
 use super::tool_cache::ToolSnapshot;
-use super::turns::unless_cancelled;
+use super::{Event, unless_cancelled};
 use crate::ToolCall;
 
-/// The placeholder result of a call that has not started. A call has this or one of the two below
-/// until it finishes, so the conversation is valid wherever the run is interrupted.
-pub(super) const NOT_RUN: &str = "This call did not run: the run ended before it.";
-const RUNNING: &str = "This call was interrupted. It may or may not have had its effect.";
-const WAITING: &str = "This call was interrupted while it waited for the user's answer.";
+/// The calls that wait for an answer in this process, by their index in the reply.
+pub(super) type PausedCalls = HashMap<usize, (ToolCall, Handler)>;
 
-#[derive(Default)]
-pub(super) struct CallBatch {
-    /// The calls that have not started, in groups that run one after another. A group is either
-    /// consecutive read-only calls, which run in parallel, or any other call on its own.
-    groups: VecDeque<Vec<Task>>,
-    waiting: Vec<(Task, Handler)>,
+/// The call that a context was made for. A sub-agent finds its parent by this extension.
+pub(super) struct ParentCall {
+    pub(super) chat: Weak<Shared>,
+    pub(super) call: Arc<ToolCall>,
+}
+
+pub(super) struct Batch<'a> {
+    pub(super) chat: &'a Arc<Shared>,
+    pub(super) cx: &'a Context,
 }
 
 struct Task {
     index: usize,
+    /// The call as the hooks have left it.
     call: ToolCall,
+    answered: Vec<(Request, Answer)>,
 }
 
-impl CallBatch {
-    pub(super) fn new(calls: &[ToolCall], snapshot: &ToolSnapshot) -> Self {
-        let is_read_only = |call: &ToolCall| snapshot.read_only.contains(call.name());
-        let mut tasks = (0..)
-            .zip(calls.iter().cloned())
-            .map(|(index, call)| Task { index, call });
-        let groups = calls.chunk_by(|a, b| is_read_only(a) && is_read_only(b));
-        Self {
-            groups: groups
-                .map(|group| tasks.by_ref().take(group.len()).collect())
-                .collect(),
-            waiting: Vec::new(),
-        }
-    }
+enum Started {
+    Finished,
+    Paused(usize, Box<(ToolCall, Handler)>),
+    /// The run was cancelled, or its budget has no more calls.
+    Skipped,
+}
 
-    /// The open requests, in the order of their calls.
-    pub(super) fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.waiting
-            .iter()
-            .filter_map(|(_, handler)| handler.request())
-    }
+/// Divides calls into groups that run one after another. A group is either consecutive read-only
+/// calls, which run in parallel, or any other call on its own.
+pub(super) fn groups(calls: &[ToolCall], snapshot: &ToolSnapshot) -> VecDeque<Vec<usize>> {
+    let is_read_only = |call: &ToolCall| snapshot.read_only.contains(call.name());
+    let (groups, mut indices) = (
+        calls.chunk_by(|a, b| is_read_only(a) && is_read_only(b)),
+        0..,
+    );
+    groups
+        .map(|group| indices.by_ref().take(group.len()).collect())
+        .collect()
+}
 
+impl Batch<'_> {
     /// Runs the groups in order, until all have finished or one has calls that wait for an answer.
-    pub(super) async fn advance(&mut self, chat: &ChatState, cx: &Context) {
-        while self.waiting.is_empty()
-            && let Some(group) = self.groups.pop_front()
-        {
-            let steps = stream::iter(group).map(|task| task.start(chat, cx));
-            let steps = steps.buffer_unordered(chat.settings.max_parallel_calls);
-            self.waiting = steps.filter_map(std::future::ready).collect().await;
+    /// Returns `false` if it stopped at a call that may not start.
+    pub(super) async fn advance(&self, paused: &mut PausedCalls) -> Result<bool, Error> {
+        while let Some(group) = self.chat.read(|state| state.next_group()) {
+            let steps = stream::iter(group).map(|index| self.start(index, Vec::new()));
+            let steps = steps.buffer_unordered(self.chat.settings.max_parallel_calls);
+            let mut all_started = true;
+            for started in steps.collect::<Vec<_>>().await {
+                all_started &= started?.keep_in(paused);
+            }
+            if !all_started {
+                return Ok(false);
+            }
         }
-        self.waiting.sort_by_key(|(task, _)| task.index);
+        Ok(true)
     }
 
-    pub(super) async fn answer(&mut self, answer: Answer, chat: &ChatState, cx: &Context) {
-        let Some(at) = self
-            .requests()
-            .position(|request| request.id() == answer.id())
-        else {
-            return;
-        };
-        let (task, mut handler) = self.waiting.remove(at);
-        task.set_placeholder(RUNNING, chat);
-        // The call still has the context of the run that started it, so it would not notice if this
-        // run were cancelled. Watch for that here.
-        let step = unless_cancelled(cx, handler.answer(answer)).await;
-        let step = step.unwrap_or_else(|| Err(Error::cancelled()));
-        self.waiting
-            .extend(task.record_step(step, Some(handler), chat).await);
-    }
-}
-
-impl Task {
-    /// Runs the hooks and the call. Returns the task and its handler if the call pauses for an
-    /// answer.
-    async fn start(mut self, chat: &ChatState, cx: &Context) -> Option<(Self, Handler)> {
-        let mut hook_result = None;
-        let before = async {
-            for hook in &chat.settings.hooks {
-                if hook_result.is_none() {
-                    hook_result = hook.before_tool(&mut self.call).await;
-                }
+    /// Gives a call its answer. If another process asked the question, the call starts again.
+    pub(super) async fn answer(
+        &self,
+        waiting: Waiting,
+        answer: Answer,
+        paused: &mut PausedCalls,
+    ) -> Result<(), Error> {
+        let (index, mut answered) = (waiting.call, waiting.answered);
+        answered.push((waiting.request, answer.clone()));
+        let started = match paused.remove(&index) {
+            None => self.start(index, answered).await?,
+            Some((call, mut handler)) => {
+                self.chat.commit(|state| state.set_running(index)).await?;
+                // The call still has the context of the run that started it, so it would not notice
+                // if this run were cancelled. Watch for that here.
+                let step = unless_cancelled(self.cx, handler.answer(answer)).await;
+                let step = step.unwrap_or_else(|| Err(Error::cancelled()));
+                let task = Task {
+                    index,
+                    call,
+                    answered,
+                };
+                self.record(task, step, Some(handler)).await?
             }
         };
-        unless_cancelled(cx, before).await?;
-        chat.events.send(|| Event::ToolCall(self.call.clone()));
+        started.keep_in(paused);
+        Ok(())
+    }
+
+    /// Runs the hooks and the call. `answered` is empty unless the call starts for a second time.
+    async fn start(
+        &self,
+        index: usize,
+        answered: Vec<(Request, Answer)>,
+    ) -> Result<Started, Error> {
+        let (chat, cx, is_new) = (self.chat, self.cx, answered.is_empty());
+        let call = chat.read(|state| state.conversation.last_call(index).cloned());
+        let is_allowed = !cx.is_cancelled() && (!is_new || chat.may(Budget::allows_tool_call));
+        let Some(mut call) = call.filter(|_| is_allowed) else {
+            return Ok(Started::Skipped);
+        };
+        chat.count(|spent| spent.tool_calls = spent.tool_calls.saturating_add(is_new.into()));
+        let Some(hook_result) = unless_cancelled(cx, self.before_tool(&mut call)).await else {
+            return Ok(Started::Skipped);
+        };
+        chat.events.send(|| Event::ToolCall(call.clone()));
+        let task = Task {
+            index,
+            call,
+            answered,
+        };
         if let Some(result) = hook_result {
-            return self.record_step(Ok(Step::Done(result)), None, chat).await;
+            return self.record(task, Ok(Step::Done(result)), None).await;
         }
 
-        self.set_placeholder(RUNNING, chat);
-        let (events, call, outer) = (chat.events.clone(), Arc::new(self.call.clone()), cx.clone());
-        let cx = cx.clone().with_progress(move |progress| {
-            events.send(|| Event::Progress {
-                call: Arc::clone(&call),
-                progress: progress.clone(),
-            });
-            outer.progress(progress);
-        });
-        let arguments = self.call.arguments().clone();
-        let (step, handler) = match chat.call_target().handler_with(self.call.name(), cx).await {
+        // The store must have this first. Otherwise a crash would leave the call's question open,
+        // and a second answer would run it again.
+        chat.commit(|state| state.set_running(index)).await?;
+        let (name, arguments) = (task.call.name(), task.call.arguments().clone());
+        let handler = chat.call_target().handler_with(name, self.context(&task));
+        let (step, handler) = match handler.await {
             Ok(handler) if handler.has_wait_for() => {
                 (handler.run(arguments).await.map(Step::Done), None)
             }
             Ok(mut handler) => (handler.start(arguments).await, Some(handler)),
             Err(error) => (Err(error), None),
         };
-        self.record_step(step, handler, chat).await
+        self.record(task, step, handler).await
     }
 
-    /// Records the result of a finished call, or returns the task and its handler if the call has
-    /// asked a question.
-    async fn record_step(
-        self,
-        step: Result<Step, Error>,
-        handler: Option<Handler>,
-        chat: &ChatState,
-    ) -> Option<(Self, Handler)> {
-        let mut result = match step {
-            Ok(Step::Done(result)) => result,
-            Ok(Step::Ask(_)) => {
-                self.set_placeholder(WAITING, chat);
-                return Some((self, handler?));
+    async fn before_tool(&self, call: &mut ToolCall) -> Option<ToolResult> {
+        for hook in &self.chat.settings.hooks {
+            if let Some(result) = hook.before_tool_with(call, self.cx).await {
+                return Some(result);
             }
-            Err(error) => error.into(),
-        };
-        drop(handler);
-        for hook in &chat.settings.hooks {
-            hook.after_tool(&self.call, &mut result).await;
         }
-        chat.events.send(|| Event::ToolResult {
-            call: self.call.clone(),
-            result: result.clone(),
-        });
-        chat.conversation.lock().set_result(self.index, result);
         None
     }
 
-    fn set_placeholder(&self, text: &str, chat: &ChatState) {
-        chat.conversation
-            .lock()
-            .set_result(self.index, ToolResult::error(text));
+    fn context(&self, task: &Task) -> Context {
+        let (events, outer) = (self.chat.events.clone(), self.cx.clone());
+        let call = Arc::new(task.call.clone());
+        let mut cx = self.cx.clone().with_extension(ParentCall {
+            chat: Arc::downgrade(self.chat),
+            call: Arc::clone(&call),
+        });
+        if !task.answered.is_empty() {
+            cx = cx.with_earlier_answers(task.answered.clone());
+        }
+        cx.with_progress(move |progress| {
+            events.send(|| Event::Progress {
+                call: Arc::clone(&call),
+                progress: progress.clone(),
+            });
+            outer.progress(progress);
+        })
+    }
+
+    /// Records the result of a finished call, or the question of one that has paused.
+    async fn record(
+        &self,
+        task: Task,
+        step: Result<Step, Error>,
+        handler: Option<Handler>,
+    ) -> Result<Started, Error> {
+        let (chat, index, call) = (self.chat, task.index, task.call);
+        let mut result = match (step, handler) {
+            (Ok(Step::Ask(request)), Some(handler)) => {
+                let waiting = Waiting {
+                    call: index,
+                    request,
+                    answered: task.answered,
+                    is_mid_call: !handler.is_resumable(),
+                };
+                chat.commit(|state| state.set_waiting(waiting)).await?;
+                return Ok(Started::Paused(index, Box::new((call, handler))));
+            }
+            (Ok(Step::Ask(_)), None) => Error::cancelled().into(),
+            (Ok(Step::Done(result)), _) => result,
+            (Err(error), _) => error.into(),
+        };
+        for hook in &chat.settings.hooks {
+            hook.after_tool_with(&call, &mut result, self.cx).await;
+        }
+        let event = chat.events.is_connected().then(|| result.clone());
+        let saved = chat.commit(|state| state.set_result(index, result)).await;
+        if let Some(result) = event {
+            chat.events.send(|| Event::ToolResult { call, result });
+        }
+        saved.map(|()| Started::Finished)
+    }
+}
+
+impl Started {
+    /// Keeps the handler of a call that has paused. Returns whether the call has started.
+    fn keep_in(self, paused: &mut PausedCalls) -> bool {
+        match self {
+            Self::Finished => {}
+            Self::Paused(index, call) => drop(paused.insert(index, *call)),
+            Self::Skipped => return false,
+        }
+        true
     }
 }

@@ -1,14 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use toolnexus_core::{Answer, Bounded, Content, Context, Error, ToolSource};
+use toolnexus_core::{Answer, Content, Context, Error, ErrorKind};
+use tracing::{Instrument, Span};
 
-use super::event::EventSender;
-use super::exchange::Memory;
-use super::resources::WithReader;
-use super::turns::{self, Run};
-use super::{Conversation, Events, Outcome, Settings};
+use super::compaction::{self, Cause, Plan};
+use super::run::{self, Options};
+use super::shared::Shared;
+use super::state::State;
+use super::turn::Turn;
+use super::{Compacted, Conversation, ConversationStore, Events, Outcome, unless_cancelled};
+
+/// How many messages may wait to steer a run.
+const MAX_STEERING: usize = 100;
 
 /// A conversation with a model and its tools, which keeps its history from one run to the next.
 ///
@@ -17,7 +21,7 @@ use super::{Conversation, Events, Outcome, Settings};
 ///
 /// Dropping or cancelling a run cancels the tool calls in progress. Those calls are recorded as
 /// interrupted, so the history is always one that a provider accepts, and the next run continues
-/// from it.
+/// from it. The text that a stream had yielded stays in the history too.
 ///
 /// # Examples
 ///
@@ -48,19 +52,7 @@ use super::{Conversation, Events, Outcome, Settings};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Chat(pub(super) Arc<ChatState>);
-
-pub(super) struct ChatState {
-    pub(super) settings: Arc<Settings>,
-    pub(super) source: Arc<dyn ToolSource>,
-    pub(super) bounded: Option<Bounded>,
-    pub(super) conversation: Mutex<Conversation>,
-    /// The run that is paused for an answer, if there is one. A run holds this lock while it is in
-    /// progress, which is how a second, concurrent run is detected.
-    pub(super) pending: tokio::sync::Mutex<Option<Run>>,
-    pub(super) events: EventSender,
-    pub(super) memory: Mutex<Memory>,
-}
+pub struct Chat(pub(super) Arc<Shared>);
 
 /// The input that starts or resumes a run.
 ///
@@ -71,7 +63,8 @@ pub enum Input {
     /// The user's next message. Any calls that are still waiting for an answer are cancelled.
     Prompt(Vec<Content>),
     /// The answer to the request of a [pending](super::Ending::Pending) run, which resumes that
-    /// run.
+    /// run. It may also answer one of the [open requests](Conversation::open_requests) of a saved
+    /// conversation.
     Answer(Answer),
     /// Asks the model again without adding a message. Use it after a run has failed or has reached
     /// its limit of turns or of tokens. Like a prompt, it cancels any calls that are waiting for an answer.
@@ -79,29 +72,12 @@ pub enum Input {
 }
 
 impl Chat {
-    pub(super) fn new(
-        settings: Arc<Settings>,
-        source: Arc<dyn ToolSource>,
-        conversation: Conversation,
-    ) -> Self {
-        let source = match settings.reads_resources {
-            true => {
-                let recipient = settings.endpoint.recipient(&settings.model);
-                let room = recipient.map_or(usize::MAX, |it| it.rules.max_tools.saturating_sub(1));
-                Arc::new(WithReader { source, room })
-            }
-            false => source,
-        };
-        let bound = |bytes| Bounded::new(Arc::clone(&source)).max_bytes(bytes);
-        Self(Arc::new(ChatState {
-            bounded: settings.max_result_bytes.map(bound),
-            settings,
-            source,
-            conversation: Mutex::new(conversation),
-            pending: tokio::sync::Mutex::default(),
-            events: EventSender::default(),
-            memory: Mutex::default(),
-        }))
+    /// Saves the conversation to `store` at each step of a run, so that another process can go on
+    /// with it. This applies to all clones of the chat. By default nothing is saved.
+    pub fn with_store(self, store: impl ConversationStore + 'static) -> Self {
+        *self.0.store.lock() = Some(Arc::new(store));
+        self.0.update(|_| ());
+        self
     }
 
     /// Sends `input` to the model, and runs the tools that it calls until it has finished.
@@ -113,7 +89,7 @@ impl Chat {
     ///
     /// Returns an error if the tools cannot be listed or exceed the provider's limit, if the tool
     /// choice names an unknown tool, if a request to the model fails and is not retried, or if a
-    /// [`Hook`](super::Hook) returns an error. The conversation keeps the messages so far, and
+    /// [`Hook`](super::Hook) or the [store](Self::with_store) returns an error. The conversation keeps the messages so far, and
     /// [`Input::Continue`] tries again.
     ///
     /// Returns [`InvalidStep`](toolnexus_core::ErrorKind::InvalidStep), and changes nothing, if
@@ -133,7 +109,7 @@ impl Chat {
     ///
     /// The same as for [`run`](Self::run).
     pub async fn run_with(&self, input: impl Into<Input>, cx: Context) -> Result<Outcome, Error> {
-        Box::pin(turns::run(self, input.into(), &cx, None)).await
+        Box::pin(run::run(self, input.into(), &cx, Options::default())).await
     }
 
     /// Like [`run`](Self::run), but returns a stream that yields each [`Event`](super::Event) as it
@@ -144,8 +120,82 @@ impl Chat {
 
     /// Like [`stream`](Self::stream), but takes a context as [`run_with`](Self::run_with) does.
     pub fn stream_with(&self, input: impl Into<Input>, cx: Context) -> Events {
-        let (chat, input) = (self.clone(), input.into());
-        Events::new(|listener| async move { turns::run(&chat, input, &cx, Some(listener)).await })
+        let options = Options {
+            is_streamed: true,
+            ..Options::default()
+        };
+        self.events(input.into(), cx, options)
+    }
+
+    pub(super) fn events(&self, input: Input, cx: Context, mut options: Options) -> Events {
+        let chat = self.clone();
+        Events::new(|listener| {
+            options.listener = Some(listener);
+            // A web server polls a stream after the handler that made it, and its span, have returned.
+            let run = async move { run::run(&chat, input, &cx, options).await };
+            run.instrument(Span::current())
+        })
+    }
+
+    /// Sends a message to the run that is in progress or pending. It joins the conversation before
+    /// the next request to the model, as [`Event::Steering`](super::Event::Steering).
+    ///
+    /// A model that was about to finish gets another turn to read it. If the run ends early, the
+    /// message stays in the conversation for the next one. A stream's run begins when it is first
+    /// polled.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidStep`](ErrorKind::InvalidStep) if there is no such run, so start one with the
+    /// message, or if the message is not a valid prompt. [`LimitExceeded`](ErrorKind::LimitExceeded)
+    /// if 100 messages are waiting.
+    pub fn steer(&self, message: impl Into<Input>) -> Result<(), Error> {
+        let invalid = |message| Error::new(ErrorKind::InvalidStep, message);
+        let Input::Prompt(message) = message.into() else {
+            return Err(invalid("only a prompt can steer a run"));
+        };
+        run::check_prompt(&self.0, &message)?;
+        self.0.update(|state| {
+            if state.conversation.progress.steering.len() >= MAX_STEERING {
+                let message = format!("{MAX_STEERING} messages are waiting for the next turn");
+                return Err(Error::new(ErrorKind::LimitExceeded, message));
+            }
+            let is_taken = state.steer(message).then_some(());
+            is_taken.ok_or_else(|| invalid("there is no run to steer: start one with the message"))
+        })
+    }
+
+    /// Replaces the old turns by a summary now, whether or not [compaction](super::Compaction) is
+    /// turned on. Returns `None` if all turns are recent.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidStep`](ErrorKind::InvalidStep) during a run, and [`Cancelled`](ErrorKind::Cancelled)
+    /// if `cx` is. Any other error is that of the summary, or of the store.
+    pub async fn compact(&self, cx: Context) -> Result<Option<Compacted>, Error> {
+        let (chat, _no_run) = (&self.0, self.0.lock_for_run()?);
+        let compact = Box::pin(async {
+            let (request, sizes) = Turn::new(chat, &cx, false).request().await?;
+            let limit = chat.settings.compaction.as_ref().and_then(|it| it.limit);
+            match Plan::new(request.messages(), &sizes, limit, Cause::Asked) {
+                Some(plan) => compaction::apply(chat, plan, false, &cx).await.map(Some),
+                None => Ok(None),
+            }
+        });
+        let compacted = unless_cancelled(&cx, compact).await;
+        chat.flush().await?;
+        compacted.unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    /// Saves the conversation to the [store](Self::with_store) now. A run does that by itself, so
+    /// you need this only after [steering](Self::steer) a pending run, or before your program exits
+    /// with a run that it has just dropped.
+    ///
+    /// # Errors
+    ///
+    /// That of the store.
+    pub async fn save(&self) -> Result<(), Error> {
+        self.0.flush().await
     }
 
     /// Returns a copy of the conversation so far, which you can save and resume later.
@@ -153,18 +203,7 @@ impl Chat {
     /// It is safe to call this during a run. A call that has not finished appears with an error
     /// result, which says that it was interrupted or did not run.
     pub fn conversation(&self) -> Conversation {
-        self.0.conversation.lock().clone()
-    }
-}
-
-impl ChatState {
-    /// Returns the source that tool calls go to: the one that truncates results if there is a size
-    /// limit, and otherwise the user's own.
-    pub(super) fn call_target(&self) -> &dyn ToolSource {
-        match &self.bounded {
-            Some(bounded) => bounded,
-            None => &self.source,
-        }
+        self.0.read(State::snapshot)
     }
 }
 
@@ -172,7 +211,7 @@ impl fmt::Debug for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chat")
             .field("model", &self.0.settings.model)
-            .field("source", self.0.source.id())
+            .field("source", self.0.call_target().id())
             .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,12 @@
-use serde::{Deserialize, Deserializer, Serialize, de};
-use toolnexus_core::{Content, Error, ToolResult};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Reply;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use toolnexus_core::{Content, Error, Request, ToolResult};
+
+use super::compaction::Window;
+use super::state::RunState;
+use super::{Reply, Usage};
 use crate::ToolCall;
 
 const VERSION: u64 = 1;
@@ -12,6 +17,9 @@ const VERSION: u64 = 1;
 /// [`LlmClient::chat_from`](super::LlmClient::chat_from). The serialized form carries a format
 /// version, and every later release can read it. It contains neither the API key nor the system
 /// prompt.
+///
+/// Beside all the messages, it holds the [open requests](Self::open_requests) of a pending run, and
+/// what [compaction](super::Compaction) has left for the model. It is cheap to clone.
 ///
 /// # Examples
 ///
@@ -28,11 +36,33 @@ const VERSION: u64 = 1;
 /// assert_eq!(serde_json::from_str::<Conversation>(&saved)?, conversation);
 /// # Ok::<(), anyhow::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Stored")]
 pub struct Conversation {
     version: u64,
-    pub(super) messages: Vec<Message>,
+    messages: Arc<Vec<Message>>,
+    #[serde(flatten)]
+    pub(super) progress: Progress,
+    /// It is the same in all copies that one chat has given out, and 0 in any other conversation.
+    #[serde(skip)]
+    lineage: u64,
+}
+
+/// All that a conversation holds beside its messages. Each field is left out while it is empty, and
+/// release 0.1.0 ignores them, so the format is still version 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Progress {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pending: Option<RunState>,
+    /// The user's messages that join the run at its next turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) steering: Vec<Vec<Content>>,
+    #[serde(skip_serializing_if = "Window::is_whole")]
+    pub(super) window: Arc<Window>,
+    /// The usage that no reply among the messages records.
+    #[serde(skip_serializing_if = "Usage::is_zero")]
+    pub(super) other_usage: Usage,
 }
 
 /// One message of a [`Conversation`].
@@ -51,14 +81,19 @@ pub enum Message {
 impl Message {
     /// The parts of a prompt, or those of each result.
     pub(crate) fn content(&self) -> impl Iterator<Item = &Content> {
-        let (prompt, results): (&[_], &[_]) = match self {
-            Self::User(content) => (content, &[]),
-            Self::Assistant(_) => (&[], &[]),
-            Self::Tool(results) => (&[], results),
+        let prompt = match self {
+            Self::User(content) => content.as_slice(),
+            _ => &[],
         };
-        prompt
-            .iter()
-            .chain(results.iter().flat_map(|(_, result)| result.content()))
+        let results = self.results().iter();
+        prompt.iter().chain(results.flat_map(|it| it.1.content()))
+    }
+
+    pub(crate) fn results(&self) -> &[(ToolCall, ToolResult)] {
+        match self {
+            Self::Tool(results) => results,
+            _ => &[],
+        }
     }
 
     pub(super) fn has_media(&self) -> bool {
@@ -75,6 +110,8 @@ struct Stored {
     #[serde(rename = "version", deserialize_with = "known_version")]
     _version: (),
     messages: Vec<Message>,
+    #[serde(flatten)]
+    progress: Progress,
 }
 
 impl Conversation {
@@ -82,7 +119,9 @@ impl Conversation {
     pub fn new() -> Self {
         Self {
             version: VERSION,
-            messages: Vec::new(),
+            messages: Arc::default(),
+            progress: Progress::default(),
+            lineage: 0,
         }
     }
 
@@ -91,12 +130,68 @@ impl Conversation {
         &self.messages
     }
 
-    pub(super) fn set_result(&mut self, index: usize, result: ToolResult) {
-        if let Some(Message::Tool(results)) = self.messages.last_mut()
-            && let Some((_, slot)) = results.get_mut(index)
-        {
-            *slot = result;
+    /// Returns each call that waits for a person, with its approval or question.
+    ///
+    /// A chat that is [made from this conversation](super::LlmClient::chat_from) takes an `Answer`
+    /// to any of them. A question from the middle of a running call is not among them, since only
+    /// the chat that asked it can go on with that call.
+    pub fn open_requests(&self) -> impl Iterator<Item = (&ToolCall, &Request)> {
+        let waiting = self.progress.pending.iter().flat_map(|run| &run.waiting);
+        waiting.filter_map(|it| Some((self.last_call(it.call)?, &it.request)))
+    }
+
+    /// Returns the tokens of all its runs, also of those that failed or were dropped.
+    pub fn usage(&self) -> Usage {
+        let mut usage = self.progress.other_usage;
+        for message in self.messages() {
+            if let Message::Assistant(reply) = message {
+                usage += reply.usage();
+            }
         }
+        usage
+    }
+
+    /// This copies the messages if a clone of the conversation still has them.
+    pub(super) fn messages_mut(&mut self) -> &mut Vec<Message> {
+        Arc::make_mut(&mut self.messages)
+    }
+
+    pub(super) fn results(&self) -> impl Iterator<Item = &(ToolCall, ToolResult)> {
+        self.messages.iter().flat_map(Message::results)
+    }
+
+    /// Returns one of the calls whose results are the last message.
+    pub(super) fn last_call(&self, index: usize) -> Option<&ToolCall> {
+        Some(&self.messages.last()?.results().get(index)?.0)
+    }
+
+    pub(super) fn start_lineage(&mut self) {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        self.lineage = NEXT.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn lineage(&self) -> u64 {
+        self.lineage
+    }
+
+    pub(super) fn into_parts(self) -> (Vec<Message>, Progress) {
+        (Arc::unwrap_or_clone(self.messages), self.progress)
+    }
+
+    pub(super) fn from_parts(messages: Vec<Message>, progress: Progress) -> Result<Self, Error> {
+        let misfit = match &progress.pending {
+            Some(run) if !run.fits(&messages) => "pending",
+            _ if !progress.window.fits(&messages) => "window",
+            _ => return Self::try_from(messages).map(|it| Self { progress, ..it }),
+        };
+        let message = format!("its `{misfit}` does not match its messages; remove that key");
+        Err(Error::invalid_config(message))
+    }
+}
+
+impl PartialEq for Conversation {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.messages, &self.progress) == (&other.messages, &other.progress)
     }
 }
 
@@ -131,8 +226,8 @@ impl TryFrom<Vec<Message>> for Conversation {
             };
         }
         Ok(Self {
-            version: VERSION,
-            messages,
+            messages: Arc::new(messages),
+            ..Self::new()
         })
     }
 }
@@ -141,7 +236,7 @@ impl TryFrom<Stored> for Conversation {
     type Error = Error;
 
     fn try_from(stored: Stored) -> Result<Self, Error> {
-        stored.messages.try_into()
+        Self::from_parts(stored.messages, stored.progress)
     }
 }
 

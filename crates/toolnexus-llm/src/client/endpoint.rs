@@ -13,7 +13,7 @@ use toolnexus_core::{Context, Error, Notice, NoticeKind};
 use toolnexus_io::http::{self, Credentials, Http, HttpOptions, Limits};
 use toolnexus_io::secrets::{self, Secrets};
 
-use super::event::EventSender;
+use super::attempts::Attempts;
 use super::fallback::Refusal;
 use super::retry::{Failure, back_off};
 use super::{Event, Finish, Provider, Reply};
@@ -101,7 +101,7 @@ impl Endpoint {
         &self,
         post: Post<'_>,
         cx: &Context,
-        sender: &EventSender,
+        attempts: &Attempts,
     ) -> Result<Reply, Box<Refusal>> {
         let url = self.url(post.path)?;
         let (mut waits, secrets) = (back_off(self.max_retries), Secrets::default());
@@ -110,25 +110,32 @@ impl Endpoint {
             let configured = Credentials::new(&url, self.headers(&secrets)?);
             let request = http::post_json(url.clone(), post.body.clone());
             let send = self.http.send_for(cx, request, &configured, &secrets);
-            let failure = match self.attempt(send, post.is_streamed, sender).await {
+            attempts.begin();
+            let outcome = self.attempt(send, post.is_streamed, attempts).await;
+            match &outcome {
+                Ok(reply) => attempts.succeeded(reply.usage()),
+                Err(failure) => attempts.failed(failure.is_billed),
+            }
+            let failure = match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(failure) if failure.is_malformed_call => {
                     let cause = self.error(&failure, &url, secrets).to_string();
                     tracing::warn!("{cause}");
-                    sender.send(|| Event::Notice(Notice::new(NoticeKind::Warning, cause)));
+                    attempts.show(Event::Notice(Notice::new(NoticeKind::Warning, cause)));
                     return Ok(Reply::default().with_finish(Finish::malformed_call()));
                 }
                 Err(failure) => failure,
             };
             let error = self.error(&failure, &url, secrets.clone());
             let Some(wait) = failure.wait(&mut waits) else {
-                let complaint = failure.complaint();
-                return Err(Box::new(Refusal { error, complaint }));
+                let mut refusal = Box::<Refusal>::from(error);
+                (refusal.complaint, refusal.is_full) = (failure.complaint(), failure.is_full);
+                return Err(refusal);
             };
             tracing::warn!("{error}; trying again in {wait:.1?}");
-            sender.send(|| Event::Retry { error, wait });
+            attempts.retry(error, wait);
             // That event has told the host to discard all of this turn.
-            post.start.inspect(|start| sender.send_reply(start));
+            post.start.inspect(|start| attempts.show_reply(start));
             tokio::time::sleep(wait).await;
         }
     }
@@ -137,7 +144,7 @@ impl Endpoint {
         &self,
         send: impl Future<Output = io::Result<Response>>,
         is_streamed: bool,
-        sender: &EventSender,
+        attempts: &Attempts,
     ) -> Result<Reply, Failure> {
         let silence =
             self.timeout
@@ -171,7 +178,7 @@ impl Endpoint {
         // ignore the request to stream.
         let is_stream = http::is_event_stream(&response);
         let whole = match is_stream {
-            true => self.fold(response, limits, sender).await?,
+            true => self.fold(response, limits, attempts).await?,
             false => parse(&http::read(response, limits).await?)?,
         };
         if let Some(failure) = Failure::from_body(&*self.provider, &whole) {
@@ -184,7 +191,7 @@ impl Endpoint {
             )
         })?;
         if !is_stream {
-            sender.send_reply(&reply);
+            attempts.show_reply(&reply);
         }
         Ok(reply)
     }
@@ -193,7 +200,7 @@ impl Endpoint {
         &self,
         response: Response,
         limits: Limits,
-        sender: &EventSender,
+        attempts: &Attempts,
     ) -> Result<Value, Failure> {
         let (mut events, mut whole) = (pin!(http::events(response, limits)), Value::Null);
         while let Some(data) = events.try_next().await? {
@@ -205,7 +212,7 @@ impl Endpoint {
                 return Err(failure);
             }
             self.provider
-                .fold(&mut whole, event, &mut |event| sender.send_delta(event));
+                .fold(&mut whole, event, &mut |event| attempts.show(event));
         }
         match self.provider.is_whole(&whole) {
             true => Ok(whole),
@@ -237,6 +244,10 @@ impl Endpoint {
         let queries = [url.query().unwrap_or_default(), query].join("&");
         url.set_query(Some(queries.trim_matches('&')).filter(|query| !query.is_empty()));
         Ok(url)
+    }
+
+    pub(super) fn host(&self) -> Option<String> {
+        Some(self.url("").ok()?.host_str()?.to_owned())
     }
 
     fn key(&self) -> Option<&str> {

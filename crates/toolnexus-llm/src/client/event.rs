@@ -9,12 +9,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use toolnexus_core::{Error, Notice, Progress, Request, ToolResult};
+use toolnexus_core::{Content, Error, Notice, Progress, Request, ToolResult};
 
-use super::{Outcome, Reply, Usage};
+use super::{Compacted, Outcome, Usage};
 use crate::ToolCall;
 
-/// Something that happens in a streamed run.
+/// Something that happens in a streamed run. It serializes, so you can send it to a browser.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields' names say it all")]
@@ -24,9 +24,14 @@ pub enum Event {
     /// The next piece of the model's reasoning, if the provider exposes it.
     Reasoning(String),
     /// The request failed, and will be sent again after `wait`. Discard the text and the reasoning
-    /// of this turn, because they start again from the beginning.
+    /// of this turn, because they start again from the beginning. `usage` is what the failed
+    /// attempt has cost.
     #[non_exhaustive]
-    Retry { error: Error, wait: Duration },
+    Retry {
+        error: Error,
+        wait: Duration,
+        usage: Usage,
+    },
     /// The model has finished one reply, which used these tokens.
     Usage(Usage),
     /// A tool call is starting.
@@ -48,6 +53,17 @@ pub enum Event {
     /// Something was changed or left out so that the provider would accept the request, such as an
     /// image that was scaled. The conversation itself is unchanged. A chat tells of each change once.
     Notice(Notice),
+    /// A message that [steers](super::Chat::steer) the run has joined the conversation.
+    Steering(Vec<Content>),
+    /// The context has been [compacted](super::Compaction).
+    Compacted(Compacted),
+    /// Something has happened in the run of a [sub-agent](super::LlmClient::agent_tool), which
+    /// `call` has started.
+    #[non_exhaustive]
+    Agent {
+        call: Arc<ToolCall>,
+        event: Box<Event>,
+    },
 }
 
 /// The [`Stream`] of [`Event`]s from one run.
@@ -143,17 +159,8 @@ impl EventSender {
         *self.0.lock() = listener;
     }
 
-    /// Sends the reasoning and the text of a reply that was not streamed.
-    pub(super) fn send_reply(&self, reply: &Reply) {
-        self.send_delta(Event::Reasoning(reply.reasoning().to_owned()));
-        self.send_delta(Event::Text(reply.text().to_owned()));
-    }
-
-    /// Sends a piece of text or reasoning, unless it is empty.
-    pub(super) fn send_delta(&self, part: Event) {
-        if !matches!(&part, Event::Text(text) | Event::Reasoning(text) if text.is_empty()) {
-            self.send(|| part);
-        }
+    pub(super) fn is_connected(&self) -> bool {
+        self.0.lock().is_some()
     }
 
     pub(super) fn send(&self, event: impl FnOnce() -> Event) {

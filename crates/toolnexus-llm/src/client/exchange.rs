@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use toolnexus_core::{Context, Error, Notice, NoticeKind};
 
+use super::attempts::Attempts;
 use super::body::{Body, DeclaredTools};
 use super::endpoint::Endpoint;
 use super::event::EventSender;
@@ -25,13 +26,27 @@ const MAX_CONTINUATIONS: usize = 4;
 pub(super) struct Memory {
     refused: Refused,
     told: HashSet<String>,
+    pub(super) has_restored_tools: bool,
+}
+
+impl Memory {
+    /// Tells the host of a change once, although every later request has it too.
+    pub(super) fn tell(&mut self, change: &str, events: &EventSender) {
+        if !self.told.contains(change) {
+            self.told.insert(change.to_owned());
+            tracing::warn!("{change}");
+            events.send(|| Event::Notice(Notice::new(NoticeKind::Warning, change)));
+        }
+    }
 }
 
 pub(super) struct Exchange<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) memory: &'a Mutex<Memory>,
     pub(super) cx: &'a Context,
-    pub(super) events: &'a EventSender,
+    pub(super) attempts: &'a Attempts,
+    /// Whether the caller can make the request shorter. That then comes before leaving out a document.
+    pub(super) can_shorten: bool,
 }
 
 /// A request that is ready to be sent.
@@ -43,7 +58,10 @@ struct Prepared {
 }
 
 impl Exchange<'_> {
-    pub(super) async fn reply(&self, request: &mut ModelRequest) -> Result<Reply, Error> {
+    pub(super) async fn reply(
+        &self,
+        request: &mut ModelRequest,
+    ) -> Result<Reply, Box<fallback::Refusal>> {
         let snapshot = Arc::clone(&request.snapshot);
         let declare = || DeclaredTools::new(self.endpoint, &request.model, &snapshot.specs);
         let tools = snapshot.declared.get_or_init(declare);
@@ -59,6 +77,7 @@ impl Exchange<'_> {
         let mut reply = loop {
             let failure = match self.send(&prepared, request, None).await {
                 Ok(reply) => break reply,
+                Err(failure) if failure.is_full && self.can_shorten => return Err(failure),
                 Err(failure) => failure,
             };
             let mut next = None;
@@ -72,16 +91,16 @@ impl Exchange<'_> {
                 }
             }
             let Some((fallback, without)) = next else {
-                return Err(failure.error);
+                return Err(failure);
             };
             (refused, prepared) = (fallback.refused, without);
             if !fallback.is_resent {
                 self.memory.lock().refused = refused;
-                return Err(failure.error);
+                return Err(failure);
             }
             let (error, wait) = (failure.error, Duration::ZERO);
             tracing::warn!("{error}; trying again without {}", fallback.what);
-            self.events.send(|| Event::Retry { error, wait });
+            self.attempts.retry(error, wait);
             self.tell(&format!(
                 "the request is sent again without {}",
                 fallback.what
@@ -96,7 +115,7 @@ impl Exchange<'_> {
             };
             let rest = self.prepare(request, tools, &refused, Some(fields)).await?;
             let rest = self.send(&rest, request, Some(&reply)).await;
-            reply = reply.followed_by(rest.map_err(|failure| failure.error)?);
+            reply = reply.followed_by(rest?);
         }
         if reply.take_continuation().is_some() {
             reply = reply.with_finish(Finish::MaxTokens);
@@ -151,17 +170,10 @@ impl Exchange<'_> {
             is_streamed: request.is_streamed,
             start,
         };
-        self.endpoint.send(post, self.cx, self.events).await
+        self.endpoint.send(post, self.cx, self.attempts).await
     }
 
-    /// Tells the host of a change once, although every later request has it too.
     fn tell(&self, change: &str) {
-        let mut memory = self.memory.lock();
-        if !memory.told.contains(change) {
-            memory.told.insert(change.to_owned());
-            tracing::warn!("{change}");
-            self.events
-                .send(|| Event::Notice(Notice::new(NoticeKind::Warning, change)));
-        }
+        self.memory.lock().tell(change, &self.attempts.events);
     }
 }

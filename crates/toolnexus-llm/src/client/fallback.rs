@@ -5,7 +5,7 @@
 
 use toolnexus_core::{Error, ErrorKind};
 
-use super::{Message, Reply};
+use super::{Message, Reply, Usage};
 use crate::fit::{Digest, Part, Refused};
 
 const THINKING: &[&str] = &[
@@ -31,6 +31,16 @@ const DOCUMENTS: &[&str] = &[
     "content[].type",
     "must be a string",
 ];
+const ANSWER_SCHEMA: &[&str] = &[
+    "json_schema",
+    "output_config",
+    "output format",
+    "response_format",
+    "response mime type",
+    "responsejsonschema",
+    "schema is too",
+    "text.format",
+];
 const DEFERRAL: &[&str] = &["defer_loading", "tool_reference", "additional_tools"];
 /// OpenAI's advice, in an error that mentions reasoning and has nothing to do with what is replayed.
 const OTHER_ENDPOINT: &str = "/v1/responses";
@@ -40,6 +50,18 @@ pub(super) struct Refusal {
     pub(super) error: Error,
     /// What the provider said, in lower case, if it blames the request.
     pub(super) complaint: Option<String>,
+    /// Whether the provider says that the request is too long.
+    pub(super) is_full: bool,
+    /// What the failed attempt has cost.
+    pub(super) usage: Usage,
+}
+
+impl Refusal {
+    pub(super) fn full(error: Error) -> Box<Self> {
+        let mut refusal = Box::<Self>::from(error);
+        refusal.is_full = true;
+        refusal
+    }
 }
 
 impl From<Error> for Box<Refusal> {
@@ -47,6 +69,8 @@ impl From<Error> for Box<Refusal> {
         Box::new(Refusal {
             error,
             complaint: None,
+            is_full: false,
+            usage: Usage::default(),
         })
     }
 }
@@ -95,6 +119,11 @@ pub(super) fn candidates(
     }
     if mentions(&["stream_options"]) {
         add("`stream_options`", true, &|it| it.stream_options = true);
+    }
+    if mentions(ANSWER_SCHEMA) {
+        add("the field that enforces the answer's schema", true, &|it| {
+            it.answer_schema = true
+        });
     }
     if mentions(DEFERRAL) {
         add("deferring tools", true, &|it| it.deferral = true);

@@ -1,4 +1,4 @@
-use toolnexus_core::{Error, ToolResult, async_trait};
+use toolnexus_core::{Context, Error, ToolResult, async_trait};
 
 use super::{ModelRequest, Reply};
 use crate::ToolCall;
@@ -6,7 +6,8 @@ use crate::ToolCall;
 /// Callbacks that run before and after each model request and each tool call.
 ///
 /// Add a hook with [`LlmClient::hook`](super::LlmClient::hook). Every method does nothing by
-/// default, so implement only those that you need.
+/// default, so implement only those that you need. Each has a twin that ends in `_with` and
+/// also gets the run's [`Context`]. The client calls the twin, which by default calls the plain one.
 ///
 /// # Examples
 ///
@@ -17,10 +18,10 @@ use crate::ToolCall;
 /// use toolnexus_llm::testing::ScriptedModel;
 /// use toolnexus_llm::{Hook, Reply, Usage};
 ///
-/// struct Budget(u64);
+/// struct SizeLimit(u64);
 ///
 /// #[async_trait]
-/// impl Hook for Budget {
+/// impl Hook for SizeLimit {
 ///     async fn after_model(&self, reply: &Reply) -> Result<(), Error> {
 ///         if reply.usage().input_tokens() > self.0 {
 ///             return Err(Error::new(ErrorKind::LimitExceeded, "the context is too large"));
@@ -32,7 +33,7 @@ use crate::ToolCall;
 /// # #[tokio::main] async fn main() {
 /// # let ping = toolnexus_core::FnTool::new("ping", "Answers.", |_: serde_json::Value| "pong");
 /// let model = ScriptedModel::new().reply(Reply::new("Hi.").with_usage(Usage::new(5000, 2)));
-/// let client = model.client().hook(Budget(1000));
+/// let client = model.client().hook(SizeLimit(1000));
 ///
 /// let error = client.run("Hello.", ToolList::new("demo", [ping])).await.unwrap_err();
 /// assert_eq!(error.kind(), ErrorKind::LimitExceeded);
@@ -42,6 +43,8 @@ use crate::ToolCall;
 pub trait Hook: Send + Sync {
     /// Runs before each request to the model, and may edit it. An edit applies to this request
     /// only, and does not change the stored conversation.
+    ///
+    /// It also runs for a [summary](super::Compaction), with the messages to summarize and no tools.
     ///
     /// # Errors
     ///
@@ -71,4 +74,36 @@ pub trait Hook: Send + Sync {
     /// Runs after each tool call, including one that failed or was skipped, and may edit the result
     /// before the model sees it.
     async fn after_tool(&self, _call: &ToolCall, _result: &mut ToolResult) {}
+
+    /// Like [`before_model`](Self::before_model), with the context of the run.
+    ///
+    /// # Errors
+    ///
+    /// An error ends the run before the request is sent.
+    async fn before_model_with(
+        &self,
+        request: &mut ModelRequest,
+        _cx: &Context,
+    ) -> Result<(), Error> {
+        self.before_model(request).await
+    }
+
+    /// Like [`after_model`](Self::after_model), with the context of the run.
+    ///
+    /// # Errors
+    ///
+    /// An error discards the reply and ends the run.
+    async fn after_model_with(&self, reply: &Reply, _cx: &Context) -> Result<(), Error> {
+        self.after_model(reply).await
+    }
+
+    /// Like [`before_tool`](Self::before_tool), with the context of the run.
+    async fn before_tool_with(&self, call: &mut ToolCall, _cx: &Context) -> Option<ToolResult> {
+        self.before_tool(call).await
+    }
+
+    /// Like [`after_tool`](Self::after_tool), with the context of the run.
+    async fn after_tool_with(&self, call: &ToolCall, result: &mut ToolResult, _cx: &Context) {
+        self.after_tool(call, result).await;
+    }
 }

@@ -1,36 +1,56 @@
 //! The tool loop.
 //!
-//! A `chat` drives the loop in `turns`. Each turn takes a snapshot of the tools from `tool_cache`,
-//! gets a `reply` in an `exchange` with the model's `endpoint`, and runs the calls of that reply as a `batch`.
+//! A `chat` drives the loop in `run`. Each `turn` takes a snapshot of the tools from `tool_cache`,
+//! makes room by `compaction`, and gets a `reply` in a `model_call`, which is an `exchange` with the
+//! model's `endpoint`. The calls of that reply run as a `batch`. All that changes is in `state`,
+//! which goes to the `store` at each step.
 
+mod agent;
+mod answer;
+mod attempts;
 mod batch;
 mod body;
+mod budget;
 mod chat;
+mod compaction;
 mod conversation;
 mod endpoint;
+mod estimate;
 mod event;
+mod event_json;
 mod exchange;
 mod fallback;
 mod hook;
 pub(crate) mod json;
+mod model_call;
 mod outcome;
 mod provider;
 mod reply;
 mod request;
 mod resources;
 mod retry;
+mod run;
+mod shared;
+mod span;
+mod state;
+mod store;
 mod tool_cache;
-mod turns;
+mod turn;
 mod usage;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use toolnexus_core::{Credentials, Error, ToolSource};
+use toolnexus_core::{Context, Credentials, Error, ToolSource};
 
+use self::answer::AnswerType;
+pub use self::budget::Budget;
 pub use self::chat::{Chat, Input};
+pub use self::compaction::{Compacted, Compaction};
 pub use self::conversation::{Conversation, Message};
 use self::endpoint::Endpoint;
 pub use self::event::{Event, Events};
@@ -39,6 +59,8 @@ pub use self::outcome::{Ending, Outcome, Reason};
 pub use self::provider::Provider;
 pub use self::reply::{Finish, Reply};
 pub use self::request::{ModelRequest, ToolChoice};
+use self::shared::Shared;
+pub use self::store::{ConversationFile, ConversationStore};
 use self::tool_cache::ToolCache;
 pub use self::usage::Usage;
 use crate::{Profile, Style};
@@ -87,6 +109,9 @@ struct Settings {
     max_parallel_calls: usize,
     max_result_bytes: Option<usize>,
     reads_resources: bool,
+    budget: Budget,
+    compaction: Option<Compaction>,
+    answer: Option<Arc<AnswerType>>,
     hooks: Vec<Arc<dyn Hook>>,
     tool_cache: ToolCache,
 }
@@ -122,6 +147,9 @@ impl LlmClient {
             max_parallel_calls: 8,
             max_result_bytes: Some(64 << 10),
             reads_resources: false,
+            budget: Budget::new(),
+            compaction: None,
+            answer: None,
             hooks: Vec::new(),
             tool_cache: ToolCache::default(),
         }))
@@ -181,7 +209,7 @@ impl LlmClient {
     }
 
     /// Asks `credentials` for the headers of each attempt at a request, such as a token that
-    /// expires or a signature. They see the [`Context`](toolnexus_core::Context) of the run.
+    /// expires or a signature. They see the [`Context`] of the run.
     ///
     /// No API key is needed then. One that is set, also in the environment, is still sent unless
     /// they give a header of its name: pass an empty [`api_key`](Self::api_key) to send none. With
@@ -271,6 +299,48 @@ impl LlmClient {
         self.set(|it| it.reads_resources = is_on)
     }
 
+    /// Limits what one run may use, together with its sub-agents. By default only its
+    /// [turns](Self::max_turns) are limited.
+    pub fn budget(self, budget: Budget) -> Self {
+        self.set(|it| it.budget = budget)
+    }
+
+    /// Turns on compaction, so that a conversation can outgrow the model's context. By default it
+    /// is off, and a run fails when the context is full.
+    pub fn compaction(self, compaction: Compaction) -> Self {
+        self.set(|it| it.compaction = Some(compaction))
+    }
+
+    /// Makes each run end with an answer of type `T`, which [`Outcome::answer`] gives. By default
+    /// the answer is any text.
+    ///
+    /// The schema of `T` is added to the system prompt, and the provider holds the model to it if
+    /// it can. After an answer that is not valid, the model is told why and asked again, twice at
+    /// most. The run then ends with [`Reason::InvalidAnswer`].
+    ///
+    /// ```
+    /// use schemars::JsonSchema;
+    /// use serde::Deserialize;
+    /// # use toolnexus_core::{FnTool, ToolList};
+    /// # use toolnexus_llm::testing::ScriptedModel;
+    ///
+    /// #[derive(Deserialize, JsonSchema)]
+    /// struct Weather {
+    ///     celsius: f64,
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// # let client = ScriptedModel::new().say("Mild.").say(r#"{"celsius": 17}"#).client();
+    /// # let tools = ToolList::new("demo", [FnTool::new("ping", "", |_: serde_json::Value| "pong")]);
+    /// let outcome = client.answer_type::<Weather>().run("Weather in Lima?", tools).await?;
+    /// let weather: Weather = outcome.answer()?;
+    /// assert_eq!(weather.celsius, 17.0);
+    /// # Ok(()) }
+    /// ```
+    pub fn answer_type<T: DeserializeOwned + JsonSchema + 'static>(self) -> Self {
+        self.set(|it| it.answer = Some(Arc::new(AnswerType::of::<T>())))
+    }
+
     /// Adds a hook. Hooks run in the order in which they were added.
     pub fn hook(self, hook: impl Hook + 'static) -> Self {
         self.set(|it| it.hooks.push(Arc::new(hook)))
@@ -307,10 +377,18 @@ impl LlmClient {
 
     /// Resumes a saved conversation, which may come from another process or another provider.
     ///
-    /// Calls that were waiting for an answer when it was saved are not resumed. The model sees them
-    /// as interrupted.
+    /// The model gets back the tools that it had discovered. If the conversation has [open
+    /// requests](Conversation::open_requests), run the chat with an answer to one. Its call then
+    /// starts again under the hooks and guards as they are now, and runs only if it is still exactly
+    /// what was approved. Otherwise the run is pending with a new request. After a prompt instead,
+    /// the model sees those calls as interrupted.
     pub fn chat_from(&self, conversation: Conversation, source: impl ToolSource + 'static) -> Chat {
-        Chat::new(Arc::clone(&self.0), Arc::new(source), conversation)
+        let settings = Arc::clone(&self.0);
+        Chat(Arc::new(Shared::new(
+            settings,
+            Arc::new(source),
+            conversation,
+        )))
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -327,5 +405,13 @@ impl fmt::Debug for LlmClient {
             .field("provider", &self.0.endpoint.provider.name())
             .field("model", &self.0.model)
             .finish_non_exhaustive()
+    }
+}
+
+async fn unless_cancelled<T>(cx: &Context, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = cx.cancelled() => None,
+        value = work => Some(value),
     }
 }

@@ -1,6 +1,8 @@
 use std::fmt;
 
-use toolnexus_core::{Request, ToolResult};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolnexus_core::{Error, ErrorKind, Request, ToolResult};
 
 use super::{Chat, Message, Usage};
 use crate::ToolCall;
@@ -35,6 +37,7 @@ pub struct Outcome {
     pub(super) ending: Ending,
     pub(super) messages: Vec<Message>,
     pub(super) usage: Usage,
+    pub(super) answer: Option<Value>,
     pub(super) chat: Chat,
 }
 
@@ -68,6 +71,11 @@ pub enum Reason {
     Stopped(String),
     /// The model's replies were empty, also when it was asked again.
     NoAnswer,
+    /// The run, or one that it works for, has used up its [`Budget`](super::Budget).
+    Budget,
+    /// The final answer was not of the [type that was asked for](super::LlmClient::answer_type),
+    /// also when the model was asked again. This says what was wrong with the last one.
+    InvalidAnswer(String),
 }
 
 impl Outcome {
@@ -89,6 +97,27 @@ impl Outcome {
         last.unwrap_or_default()
     }
 
+    /// Returns the final answer, for a client that has an
+    /// [`answer_type`](super::LlmClient::answer_type).
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidStep`](ErrorKind::InvalidStep), with the cause, if the run is pending or incomplete,
+    /// or if the client has asked for another type or for none.
+    pub fn answer<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let cause = match (&self.answer, &self.ending) {
+            (Some(answer), _) => match T::deserialize(answer) {
+                Ok(answer) => return Ok(answer),
+                Err(why) => format!("the client asks for another type ({why})"),
+            },
+            (None, Ending::Done) => "the client has no `answer_type`".to_owned(),
+            (None, Ending::Pending(_)) => "a call is waiting for a person".to_owned(),
+            (None, Ending::Incomplete(reason)) => reason.to_string(),
+        };
+        let message = format!("the run has no answer of this type: {cause}");
+        Err(Error::new(ErrorKind::InvalidStep, message))
+    }
+
     /// Returns the messages that this run added to the conversation, starting with its prompt if it
     /// had one.
     pub fn messages(&self) -> &[Message] {
@@ -100,13 +129,11 @@ impl Outcome {
     /// In a pending run, a call that has not finished has an error as a placeholder result. The
     /// outcome of the resumed run has the real one.
     pub fn calls(&self) -> impl Iterator<Item = &(ToolCall, ToolResult)> {
-        self.messages.iter().flat_map(|message| match message {
-            Message::Tool(results) => results.as_slice(),
-            _ => &[],
-        })
+        self.messages.iter().flat_map(Message::results)
     }
 
-    /// Returns the tokens used, summed over all the turns of the run.
+    /// Returns the tokens used, summed over the run's turns, summaries, retries and sub-agents,
+    /// and a turn that was cancelled.
     pub fn usage(&self) -> Usage {
         self.usage
     }
@@ -125,6 +152,8 @@ impl fmt::Display for Reason {
             Self::MaxTokens => f.write_str("the reply reached its limit of tokens"),
             Self::Cancelled => f.write_str("the run was cancelled"),
             Self::NoAnswer => f.write_str("the model said nothing, also when it was asked again"),
+            Self::Budget => f.write_str("the run has used up its budget"),
+            Self::InvalidAnswer(problem) => write!(f, "the model's answer is not valid: {problem}"),
             Self::Stopped(reason) => write!(f, "the provider stopped the reply: {reason}"),
         }
     }

@@ -46,6 +46,9 @@ pub struct Reply {
     /// The fields with which the same request gets the rest of this reply.
     #[serde(skip)]
     continuation: Option<Box<Value>>,
+    /// Whether it was cut short by the end of the context, and not by the limit on a reply.
+    #[serde(skip)]
+    is_context_full: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +71,8 @@ pub enum Finish {
     Paused,
     /// The reply reached the token limit.
     MaxTokens,
-    /// The provider stopped the reply for the given reason, such as `refusal`.
+    /// The provider stopped the reply for the given reason, such as `refusal`. The reason is
+    /// `cancelled` for the start of a reply whose run was cancelled.
     Stopped(String),
 }
 
@@ -228,6 +232,15 @@ impl Reply {
 
     pub(super) fn take_continuation(&mut self) -> Option<Value> {
         self.continuation.take().map(|fields| *fields)
+    }
+
+    pub(crate) fn with_context_full(mut self, is_full: bool) -> Self {
+        self.is_context_full = is_full;
+        self
+    }
+
+    pub(super) fn take_is_context_full(&mut self) -> bool {
+        std::mem::take(&mut self.is_context_full)
     }
 
     /// Joins two pieces of one reply.

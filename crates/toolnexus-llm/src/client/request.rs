@@ -6,8 +6,10 @@ use serde_json::Value;
 use toolnexus_core::{Error, ToolSpec};
 
 use super::Message;
+use super::answer::AnswerType;
 use super::tool_cache::ToolSnapshot;
 use crate::fit::{Fitted, Refused, Stamp, fit};
+use crate::profile::AnswerSchema;
 use crate::{Profile, Style, ToolSchemas};
 
 /// The request for one turn, before it is translated into a provider's format.
@@ -22,6 +24,7 @@ pub struct ModelRequest {
     pub(super) tool_choice: ToolChoice,
     pub(super) max_tokens: Option<u32>,
     pub(super) is_streamed: bool,
+    pub(super) answer: Option<Arc<AnswerType>>,
     pub(super) fitting: Option<Arc<Fitting>>,
 }
 
@@ -87,7 +90,8 @@ impl ModelRequest {
         &mut self.system
     }
 
-    /// Returns the conversation so far, oldest message first.
+    /// Returns the conversation so far, oldest message first, as [compaction](super::Compaction)
+    /// has left it.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -153,6 +157,15 @@ impl ModelRequest {
             self.tool_choice(),
             refused,
         );
+        let is_enforced = match schemas.recipient.rules.answer_schema {
+            AnswerSchema::Never => false,
+            AnswerSchema::WithoutTools => self.tools().is_empty(),
+            // A reply that must be a call is not the answer, and Gemini refuses to have both.
+            AnswerSchema::Always => matches!(fitted.choice, ToolChoice::Auto | ToolChoice::None),
+        };
+        if is_enforced && !refused.answer_schema {
+            fitted.answer_schema = self.answer.as_ref().and_then(|it| it.strict.clone());
+        }
         *record.lock() = Some(Record {
             tools: fitted.encoded.tools.take(),
             stamp: schemas.stamp(fitted.encoded.context.take()),

@@ -67,6 +67,10 @@ impl ToolSource for WithReader {
         Some(Arc::new(Self { source, ..*self }))
     }
 
+    fn restore_loaded_tools(&self, names: &[String]) {
+        self.source.restore_loaded_tools(names);
+    }
+
     fn for_inner_calls(&self) -> Option<Arc<dyn ToolSource>> {
         self.source.for_inner_calls()
     }

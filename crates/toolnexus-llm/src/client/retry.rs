@@ -26,6 +26,10 @@ pub(super) struct Failure {
     is_refusal: bool,
     /// Whether the provider has only refused a call of the model's, as Groq does.
     pub(super) is_malformed_call: bool,
+    /// Whether the request is too long for the model's context.
+    pub(super) is_full: bool,
+    /// Whether the model may have worked on the request all the same.
+    pub(super) is_billed: bool,
     retry_after: Option<Duration>,
 }
 
@@ -48,6 +52,8 @@ impl Failure {
             is_transient: false,
             is_refusal: false,
             is_malformed_call: false,
+            is_full: false,
+            is_billed: false,
             retry_after: None,
         }
     }
@@ -119,21 +125,24 @@ impl Failure {
         let lacks_vision = status == 500
             && message.contains("image input")
             && (message.contains("not supported") || message.contains("missing data"));
-        let is_transient = provider.is_transient(status, error) && !lacks_vision;
+        // A rate limit can have the same words, as "please reduce the length of the messages".
+        let is_full = status != 429 && is_context_overflow(error);
+        let is_transient = provider.is_transient(status, error) && !lacks_vision && !is_full;
         let gemini_delay = |detail: &Value| seconds(text(&detail["retryDelay"]).strip_suffix('s')?);
         Self {
             kind: match status {
                 401 | 403 => ErrorKind::Unauthorized,
                 429 => ErrorKind::RateLimited,
+                _ if status == 413 || is_full => ErrorKind::LimitExceeded,
                 500.. => ErrorKind::Unreachable,
-                _ if status == 413 || is_context_overflow(error) => ErrorKind::LimitExceeded,
                 _ => ErrorKind::Other,
             },
             message,
             status: None,
             is_transient,
-            is_refusal: lacks_vision
-                || matches!(status, 400 | 404 | 413 | 415 | 422) && !is_context_overflow(error),
+            is_refusal: lacks_vision || matches!(status, 400 | 404 | 413 | 415 | 422) && !is_full,
+            is_full,
+            is_billed: false,
             is_malformed_call: error["code"] == "tool_use_failed",
             retry_after: list(&error["details"]).iter().find_map(gemini_delay),
         }
@@ -184,22 +193,38 @@ impl From<io::Error> for Failure {
         Self {
             kind,
             is_transient,
+            is_billed: matches!(
+                error.kind(),
+                io::ErrorKind::TimedOut | io::ErrorKind::UnexpectedEof
+            ),
             ..Self::permanent(error.to_string())
         }
     }
 }
 
-/// Whether the error says that the conversation exceeds the context window. Anthropic, Gemini and
-/// vLLM have no error code for that, so their messages are matched too.
+/// Whether the error says that the conversation exceeds the context window. Only OpenAI, Mistral
+/// and llama.cpp have an error code for that, so the messages of the others are matched too.
 fn is_context_overflow(error: &Value) -> bool {
     let signs = [
         "context_length_exceeded",
         "exceed_context_size_error",
+        "prompt_too_long",
+        // Anthropic, and Bedrock
         "prompt is too long",
+        "exceed context limit",
+        "input is too long",
+        // Gemini
         "exceeds the maximum number of tokens",
+        // OpenAI's Responses API
+        "exceeds the context window",
+        // vLLM, OpenRouter and DeepSeek
         "maximum context length",
+        // xAI, Groq and LM Studio
+        "maximum prompt length",
+        "reduce the length of the messages",
+        "greater than the context length",
     ];
-    let error = error.to_string();
+    let error = error.to_string().to_lowercase();
     signs.iter().any(|sign| error.contains(sign))
 }
 

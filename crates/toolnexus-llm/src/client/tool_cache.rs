@@ -8,14 +8,18 @@ use parking_lot::Mutex;
 use toolnexus_core::{Bounded, Error, Tool, ToolList, ToolSource, ToolSpec};
 
 use super::body::DeclaredTools;
+use super::estimate;
 
 /// The tools that the model is given in a turn.
+#[derive(Default)]
 pub(super) struct ToolSnapshot {
     /// The tools as the source listed them, used only to detect a change. The references are weak
     /// so that the cache does not keep a tool alive.
     listed: Vec<(Weak<dyn Tool>, ToolSpec)>,
     pub(super) specs: Vec<ToolSpec>,
     pub(super) read_only: HashSet<String>,
+    /// The estimated size of the specs.
+    pub(super) tokens: u64,
     pub(super) declared: OnceLock<Result<DeclaredTools, Error>>,
 }
 
@@ -52,6 +56,7 @@ impl ToolCache {
                     .map(|it| (Arc::downgrade(it), it.spec().clone())),
             ),
             read_only: read_only.map(|spec| spec.name().to_owned()).collect(),
+            tokens: specs.iter().map(estimate::of_tool).sum(),
             specs,
             declared: OnceLock::new(),
         });

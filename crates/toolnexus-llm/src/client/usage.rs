@@ -25,6 +25,8 @@ pub struct Usage {
     cache_write: u64,
     output: u64,
     reasoning: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_estimate: bool,
 }
 
 impl Usage {
@@ -76,6 +78,37 @@ impl Usage {
     pub fn reasoning_tokens(self) -> u64 {
         self.reasoning
     }
+
+    /// Returns whether some of the tokens are our estimate, and not the provider's count.
+    ///
+    /// That is so for a request that was cancelled or broke off. With a budget of tokens or with
+    /// compaction, it is also so for a reply in which the provider has reported no usage at all.
+    pub fn is_estimate(self) -> bool {
+        self.is_estimate
+    }
+
+    pub(super) fn estimate(input: u64, output: u64) -> Self {
+        Self {
+            is_estimate: true,
+            ..Self::new(input, output)
+        }
+    }
+
+    pub(super) fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Returns what has been added to a sum since it was `earlier`.
+    pub(super) fn since(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            cached: self.cached.saturating_sub(earlier.cached),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            output: self.output.saturating_sub(earlier.output),
+            reasoning: self.reasoning.saturating_sub(earlier.reasoning),
+            is_estimate: self.is_estimate && self != earlier,
+        }
+    }
 }
 
 impl AddAssign for Usage {
@@ -85,5 +118,6 @@ impl AddAssign for Usage {
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         self.output = self.output.saturating_add(other.output);
         self.reasoning = self.reasoning.saturating_add(other.reasoning);
+        self.is_estimate = self.is_estimate || other.is_estimate;
     }
 }

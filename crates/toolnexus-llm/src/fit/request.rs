@@ -23,6 +23,7 @@ pub(crate) struct Refused {
     pub(crate) deferral: bool,
     pub(crate) token_field: bool,
     pub(crate) stream_options: bool,
+    pub(crate) answer_schema: bool,
 }
 
 /// What a reply records of the request that it answered.
@@ -62,6 +63,8 @@ pub(crate) struct Fitted {
     pub(crate) choice: ToolChoice,
     pub(crate) max_tokens_field: TokenField,
     pub(crate) stream_options: bool,
+    /// The schema to which the provider is to hold the model's text.
+    pub(crate) answer_schema: Option<Value>,
 }
 
 pub(crate) fn fit(
@@ -124,6 +127,7 @@ pub(crate) fn fit(
             TokenField::MaxCompletionTokens => TokenField::MaxTokens,
         },
         stream_options: rules.stream_options && !refused.stream_options,
+        answer_schema: None,
     }
 }
 
@@ -154,10 +158,7 @@ fn defer<'a>(
     let stays = |name: &str| {
         schemas.loaders.contains(name) || matches!(choice, ToolChoice::Tool(it) if it == name)
     };
-    let results = messages.iter().flat_map(|message| match message {
-        Message::Tool(results) => results.as_slice(),
-        _ => &[],
-    });
+    let results = messages.iter().flat_map(Message::results);
     let outputs = items.iter_mut().flat_map(|item| match item {
         Item::Results(outputs) => outputs.as_mut_slice(),
         _ => &mut [],

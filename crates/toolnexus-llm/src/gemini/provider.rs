@@ -46,8 +46,13 @@ impl Provider for Gemini {
             ToolChoice::Required => Some(json!({"mode": "ANY"})),
             ToolChoice::Tool(name) => Some(json!({"mode": "ANY", "allowedFunctionNames": [name]})),
         };
+        let config = without_nulls(json!({
+            "maxOutputTokens": request.max_tokens(),
+            "responseMimeType": fitted.answer_schema.as_ref().map(|_| "application/json"),
+            "responseJsonSchema": fitted.answer_schema,
+        }));
         let mut body = without_nulls(json!({
-            "generationConfig": request.max_tokens().map(|tokens| json!({"maxOutputTokens": tokens})),
+            "generationConfig": Some(config).filter(|it| fields(it).next().is_some()),
             "toolConfig": calling.map(|calling| json!({"functionCallingConfig": calling})),
         }));
         extend(&mut body, fitted.encoded.fields);

@@ -45,6 +45,9 @@ impl Provider for OpenAi {
             tokens_field: request.max_tokens(),
             "stream": request.is_streamed().then_some(true),
             "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
+            "response_format": fitted.answer_schema.map(|schema| {
+                json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}})
+            }),
             "tool_choice": match fitted.choice {
                 ToolChoice::Auto => Value::Null,
                 ToolChoice::None => "none".into(),

@@ -42,6 +42,9 @@ impl Provider for OpenAiResponses {
             "store": false,
             "max_output_tokens": request.max_tokens(),
             "stream": request.is_streamed().then_some(true),
+            "text": fitted.answer_schema.map(|schema| {
+                json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}})
+            }),
             "tool_choice": match fitted.choice {
                 ToolChoice::Auto => Value::Null,
                 ToolChoice::None => "none".into(),

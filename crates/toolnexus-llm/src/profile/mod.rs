@@ -11,7 +11,7 @@ use toolnexus_core::Error;
 
 pub(crate) use self::model::Model;
 #[cfg(feature = "client")]
-pub(crate) use self::rules::{CallIds, RequiredField, TokenField};
+pub(crate) use self::rules::{AnswerSchema, CallIds, RequiredField, TokenField};
 pub(crate) use self::rules::{Documents, Rules};
 pub(crate) use self::server::Server;
 use crate::Style;

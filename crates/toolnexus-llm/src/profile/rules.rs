@@ -21,6 +21,7 @@ pub(crate) struct Rules {
     pub(crate) system_in_input: bool,
     pub(crate) prefill: bool,
     pub(crate) user_after_tool: bool,
+    pub(crate) answer_schema: AnswerSchema,
 
     pub(crate) binds_thinking: bool,
     pub(crate) required_reasoning: RequiredField,
@@ -66,6 +67,16 @@ pub(crate) enum RequiredField {
     ReasoningDetails,
 }
 
+/// When the provider is asked to hold the model to the schema of a typed answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AnswerSchema {
+    Never,
+    /// Many servers refuse a schema beside tools, or then let the model call none.
+    WithoutTools,
+    Always,
+}
+
 /// How a PDF is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,6 +103,7 @@ impl Rules {
             system_in_input: false,
             prefill: true,
             user_after_tool: true,
+            answer_schema: AnswerSchema::WithoutTools,
             binds_thinking: false,
             required_reasoning: RequiredField::None,
             image_types: types(&["png", "jpeg", "gif", "webp"]),
@@ -109,7 +121,11 @@ impl Rules {
                 call_ids: CallIds::Own,
                 ..common
             },
-            Style::OpenAiResponses | Style::Anthropic => common,
+            Style::OpenAiResponses => common,
+            Style::Anthropic => Self {
+                answer_schema: AnswerSchema::Never,
+                ..common
+            },
             Style::Gemini => Self {
                 max_tools: 512,
                 call_ids: CallIds::Own,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Model;
-use super::rules::{CallIds, Documents, RequiredField, Rules, TokenField};
+use super::rules::{AnswerSchema, CallIds, Documents, RequiredField, Rules, TokenField};
 use crate::Style;
 
 /// Models that are known to take no images. Any other such model refuses the first, and the request
@@ -80,6 +80,15 @@ impl Server {
             (rules.forced_tool_choice, rules.prefill) = (false, false);
         }
         rules.system_in_input = model.gpt() >= Some((6, 2));
+        let takes_schema_with_tools = match self {
+            Self::Anthropic => style == Style::Anthropic && model.claude() >= Some((4, 5)),
+            Self::Gemini => style == Style::Gemini && model.gemini() >= Some((3, 0)),
+            Self::OpenAi | Self::Azure => true,
+            _ => false,
+        };
+        if takes_schema_with_tools {
+            rules.answer_schema = AnswerSchema::Always;
+        }
         match self {
             Self::OpenAi | Self::Azure if is_chat => {
                 rules.max_tools = 128;
@@ -98,6 +107,7 @@ impl Server {
             Self::Azure if style == Style::OpenAiResponses => rules.max_images = 50,
             Self::DeepSeek => {
                 (rules.max_image_side, rules.max_image_side_of_many) = (4096, 4096);
+                rules.answer_schema = AnswerSchema::Never;
                 rules.documents = Documents::None;
             }
             Self::Groq => {

@@ -4,6 +4,8 @@
 mod gemini;
 mod keys;
 mod root;
+#[cfg(feature = "client")]
+mod strict;
 mod walk;
 
 use serde_json::{Map, Value, json};
@@ -11,6 +13,8 @@ use toolnexus_io::schema::{is_portable_pattern, repair};
 
 pub(crate) use self::gemini::rewrite as for_gemini;
 pub(crate) use self::keys::RenamedKeys;
+#[cfg(feature = "client")]
+pub(crate) use self::strict::rewrite as strict;
 
 type Object = Map<String, Value>;
 

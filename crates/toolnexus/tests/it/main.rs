@@ -20,12 +20,14 @@ mod monitoring;
 mod real_configs;
 mod released;
 mod reloading;
+mod resuming;
 mod roles;
 mod scope_files;
 mod search;
 mod service;
 mod switching;
 mod team;
+mod web_assistant;
 
 use serde_json::{Value, json};
 use toolnexus::{FnTool, ToolList, Toolkit, ToolkitBuilder};

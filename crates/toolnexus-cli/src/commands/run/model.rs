@@ -1,55 +1,104 @@
 //! The model that `run` talks to, and the API that it is reached by.
 
-use anyhow::Context;
-use toolnexus::llm::{Chat, Conversation, LlmClient, Style};
-use toolnexus::{Error, Toolkit};
+use std::time::SystemTime;
 
-use crate::args::Run;
+use anyhow::Context;
+use toolnexus::llm::{Chat, Compaction, Conversation, ConversationFile, LlmClient, Style};
+use toolnexus::{Error, Request, Toolkit};
+use toolnexus_io::home;
+
+use super::approval::Allowed;
+use crate::args::{Run, Sources};
 
 /// The clients that the flags describe.
 pub(super) struct Clients {
-    first: LlmClient,
+    current: LlmClient,
     /// The same for the Responses API, if the model may need that and no style was given.
     responses: Option<LlmClient>,
 }
 
 pub(super) struct Model {
     pub(super) chat: Chat,
-    responses: Option<LlmClient>,
+    pub(super) allowed: Allowed,
+    clients: Clients,
+    session: Option<ConversationFile>,
     toolkit: Toolkit,
 }
 
 impl Clients {
-    pub(super) fn new(args: &Run) -> anyhow::Result<Self> {
+    pub(super) fn new(args: &Run, sources: &Sources) -> anyhow::Result<Self> {
         let from_env = std::env::var("OPENAI_BASE_URL").ok();
         let style = default_style(&args.model, args.base_url.as_deref(), from_env.as_deref());
         let may_switch = args.style.is_none() && style == Style::OpenAi;
+        let system = match &args.system {
+            Some(system) => system.clone(),
+            None => default_system(sources)?,
+        };
+        let client = |style| anyhow::Ok(client(args, style)?.system(&system));
         Ok(Self {
-            first: client(args, args.style.unwrap_or(style))?,
+            current: client(args.style.unwrap_or(style))?,
             responses: may_switch
-                .then(|| client(args, Style::OpenAiResponses))
+                .then(|| client(Style::OpenAiResponses))
                 .transpose()?,
         })
-    }
-
-    pub(super) fn start(self, conversation: Conversation, toolkit: &Toolkit) -> Model {
-        Model {
-            chat: self.first.chat_from(conversation, toolkit.clone()),
-            responses: self.responses,
-            toolkit: toolkit.clone(),
-        }
     }
 }
 
 impl Model {
+    pub(super) fn new(
+        clients: Clients,
+        session: Option<(ConversationFile, Conversation)>,
+        toolkit: &Toolkit,
+        allowed: Allowed,
+    ) -> Self {
+        let (session, conversation) = session.unzip();
+        let mut model = Self {
+            chat: clients.current.chat(toolkit.clone()),
+            allowed,
+            clients,
+            session,
+            toolkit: toolkit.clone(),
+        };
+        model.resume(conversation.unwrap_or_default());
+        model
+    }
+
+    pub(super) fn open_request(&self) -> Option<Request> {
+        let conversation = self.chat.conversation();
+        Some(conversation.open_requests().next()?.1.clone())
+    }
+
+    pub(super) async fn clear(&mut self) -> Result<(), Error> {
+        self.resume(Conversation::new());
+        self.chat.save().await
+    }
+
     /// Moves the chat to the Responses API if `error` says to use that. Returns whether it did.
     pub(super) fn switch_after(&mut self, error: &Error) -> bool {
-        let client = self
-            .responses
-            .take_if(|_| error.to_string().contains("v1/responses"));
-        let chat = client.map(|it| it.chat_from(self.chat.conversation(), self.toolkit.clone()));
-        chat.map(|chat| self.chat = chat).is_some()
+        let responses = &mut self.clients.responses;
+        let Some(client) = responses.take_if(|_| error.to_string().contains("v1/responses")) else {
+            return false;
+        };
+        self.clients.current = client;
+        self.resume(self.chat.conversation());
+        true
     }
+
+    fn resume(&mut self, conversation: Conversation) {
+        let chat = (self.clients.current).chat_from(conversation, self.toolkit.clone());
+        self.chat = self.session.iter().cloned().fold(chat, Chat::with_store);
+    }
+}
+
+/// The date is that of the start, since a system prompt that changed would spoil the provider's cache.
+fn default_system(sources: &Sources) -> anyhow::Result<String> {
+    let root = sources.root.as_ref().map_or(".".into(), home::expand);
+    let folder = std::path::absolute(root).context("cannot tell the current folder")?;
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    Ok(format!(
+        "The working folder is {}. Today is {now:.10} (UTC).",
+        folder.display()
+    ))
 }
 
 /// A server that is not the model's maker may have only chat completions.
@@ -71,10 +120,13 @@ fn default_style(model: &str, base_url: Option<&str>, openai_base_url: Option<&s
 fn client(args: &Run, style: Style) -> anyhow::Result<LlmClient> {
     let mut client = LlmClient::new(style, &args.model)
         .profile(args.profile.clone().unwrap_or_default())
-        .system(args.system.clone().unwrap_or_default())
         .extra_body(args.extra_body.clone().unwrap_or_default().into())
         .max_turns(args.max_turns)
         .resource_tool(!args.no_resources);
+    if !args.no_compaction {
+        let limit = args.context_limit.into_iter();
+        client = client.compaction(limit.fold(Compaction::new(), Compaction::limit));
+    }
     for header in &args.headers {
         // The message does not quote the header, which may be a secret.
         let is_name = |name: &str| {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use toolnexus::llm::Event;
+use toolnexus::llm::{Compacted, Event};
 
 use crate::console::Console;
 use crate::output;
@@ -46,6 +46,7 @@ impl Screen {
                 self.note(format_args!("warning: {error}; trying again in {wait:.1?}"))?
             }
             Event::Notice(notice) => self.note(format_args!("warning: {}", notice.message()))?,
+            Event::Compacted(it) => self.note(compacted(&it))?,
             _ => {}
         }
         Ok(())
@@ -76,4 +77,13 @@ impl Screen {
             self.console.waiting(message.to_owned(), false);
         }
     }
+}
+
+pub(super) fn compacted(compacted: &Compacted) -> String {
+    let how = match compacted.summary() {
+        Some(_) => "the old turns are summarized",
+        None => "old results are dropped",
+    };
+    let (before, after) = (compacted.tokens_before(), compacted.tokens_after());
+    format!("Compacted from about {before} to {after} tokens: {how}.")
 }

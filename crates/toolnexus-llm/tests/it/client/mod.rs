@@ -1,15 +1,22 @@
+mod agents;
+mod answers;
 mod any_conversation;
+mod compaction;
 mod content;
 mod conversations;
+mod durable;
 mod faults;
+mod files;
 mod profiles;
 mod questions;
 mod recovery;
 mod requests;
 mod samples;
+mod steering;
 mod streamed_calls;
 mod streams;
 mod turns;
+mod usage;
 
 use fixture_providers::{EveryProvider, ScriptedProvider, Service, Turn};
 use fixture_servers::Sent;
@@ -111,6 +118,7 @@ async fn watch(mut events: Events) -> (Vec<String>, Result<Outcome, Error>) {
                 assert!(events.next().await.is_none());
                 return (seen, Ok(outcome));
             }
+            Ok(Event::Agent { call, .. }) => format!("agent {}", call.name()),
             Ok(other) => panic!("{other:?}"),
             Err(error) => return (seen, Err(error)),
         });
