@@ -85,7 +85,7 @@ async fn open(app: &App, id: u64) -> Result<Chat, Refusal> {
     Ok(app.client.chat_from(conversation, tools).with_store(file))
 }
 
-/// What a page needs when it loads.
+/// What a page needs when it loads. A new id begins an empty chat.
 async fn history(State(app): State<Arc<App>>, Path(id): Path<u64>) -> Result<Json<Value>, Refusal> {
     let conversation = open(&app, id).await?.conversation();
     let requests = Vec::from_iter(conversation.open_requests().map(|(_, request)| request));

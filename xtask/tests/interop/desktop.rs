@@ -96,7 +96,7 @@ async fn a_claude_desktop_config_and_a_skills_folder_become_one_toolkit() {
     );
     let cause = status["broken"].cause().unwrap();
     assert!(
-        cause.starts_with("it exited with code 1") && cause.contains("Cannot find module"),
+        cause.contains("it exited with code 1") && cause.contains("Cannot find module"),
         "{cause}"
     );
 

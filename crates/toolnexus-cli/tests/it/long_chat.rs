@@ -169,6 +169,7 @@ fn usage_compact_and_clear() {
     );
     assert!(!sent.contains("Old news.") && read(&project, "s.json").contains("Old news."));
 
+    say("/clear the table", "takes no more words");
     say("/clear", "cleared");
     assert_eq!(
         serde_json::from_str::<Value>(&read(&project, "s.json")).unwrap()["messages"],
@@ -313,8 +314,16 @@ fn a_chat_that_is_resumed_asks_its_open_approval_first() {
     let mut terminal = start(&project, &model, &["Go.", "--session", "s.json"]);
     after(&mut terminal, "[y/N]", "");
     terminal.process_mut().kill(Signal::SIGHUP).unwrap();
+    let unattended = run(&project, &model, &["/continue", "--session", "s.json"]);
+    assert!(
+        unattended.code == 1 && unattended.stderr.contains("still waits"),
+        "{unattended:?}"
+    );
 
     let terminal = &mut start(&project, &model, &["--session", "s.json"]);
+    after(terminal, "[y/N]", "\x04");
+    after(terminal, "still waits", "");
+    after(terminal, "> ", "/continue\r");
     after(terminal, "+x", "");
     after(terminal, "[y/N]", "y\r");
     after(terminal, "Done.", "");

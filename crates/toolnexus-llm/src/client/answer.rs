@@ -55,7 +55,8 @@ impl AnswerType {
     pub(super) async fn check(&self, text: &str) -> Result<Value, String> {
         let value = serde_json::from_str(without_fence(text));
         let value: Value = value.map_err(|why| format!("it is not JSON ({why})"))?;
-        let is_bare = self.is_wrapped && value.get(NAME).is_none();
+        let has_only_answer = |it: &Arguments| it.len() == 1 && it.contains_key(NAME);
+        let is_bare = self.is_wrapped && !value.as_object().is_some_and(has_only_answer);
         let value = if is_bare { json!({NAME: value}) } else { value };
         let fields: Arguments =
             serde_json::from_value(value).map_err(|_| "it is not a JSON object")?;

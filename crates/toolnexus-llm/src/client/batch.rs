@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
 use futures_util::{StreamExt, stream};
-use toolnexus_core::{Answer, Context, Error, Handler, Request, Step, ToolResult, ToolSourceExt};
+use toolnexus_core::{
+    Answer, Context, Error, Handler, Notice, NoticeKind, Request, Step, ToolResult, ToolSourceExt,
+};
 
 use super::budget::Budget;
 use super::shared::Shared;
@@ -84,7 +86,7 @@ impl Batch<'_> {
         let started = match paused.remove(&index) {
             None => self.start(index, answered).await?,
             Some((call, mut handler)) => {
-                self.chat.commit(|state| state.set_running(index)).await?;
+                self.set_running(index).await?;
                 // The call still has the context of the run that started it, so it would not notice
                 // if this run were cancelled. Watch for that here.
                 let step = unless_cancelled(self.cx, handler.answer(answer)).await;
@@ -127,9 +129,7 @@ impl Batch<'_> {
             return self.record(task, Ok(Step::Done(result)), None).await;
         }
 
-        // The store must have this first. Otherwise a crash would leave the call's question open,
-        // and a second answer would run it again.
-        chat.commit(|state| state.set_running(index)).await?;
+        self.set_running(index).await?;
         let (name, arguments) = (task.call.name(), task.call.arguments().clone());
         let handler = chat.call_target().handler_with(name, self.context(&task));
         let (step, handler) = match handler.await {
@@ -139,7 +139,22 @@ impl Batch<'_> {
             Ok(mut handler) => (handler.start(arguments).await, Some(handler)),
             Err(error) => (Err(error), None),
         };
+        if let (Ok(Step::Ask(request)), Some((earlier, _))) = (&step, task.answered.last())
+            && request.kind() == earlier.kind()
+        {
+            let message =
+                format!("`{name}` asks again, since the call or what it would do has changed");
+            chat.events
+                .send(|| Event::Notice(Notice::new(NoticeKind::Warning, message)));
+        }
         self.record(task, step, handler).await
+    }
+
+    /// The store must have this before the call goes on. Otherwise a crash would leave the call's
+    /// question open, and a second answer would run it again.
+    async fn set_running(&self, index: usize) -> Result<(), Error> {
+        let saved = self.chat.commit(|state| state.set_running(index)).await;
+        saved.inspect_err(|_| self.chat.update(|state| state.set_not_run(index)))
     }
 
     async fn before_tool(&self, call: &mut ToolCall) -> Option<ToolResult> {

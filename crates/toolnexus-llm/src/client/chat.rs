@@ -4,7 +4,7 @@ use std::sync::Arc;
 use toolnexus_core::{Answer, Content, Context, Error, ErrorKind};
 use tracing::{Instrument, Span};
 
-use super::compaction::{self, Cause, Plan};
+use super::compaction::{self, Cause};
 use super::run::{self, Options};
 use super::shared::Shared;
 use super::state::State;
@@ -176,8 +176,7 @@ impl Chat {
         let (chat, _no_run) = (&self.0, self.0.lock_for_run()?);
         let compact = Box::pin(async {
             let (request, sizes) = Turn::new(chat, &cx, false).request().await?;
-            let limit = chat.settings.compaction.as_ref().and_then(|it| it.limit);
-            match Plan::new(request.messages(), &sizes, limit, Cause::Asked) {
+            match compaction::plan(chat, &request, &sizes, Cause::Asked) {
                 Some(plan) => compaction::apply(chat, plan, false, &cx).await.map(Some),
                 None => Ok(None),
             }

@@ -58,6 +58,9 @@ pub(super) struct Progress {
     /// The user's messages that join the run at its next turn.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) steering: Vec<Vec<Content>>,
+    /// The indices of the user's messages that came in the middle of a run, and so set no new task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) mid_run: Vec<usize>,
     #[serde(skip_serializing_if = "Window::is_whole")]
     pub(super) window: Arc<Window>,
     /// The usage that no reply among the messages records.

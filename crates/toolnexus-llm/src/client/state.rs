@@ -112,10 +112,16 @@ impl State {
     pub(super) fn join_steering(&mut self) -> Vec<Vec<Content>> {
         let steering = std::mem::take(&mut self.conversation.progress.steering);
         for message in &steering {
-            let message = Message::User(message.clone());
-            self.conversation.messages_mut().push(message);
+            self.push_mid_run(message.clone());
         }
         steering
+    }
+
+    pub(super) fn push_mid_run(&mut self, message: Vec<Content>) {
+        let index = self.conversation.messages().len();
+        self.conversation.progress.mid_run.push(index);
+        let message = Message::User(message);
+        self.conversation.messages_mut().push(message);
     }
 
     /// Adds a reply, and a placeholder as the result of each of its calls.
@@ -131,6 +137,10 @@ impl State {
     pub(super) fn next_group(&self) -> Option<Vec<usize>> {
         let group = self.run.queued.front();
         group.filter(|_| self.run.waiting.is_empty()).cloned()
+    }
+
+    pub(super) fn set_not_run(&mut self, call: usize) {
+        self.set_result(call, ToolResult::error(NOT_RUN));
     }
 
     pub(super) fn set_running(&mut self, call: usize) {

@@ -8,10 +8,11 @@ use toolnexus_core::{Content, Context, Error, ErrorKind, ToolSource};
 
 use super::budget::Budget;
 use super::compaction::{self, Cause, Plan, Sizes};
+use super::fallback::Refusal;
 use super::model_call::ModelCall;
 use super::shared::Shared;
 use super::tool_cache::ToolSnapshot;
-use super::{Ending, Event, Finish, Message, ModelRequest, Reason, Reply, ToolChoice, batch};
+use super::{Ending, Event, Finish, ModelRequest, Reason, Reply, ToolChoice, batch};
 
 /// How often in a row the model is asked again after a reply that is of no use.
 const MAX_SECOND_CHANCES: usize = 2;
@@ -42,27 +43,21 @@ impl<'a> Turn<'a> {
                 return Ok(Some(Ending::Incomplete(Reason::Budget)));
             }
             let (mut request, sizes) = self.request().await?;
-            let plan = |cause| {
-                let compaction = chat.settings.compaction.as_ref()?;
-                Plan::new(request.messages(), &sizes, compaction.limit, cause)
-            };
-            let plan = match (plan(Cause::NearLimit), plan(Cause::Full)) {
-                (Some(plan), _) if !is_compacted => plan,
-                (_, if_full) => {
+            let is_on = chat.settings.compaction.is_some();
+            let near_limit = || compaction::plan(chat, &request, &sizes, Cause::NearLimit);
+            let plan = match (is_on && !is_compacted).then(near_limit).flatten() {
+                Some(plan) => plan,
+                None => {
                     compaction::warn_if_over_limit(chat, &sizes);
+                    let can_shorten = is_on && request.messages().len() > 1;
                     self.run_hooks(&mut request).await?;
-                    let call = ModelCall::for_turn(chat, sizes.total(), if_full.is_some());
-                    match (call.send(&mut request, cx).await, if_full) {
-                        (Ok(reply), _) => return Ok(self.record(reply, &request.snapshot).await),
-                        (Err(refusal), Some(plan)) if refusal.is_full => {
-                            chat.events.send(|| Event::Retry {
-                                error: refusal.error,
-                                wait: Duration::ZERO,
-                                usage: refusal.usage,
-                            });
-                            plan
+                    let call = ModelCall::for_turn(chat, sizes.total(), can_shorten);
+                    match call.send(&mut request, cx).await {
+                        Ok(reply) => return Ok(self.record(reply, &request.snapshot).await),
+                        Err(refusal) if refusal.is_full && can_shorten => {
+                            self.plan_after(*refusal).await?
                         }
-                        (Err(refusal), _) => return Err(refusal.error),
+                        Err(refusal) => return Err(refusal.error),
                     }
                 }
             };
@@ -70,6 +65,20 @@ impl<'a> Turn<'a> {
             chat.events.send(|| Event::Compacted(compacted));
             is_compacted = true;
         }
+    }
+
+    /// Returns how to make room after the provider has refused a request as too long, or else that
+    /// refusal.
+    async fn plan_after(&self, Refusal { error, usage, .. }: Refusal) -> Result<Plan, Error> {
+        let (request, sizes) = self.request().await?;
+        let Some(plan) = compaction::plan(self.chat, &request, &sizes, Cause::Full) else {
+            return Err(error);
+        };
+        let wait = Duration::ZERO;
+        self.chat
+            .events
+            .send(|| Event::Retry { error, wait, usage });
+        Ok(plan)
     }
 
     /// Returns the next request as it is before the hooks, and its size.
@@ -158,8 +167,7 @@ impl<'a> Turn<'a> {
             state.run.second_chances += 1;
             if let Reason::InvalidAnswer(problem) = reason {
                 let text = format!("That answer is not valid: {problem}\nGive the JSON again.");
-                let messages = state.conversation.messages_mut();
-                messages.push(Message::User(vec![Content::text(text)]));
+                state.push_mid_run(vec![Content::text(text)]);
             }
             None
         })

@@ -44,7 +44,9 @@ fn items(said: &Said<'_>, loaded: &HashSet<&str>) -> Vec<Value> {
         Some(native) => list(native).to_vec(),
         None => {
             let text = Some(said.reply.text()).filter(|text| !text.is_empty());
-            let text = text.map(|text| json!({"role": "assistant", "content": text}));
+            // OpenAI takes it without a type too, but llama.cpp does not.
+            let text =
+                text.map(|text| json!({"type": "message", "role": "assistant", "content": text}));
             let calls = said.calls.iter().map(|call| {
                 json!({"type": "function_call", "call_id": call.id(), "name": call.name(), "arguments": call.arguments().to_string()})
             });

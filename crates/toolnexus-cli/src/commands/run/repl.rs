@@ -52,6 +52,9 @@ async fn obey(word: &str, line: &str, model: &mut Model, toolkit: &Toolkit) -> a
     match word {
         "/tools" => output::note(toolkit.command(line).await?),
         "/continue" => turn::respond(model, Input::Continue).await.map(drop)?,
+        "/clear" | "/compact" | "/usage" if line.trim() != word => {
+            anyhow::bail!("{word} takes no more words")
+        }
         "/compact" => compact(model).await?,
         "/clear" => {
             model.clear().await?;

@@ -17,7 +17,19 @@ pub(super) async fn respond(model: &mut Model, mut input: Input) -> anyhow::Resu
     let mut screen = Screen::default();
     let cx = Context::new().with_cancellation(stop.clone());
     if let (Input::Continue, Some(request)) = (&input, model.open_request()) {
-        input = model.allowed.answer(request, &stop).await.into();
+        let answer = model.allowed.answer(request, &stop).await;
+        if !answer.is_accepted() && !answer.is_declined() {
+            output::note(format_args!(
+                "A call still waits for its answer: {}. /continue asks again, and a new prompt gives it up.",
+                answer.reason().unwrap_or_default()
+            ));
+            return Ok(if stop.is_cancelled() {
+                Outcome::Interrupted
+            } else {
+                Outcome::Failed
+            });
+        }
+        input = answer.into();
     }
     loop {
         let mut events = model.chat.stream_with(input, cx.clone());

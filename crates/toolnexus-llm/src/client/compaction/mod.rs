@@ -17,7 +17,7 @@ use toolnexus_core::{Context, Error};
 pub(super) use self::plan::{Cause, Plan, Sizes};
 pub(super) use self::window::Window;
 use super::shared::Shared;
-use super::{Message, Reply, Usage};
+use super::{Message, ModelRequest, Reply, Usage};
 
 type Summarizer =
     dyn Fn(Vec<Message>, Context) -> BoxFuture<'static, Result<Reply, Error>> + Send + Sync;
@@ -126,6 +126,18 @@ impl Compacted {
     }
 }
 
+/// Returns `None` if there is no need to compact, or nothing worth taking out.
+pub(super) fn plan(
+    chat: &Shared,
+    request: &ModelRequest,
+    sizes: &Sizes,
+    cause: Cause,
+) -> Option<Plan> {
+    let limit = chat.settings.compaction.as_ref().and_then(|it| it.limit);
+    let task = |cut, limit| chat.read(|it| window::size_of_task(&it.conversation, cut, limit));
+    Plan::new(request.messages(), sizes, limit, cause, task)
+}
+
 /// Carries out a plan. The window moves only once the summary is there.
 pub(super) async fn apply(
     chat: &Shared,
@@ -145,7 +157,7 @@ pub(super) async fn apply(
         true => {
             old.truncate(plan.cut);
             let (text, usage) = summary::write(chat, old, plan.limit, is_streamed, cx).await?;
-            let next = window.summarized(plan.cut, text.clone(), messages, plan.limit);
+            let next = window::summarized(&conversation, plan.cut, text.clone(), plan.limit);
             (next, Some(text), usage)
         }
     };

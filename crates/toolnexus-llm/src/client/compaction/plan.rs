@@ -85,29 +85,35 @@ impl Sizes {
 }
 
 impl Plan {
-    /// Returns `None` if there is no need to compact, or nothing worth taking out.
-    pub(in crate::client) fn new(
+    /// `task` gives the size of the prompts that a summary would leave, for a cut and a limit.
+    pub(super) fn new(
         view: &[Message],
         sizes: &Sizes,
         limit: Option<u64>,
         cause: Cause,
+        task: impl FnOnce(usize, u64) -> u64,
     ) -> Option<Self> {
         let (total, of_messages) = (sizes.total(), sizes.total() - sizes.fixed);
         let limit = match cause {
             Cause::NearLimit => limit.filter(|limit| total >= percent(*limit, NEAR))?,
             Cause::Full | Cause::Asked => limit.map_or(total, |limit| limit.min(total)),
         };
-        let cut = first_recent(view, sizes, percent(limit.min(of_messages), RECENT))?;
+        let cut = first_recent(view, sizes, percent(limit.min(of_messages), RECENT));
+        let cut = cut.unwrap_or(view.len());
         let plan = |cut, is_summary| Self {
             cut,
             is_summary,
             limit,
             sizes: sizes.clone(),
         };
-        let old_turns = view.iter().position(is_reply).unwrap_or(cut)..cut;
-        let summary = (!old_turns.is_empty()).then(|| plan(cut, true));
-        let by_summary: u64 = sizes.messages[old_turns].iter().sum();
-        let by_summary = by_summary.saturating_sub(percent(limit, SUMMARY));
+        let left = scaled(task(cut, limit), sizes.scale) + percent(limit, SUMMARY);
+        let by_summary = sizes.messages[..cut]
+            .iter()
+            .sum::<u64>()
+            .saturating_sub(left);
+        let has_old =
+            view[..cut].iter().any(is_reply) || cut > 0 && view.len() > 1 && by_summary > 0;
+        let summary = has_old.then(|| plan(cut, true));
         let by_dropping = |messages| scaled(droppable(messages), sizes.scale);
         let enough = total.saturating_sub(percent(limit, AFTER_DROPPING));
         // If half cannot be freed, less will do, provided that it makes the request short enough.
@@ -117,6 +123,8 @@ impl Plan {
             Cause::Full | Cause::Asked => limit / 10,
         };
         let least = least.max(1);
+        let is_all_prompt = matches!(view.last(), Some(Message::User(_)))
+            && sizes.messages.last() > Some(&percent(total, NEAR));
 
         if cause == Cause::Asked {
             summary
@@ -124,13 +132,14 @@ impl Plan {
             Some(plan(cut, false))
         } else if by_summary >= least {
             summary
-        } else if cause == Cause::NearLimit {
+        } else if cause == Cause::NearLimit || is_all_prompt {
             None
         } else if by_dropping(view) >= least {
             // The newest results are themselves too large. The model is told to ask for less.
             Some(plan(view.len(), false))
         } else {
-            summary
+            // Rather than leave the conversation stuck, give up the last turn too.
+            summary.or_else(|| (view.len() > 1).then(|| plan(view.len(), true)))
         }
     }
 }

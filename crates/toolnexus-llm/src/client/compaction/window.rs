@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use toolnexus_core::{Content, ToolResult};
 
 use crate::client::estimate;
-use crate::{Finish, Message, ToolCall};
+use crate::{Conversation, Finish, Message, ToolCall};
 
-const DROPPED: &str = "[This result was dropped to make room. Call the tool again if you need it, \
-    and ask for less.]";
+const DROPPED: &str = "[This call has run. Its result is left out to make room. If the tool only \
+    reads, call it again, and ask for less.]";
 /// A result of up to this many tokens stays, since the note in its place would be about as long.
 const SMALL_RESULT: u64 = 40;
 
@@ -16,7 +16,7 @@ const SMALL_RESULT: u64 = 40;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::client) struct Window {
-    /// The reply that follows the summary, or 0 if there is no summary.
+    /// The message that follows the summary, or 0 if there is no summary.
     start: usize,
     #[serde(skip_serializing_if = "String::is_empty")]
     summary: String,
@@ -38,9 +38,9 @@ impl Window {
     /// its result.
     pub(in crate::client) fn fits(&self, messages: &[Message]) -> bool {
         let is_prompt = |at: &usize| matches!(messages.get(*at), Some(Message::User(_)));
-        (self.start == 0 || matches!(messages.get(self.start), Some(Message::Assistant(_))))
+        !matches!(messages.get(self.start), Some(Message::Tool(_)))
             && self.prompts.iter().all(is_prompt)
-            && self.results_from.max(self.moved_at) <= messages.len()
+            && self.start.max(self.results_from).max(self.moved_at) <= messages.len()
     }
 
     /// Returns the messages for the model. The number says how many of them were there before the
@@ -82,55 +82,59 @@ impl Window {
         }
     }
 
-    /// Returns the window with a summary in place of all before `cut`, which is an index into the
-    /// view. `limit` is the size of the context in tokens.
-    pub(super) fn summarized(
-        &self,
-        cut: usize,
-        summary: String,
-        messages: &[Message],
-        limit: u64,
-    ) -> Self {
-        let start = self.index_of(cut);
-        Self {
-            start,
-            summary,
-            prompts: self.prompts_to_keep(&messages[..start], limit),
-            results_from: self.results_from,
-            moved_at: messages.len(),
-        }
-    }
-
-    /// The task is the first prompt, the prompt that the model is working on, and what the user
-    /// has said since. Only that second one is kept whatever its size.
-    fn prompts_to_keep(&self, old: &[Message], limit: u64) -> Vec<usize> {
-        let is_prompt = |at: &usize| matches!(old[*at], Message::User(_));
-        let is_answer = |message: &Message| {
-            matches!(message, Message::Assistant(reply)
-                if reply.calls().is_empty() && *reply.finish() == Finish::Complete && !reply.is_blank())
-        };
-        let since = old.iter().rposition(is_answer).unwrap_or(0);
-        let mut open = (since..old.len()).filter(is_prompt);
-        let mut kept = Vec::from_iter(open.next());
-        let first = (0..old.len()).find(is_prompt);
-        let mut room = limit / 8;
-        for at in first.into_iter().chain(open.rev()) {
-            let size = estimate::of_message(&old[at]);
-            if size <= room.max(SMALL_RESULT) && !kept.contains(&at) {
-                room = room.saturating_sub(size);
-                kept.push(at);
-            }
-            if room == 0 {
-                break;
-            }
-        }
-        kept.sort_unstable();
-        kept
-    }
-
     fn index_of(&self, in_view: usize) -> usize {
         self.start + in_view - usize::from(self.start > 0)
     }
+}
+
+/// Returns the window with a summary in place of all before `cut`, which is an index into the view.
+/// `limit` is the size of the context in tokens.
+pub(super) fn summarized(
+    conversation: &Conversation,
+    cut: usize,
+    summary: String,
+    limit: u64,
+) -> Window {
+    let window = &conversation.progress.window;
+    Window {
+        start: window.index_of(cut),
+        summary,
+        prompts: task(conversation, cut, limit),
+        results_from: window.results_from,
+        moved_at: conversation.messages().len(),
+    }
+}
+
+pub(super) fn size_of_task(conversation: &Conversation, cut: usize, limit: u64) -> u64 {
+    let prompts = task(conversation, cut, limit).into_iter();
+    prompts
+        .map(|at| estimate::of_message(&conversation.messages()[at]))
+        .sum()
+}
+
+/// The user's messages before `cut` that stay word for word. The newest prompt does, whatever its
+/// size. As far as they fit, so do the first prompt and all that the model has not finished answering.
+fn task(conversation: &Conversation, cut: usize, limit: u64) -> Vec<usize> {
+    let (messages, progress) = (conversation.messages(), &conversation.progress);
+    let start = progress.window.index_of(cut);
+    let is_users = |at: &usize| matches!(messages[*at], Message::User(_));
+    let is_answer = |message: &Message| {
+        matches!(message, Message::Assistant(reply)
+            if reply.calls().is_empty() && *reply.finish() == Finish::Complete && !reply.is_blank())
+    };
+    let newest = (0..messages.len()).rfind(|at| is_users(at) && !progress.mid_run.contains(at));
+    let answered = messages[..start].iter().rposition(is_answer).unwrap_or(0);
+    let open = (answered.min(newest.unwrap_or(start))..start).filter(is_users);
+    let (mut kept, mut room) = (Vec::from_iter(newest.filter(|at| *at < start)), limit / 8);
+    for at in (0..start).find(is_users).into_iter().chain(open.rev()) {
+        let size = estimate::of_message(&messages[at]);
+        if room > 0 && size <= room.max(SMALL_RESULT) && !kept.contains(&at) {
+            room = room.saturating_sub(size);
+            kept.push(at);
+        }
+    }
+    kept.sort_unstable();
+    kept
 }
 
 /// How many tokens dropping this result frees.

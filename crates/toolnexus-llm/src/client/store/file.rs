@@ -123,7 +123,7 @@ impl Files {
         let text = or_missing(text::read_exact(&self.path, MAX_SIZE))?.unwrap_or_default();
         let json =
             document::parse_json(&text).map_err(|error| anyhow!("it is not JSON, at {error}"))?;
-        let conversation: Option<Conversation> = serde_json::from_value(json)
+        let conversation: Option<Conversation> = serde_path_to_error::deserialize(json)
             .context("it holds no conversation that this release can read")?;
         // Whoever has removed or emptied the file wants to begin anew, without the journal too.
         let Some(conversation) = conversation else {

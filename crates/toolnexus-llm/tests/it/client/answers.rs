@@ -138,6 +138,8 @@ async fn any_type_can_be_an_answer() {
     check("```json\n[1, 2]\n```", vec![1_u8, 2], true).await;
     check(r#"{"answer": "Reject"}"#, Verdict::Reject, true).await;
     check(r#"{"answer": {"kind": "Praise"}}"#, Finding::Praise, true).await;
+    let both = json!({"answer": 42, "why": "because"});
+    check(&both.to_string(), both.clone(), false).await;
     check(r#"{"answer": null}"#, None::<Review>, true).await;
     check(
         r#"{"answer": {"a": 1}}"#,

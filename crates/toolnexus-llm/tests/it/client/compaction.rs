@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use toolnexus_core::{Content, Context, Error, ErrorKind, FnTool, ToolList, async_trait};
 use toolnexus_llm::testing::ScriptedModel;
 use toolnexus_llm::{
-    Chat, Compacted, Compaction, Conversation, Ending, Event, Hook, Input, LlmClient, Message,
-    ModelRequest, Reply, ToolCall, Usage,
+    Chat, Compacted, Compaction, Conversation, Ending, Event, Finish, Hook, Input, LlmClient,
+    Message, ModelRequest, Reply, ToolCall, Usage,
 };
 
 use super::scripted;
@@ -84,7 +84,7 @@ async fn old_results_go_first_and_the_conversation_keeps_them() {
     assert!(all.len() == 1 && all[0].summary().is_none(), "{all:?}");
 
     let last = text(model.requests().last().unwrap());
-    assert!(last.contains("Turn 0.") && last.contains("dropped to make room"));
+    assert!(last.contains("Turn 0.") && last.contains("left out to make room"));
     assert!(last.matches(&"r".repeat(2000)).count() < 12);
     assert_eq!(
         json!(chat.conversation())
@@ -139,6 +139,58 @@ async fn the_prompt_that_is_being_worked_on_stays_word_for_word() {
     assert!(
         last.contains("The first prompt.") && last.contains(TASK) && !last.contains("Small talk.")
     );
+}
+
+#[tokio::test]
+async fn the_newest_prompt_stays_whatever_its_size_and_whatever_came_before_or_after() {
+    let work = |model, count| {
+        (0..count)
+            .map(|n| turn(n, 2000, 10))
+            .fold(model, ScriptedModel::reply)
+    };
+    let model = work(turns(1, 0, 0).fail(Error::cancelled()), 40).say("Done.");
+    let chat = long(&model, by_host().limit(10_000)).chat(tools());
+    chat.run("A task that is given up.").await.unwrap_err();
+    let task = TASK.repeat(200);
+    let mut events = chat.stream(&task);
+    while let Some(event) = events.next().await {
+        if matches!(event.unwrap(), Event::Text(text) if text.starts_with("Turn 1.")) {
+            chat.steer("Use tabs.").unwrap();
+        }
+    }
+    let last = text(model.requests().last().unwrap());
+    assert!(last.contains(&task) && last.contains("Use tabs.") && !last.contains("Turn 1."));
+}
+
+#[tokio::test]
+async fn a_prompt_or_a_reply_that_is_too_long_does_not_block_the_chat() {
+    let huge = "x".repeat(200_000);
+    let is_short = |model: &ScriptedModel| text(model.requests().last().unwrap()).len() < 1000;
+    for earlier in [0, 1] {
+        let model = (0..earlier).fold(ScriptedModel::new(), |it, _| it.say("Hello."));
+        let model = model.fail(full()).fail(full()).say("Hi.");
+        let chat = long(&model, by_host()).chat(tools());
+        for _ in 0..earlier {
+            chat.run("Hello.").await.unwrap();
+        }
+        assert_eq!(
+            chat.run(&huge).await.unwrap_err().kind(),
+            ErrorKind::LimitExceeded
+        );
+        assert_eq!(chat.run("Never mind.").await.unwrap().text(), "Hi.");
+        assert!(is_short(&model) && text(model.requests().last().unwrap()).contains("Never mind."));
+        assert_eq!(
+            serde_json::from_value::<Conversation>(json!(chat.conversation())).unwrap(),
+            chat.conversation()
+        );
+    }
+    let model = turns(1, 200_000, 0).fail(full()).say("Done.");
+    super::checked(&model)
+        .compaction(by_host())
+        .run(TASK, tools())
+        .await
+        .unwrap();
+    assert!(is_short(&model));
 }
 
 #[tokio::test]
@@ -257,14 +309,14 @@ async fn a_reply_that_the_end_of_the_context_cuts_is_asked_for_again() {
 
 #[tokio::test]
 async fn a_newest_result_that_fills_the_context_is_dropped_and_then_nothing_helps() {
-    let model = turns(1, 0, 60_000).fail(full()).fail(full());
+    let model = turns(1, 0, 60_000).fail(full()).fail(full()).fail(full());
     let error = long(&model, by_host())
         .run(TASK, tools())
         .await
         .unwrap_err();
     assert_eq!(
         (error.kind(), model.requests().len()),
-        (ErrorKind::LimitExceeded, 3)
+        (ErrorKind::LimitExceeded, 4)
     );
     assert!(text(&model.requests()[2]).contains("ask for less"));
 }
@@ -294,6 +346,8 @@ async fn a_summary_that_fails_or_is_empty_leaves_the_context_as_it_was() {
         .say("Done.")
         .fail(down)
         .say(" ")
+        .reply(Reply::new("The").with_finish(Finish::Stopped("content_filter".into())))
+        .reply(Reply::default().with_finish(Finish::MaxTokens))
         .say("Summary.")
         .say("Ok.");
     let chat = model
@@ -303,7 +357,12 @@ async fn a_summary_that_fails_or_is_empty_leaves_the_context_as_it_was() {
         .unwrap()
         .chat()
         .clone();
-    for cause in ["could not be summarized: it is down", "is empty"] {
+    for cause in [
+        "could not be summarized: it is down",
+        "is empty",
+        "content_filter",
+        "limit on a reply",
+    ] {
         assert!(
             chat.compact(Context::new())
                 .await

@@ -234,6 +234,11 @@ async fn a_call_does_not_start_unless_the_store_has_been_told() {
         chat.run("Go.").await.unwrap_err().to_string(),
         "the disk is full"
     );
+    assert!(
+        json!(chat.conversation())
+            .to_string()
+            .contains("did not run")
+    );
     assert_eq!(store.world.effects(), [""; 0]);
 }
 
