@@ -1,8 +1,10 @@
 //! Sends every tool in a folder of `tools/list` results or OpenAPI documents to every scripted
-//! provider, and prints the envelopes, which are then checked against the SDKs' types.
+//! provider, and prints the envelopes, which are then checked against the SDKs' types. It also
+//! has `tsc` check their declarations.
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "it is a command")]
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
@@ -60,7 +62,34 @@ async fn main() -> anyhow::Result<()> {
             );
         }
     }
-    eprintln!("All {count} tools pass for each provider.");
+    check_declarations(&tools)?;
+    eprintln!("All {count} tools pass for each provider, and their declarations pass tsc.");
+    Ok(())
+}
+
+fn check_declarations(tools: &[Arc<dyn Tool>]) -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let declared = toolnexus::code::declarations(tools.iter().map(|it| it.spec()));
+    std::fs::write(folder.path().join("tools.ts"), &declared)?;
+    let flags = ["--noEmit", "--strict", "--lib", "es2022", "tools.ts"];
+    let checked = Command::new("tsc")
+        .args(flags)
+        .current_dir(&folder)
+        .output()?;
+    ensure!(
+        checked.status.success(),
+        "{}",
+        String::from_utf8_lossy(&checked.stdout)
+    );
+    let schemas: usize = tools
+        .iter()
+        .map(|it| json!(it.spec()).to_string().len())
+        .sum();
+    let cut = declared.matches("nested further").count();
+    eprintln!(
+        "The declarations have {} bytes, and the specs {schemas}. {cut} types are cut.",
+        declared.len()
+    );
     Ok(())
 }
 

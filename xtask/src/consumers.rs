@@ -17,7 +17,7 @@ const CONSUMERS: [Consumer; 7] = [
         name: "mcp_and_skills",
         dependency: "toolnexus",
         features: &["mcp", "skills"],
-        not_compiled: &["toolnexus-builtins", "axum"],
+        not_compiled: &["toolnexus-builtins", "axum", "rquickjs"],
     },
     Consumer {
         name: "config_without_mcp",

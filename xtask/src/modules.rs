@@ -24,8 +24,13 @@ pub(crate) fn check(files: &Files) -> anyhow::Result<()> {
         "const DISCOVER_TOOLS",
         "const CALL_TOOL",
         "const CALL_READ_ONLY_TOOL",
+        "const RUN_CODE",
     ] {
-        tools.extend(strings_of_constant(files, "toolkit/discover.rs", constant)?);
+        tools.extend(strings_of_constant(
+            files,
+            "toolkit/discover/mod.rs",
+            constant,
+        )?);
     }
     for (path, text) in files {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| is_code(line)) {
@@ -72,7 +77,9 @@ fn strings_of_constant<'a>(
 
 /// Whether a line has a kind or an id as a string, or uses the crate of a kind of source.
 fn names_a_source(line: &str, kinds: &[&str]) -> bool {
-    let crates = ["a2a", "builtins", "http", "mcp", "scripts", "skills"];
+    let crates = [
+        "a2a", "builtins", "code", "http", "mcp", "scripts", "skills",
+    ];
     let is_used = |name| {
         [format!("toolnexus_{name}"), format!("crate::{name}::")]
             .iter()
@@ -163,8 +170,8 @@ mod tests {
                 r#"const KINDS: [&str; 2] = ["mcp", "skills"];"#,
             ),
             (
-                "toolnexus/src/toolkit/discover.rs",
-                r#"const DISCOVER_TOOLS: &str = "discover_tools"; const CALL_TOOL: &str = "call_tool"; const CALL_READ_ONLY_TOOL: &str = "call_read_only_tool";"#,
+                "toolnexus/src/toolkit/discover/mod.rs",
+                r#"const DISCOVER_TOOLS: &str = "discover_tools"; const CALL_TOOL: &str = "call_tool"; const CALL_READ_ONLY_TOOL: &str = "call_read_only_tool"; const RUN_CODE: &str = "run_code";"#,
             ),
             (
                 "toolnexus/src/toolkit/view.rs",

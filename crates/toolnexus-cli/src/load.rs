@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use toolnexus::builtins::{BuiltinsConfig, Sandbox};
+use toolnexus::code::CodeConfig;
 use toolnexus::http::OpenApiConfig;
 use toolnexus::llm::OpenAiEmbedder;
 use toolnexus::mcp::{FileTokenStore, McpOptions};
@@ -26,6 +27,7 @@ impl Sources {
         let options = self.mcp_options();
         let builder = Toolkit::builder()
             .in_background(true)
+            .code(CodeConfig::new().process(own_program()))
             .agents(&self.agents)
             .builtins(self.builtins()?.enabled(!self.no_builtins));
         let builder = self
@@ -150,6 +152,13 @@ impl Sources {
             None => options,
         }
     }
+}
+
+/// On Linux this path leads to the running program even after an upgrade has replaced its file.
+fn own_program() -> PathBuf {
+    let running = Some(PathBuf::from("/proc/self/exe")).filter(|it| it.exists());
+    let file = running.or_else(|| std::env::current_exe().ok());
+    file.unwrap_or_else(|| "toolnexus".into())
 }
 
 /// Returns the path of the user's own config, which need not exist.

@@ -24,6 +24,9 @@ use crate::commands::Outcome;
 use crate::telemetry::Telemetry;
 
 fn main() -> ExitCode {
+    if let Some(code) = toolnexus::code::serve_engine() {
+        return code;
+    }
     let cli = Cli::parse_strictly();
     ExitCode::from(match run(cli) {
         Ok(Outcome::Done) => 0,

@@ -265,6 +265,7 @@ impl ToolkitBuilder {
     /// [`Cancelled`](ErrorKind::Cancelled) if the [`cancel_signal`](Self::cancel_signal) is
     /// cancelled.
     pub async fn build(self) -> Result<Toolkit, Error> {
+        self.settings.rules.preset.checked()?;
         let cancelled = || Error::new(ErrorKind::Cancelled, "loading the tools was cancelled");
         let (cancel_signal, wiring) = (
             self.settings.cancel_signal.clone(),

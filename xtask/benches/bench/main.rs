@@ -6,6 +6,7 @@ mod bare;
 mod builds;
 mod builtins;
 mod builtins_memory;
+mod code;
 mod compaction;
 mod discovery;
 #[path = "../http_client.rs"]
@@ -51,6 +52,8 @@ async fn main() -> anyhow::Result<()> {
         ("tools-discover", discovery::bytes().boxed_local()),
         ("tools-scale", discovery::scale().boxed_local()),
         ("tools-recall", discovery::recall().boxed_local()),
+        ("code-tasks", code::tasks().boxed_local()),
+        ("code-speed", code::speed().boxed_local()),
         ("llm-loop", llm::turns().boxed_local()),
         ("llm-cache", prompt_cache::mounts().boxed_local()),
         (

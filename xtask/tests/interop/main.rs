@@ -6,6 +6,7 @@ mod agents;
 mod browser;
 mod builtins;
 mod clients;
+mod code;
 #[cfg(target_os = "linux")]
 mod coding_agents;
 mod conformance;

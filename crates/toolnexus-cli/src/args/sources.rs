@@ -38,7 +38,7 @@ pub(crate) struct Sources {
     /// Leave out the built-in tools
     #[arg(long, global = true)]
     pub(crate) no_builtins: bool,
-    /// Which tools are loaded: default (all), minimal or discover
+    /// Which tools are loaded: default (all), minimal, discover or code
     #[arg(
         long,
         value_name = "NAME",

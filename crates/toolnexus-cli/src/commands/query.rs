@@ -27,7 +27,7 @@ pub(super) fn read_inputs(query: &mut Query) -> anyhow::Result<()> {
 pub(super) fn needed(query: &Query, preset: Preset) -> Needed {
     match query {
         // There, a tool may search or call any other.
-        Query::Call { .. } if preset == Preset::Discover => Needed::All,
+        Query::Call { .. } if matches!(preset, Preset::Discover | Preset::Code) => Needed::All,
         Query::Call { name, .. }
         | Query::Describe { name, .. }
         | Query::Prompts {

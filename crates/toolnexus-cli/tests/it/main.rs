@@ -9,6 +9,8 @@ mod chat;
 #[cfg(unix)]
 mod clients;
 #[cfg(unix)]
+mod code;
+#[cfg(unix)]
 mod completions;
 mod isolation;
 mod listing;

@@ -163,6 +163,14 @@ impl EventSender {
         self.0.lock().is_some()
     }
 
+    /// A stream polls its run only once the events so far are read. So after this, the host has had
+    /// the chance to steer or cancel on any of them.
+    pub(super) async fn let_listener_catch_up(&self) {
+        if self.is_connected() {
+            tokio::task::yield_now().await;
+        }
+    }
+
     pub(super) fn send(&self, event: impl FnOnce() -> Event) {
         if let Some(listener) = &*self.0.lock() {
             drop(listener.send(event()));

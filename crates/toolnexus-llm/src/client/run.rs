@@ -139,11 +139,14 @@ impl Run<'_> {
             } else if chat.read(|state| state.run.turns) >= chat.settings.max_turns {
                 return Ok(Ending::Incomplete(Reason::MaxTurns));
             }
+            chat.events.let_listener_catch_up().await;
             for message in chat.update(State::join_steering) {
                 chat.events.send(|| Event::Steering(message));
             }
             chat.save().await?;
-            match unless_cancelled(cx, turn.take()).await.transpose()? {
+            let ending = unless_cancelled(cx, turn.take()).await.transpose()?;
+            chat.events.let_listener_catch_up().await;
+            match ending {
                 Some(Some(Ending::Done)) if !chat.update(State::end_unless_steered) => {}
                 Some(Some(ending)) => return Ok(ending),
                 Some(None) | None => {}

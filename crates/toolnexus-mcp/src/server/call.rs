@@ -203,16 +203,17 @@ async fn audited(
     cx: Context,
     prepare: impl AsyncFnOnce(Context) -> Result<Handler, Error>,
 ) -> Result<ToolResult, Error> {
-    let (began, first_inner) = (Instant::now(), Arc::new(OnceLock::new()));
+    // A call has a target if it has called exactly one tool.
+    let (began, targets) = (Instant::now(), Arc::new([OnceLock::new(), OnceLock::new()]));
     let observer = {
         let (audit, formatter) = (Arc::clone(audit), formatter.clone());
-        let (first_inner, outer) = (Arc::clone(&first_inner), name.to_owned());
+        let (targets, outer) = (Arc::clone(&targets), name.to_owned());
         move |call: &InnerCall<'_>| {
             metrics.iter().for_each(|it| it.count_inner(call));
             let line = formatter.of_inner(call);
             audit.file.enqueue(&line);
             if call.outer_tool() == outer {
-                first_inner.get_or_init(|| line);
+                drop(targets[0].set(line).or_else(|line| targets[1].set(line)));
             }
         }
     };
@@ -222,7 +223,9 @@ async fn audited(
         Err(error) => (None, Err(error)),
     };
     let only_calls = spec.as_ref().map(ToolSpec::inner_calls) == Some(InnerCalls::Only);
-    let target = first_inner.get().filter(|_| only_calls);
+    let target = targets[0]
+        .get()
+        .filter(|_| only_calls && targets[1].get().is_none());
     let line = formatter.of(&FinishedCall {
         name,
         spec: spec.as_ref(),

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use toolnexus_core::Error;
 
 use super::State;
+use crate::wiring::HAS_CODE;
 
 const MINIMAL: [&str; 4] = ["read", "write", "edit", "bash"];
 const DISCOVER_EXTRAS: [&str; 3] = ["grep", "glob", "skill"];
@@ -44,12 +45,30 @@ pub enum Preset {
     /// `read`, `write`, `edit`, `bash`, `grep`, `glob` and `skill` are loaded, and the model finds
     /// the rest with `discover_tools`. It also parses from `omp`.
     Discover,
+    /// `run_code` and `discover_tools` are loaded, and the model calls the rest from its scripts.
+    ///
+    /// It needs the feature `code`. Without that it does not parse, and a toolkit does not build
+    /// with it. If `run_code` is forbidden or off, the model reaches what it finds as under
+    /// [`Discover`](Self::Discover).
+    Code,
 }
 
 impl Preset {
+    pub(crate) fn has_discovery(self) -> bool {
+        matches!(self, Self::Discover | Self::Code)
+    }
+
+    pub(crate) fn checked(self) -> Result<Self, Error> {
+        let missing = || Error::invalid_config("the preset `code` needs the feature `code`");
+        (self != Self::Code || HAS_CODE)
+            .then_some(self)
+            .ok_or_else(missing)
+    }
+
     pub(crate) fn state(self, tool: &str) -> State {
         match self {
             Self::Default => State::Loaded,
+            Self::Code => State::Discoverable,
             _ if MINIMAL.contains(&tool) => State::Loaded,
             Self::Minimal => State::Off,
             Self::Discover if DISCOVER_EXTRAS.contains(&tool) => State::Loaded,
@@ -64,6 +83,7 @@ impl fmt::Display for Preset {
             Self::Default => "default",
             Self::Minimal => "minimal",
             Self::Discover => "discover",
+            Self::Code => "code",
         })
     }
 }
@@ -76,8 +96,9 @@ impl FromStr for Preset {
             "default" => Ok(Self::Default),
             "minimal" | "pi" => Ok(Self::Minimal),
             "discover" | "omp" => Ok(Self::Discover),
+            "code" => Self::Code.checked(),
             _ => Err(Error::invalid_config(format!(
-                "unknown preset `{name}`; use default, minimal or discover"
+                "unknown preset `{name}`; use default, minimal, discover or code"
             ))),
         }
     }

@@ -9,7 +9,7 @@ use toolnexus_core::{Error, ErrorKind, Tool};
 use super::active_lock::off;
 use super::follow::RunningSource;
 use super::{Toolkit, closed, discover};
-use crate::availability::{Preset, State, Verdict};
+use crate::availability::{State, Verdict};
 
 type Resolved = Result<Arc<dyn Tool>, Error>;
 
@@ -60,7 +60,10 @@ impl Toolkit {
             State::Loaded => Ok(()),
             State::Discoverable if purpose != Purpose::Call => Ok(()),
             State::Discoverable => {
-                let advice = discover::advice_to_load(name, self.view.is_fixed);
+                let advice = discover::advice_to_load(
+                    name,
+                    discover::Reach::of(self, &self.shared.rules.get()),
+                );
                 Err(Error::new(ErrorKind::Disabled, advice))
             }
             State::Off => Err(off(name, &verdict.reason())),
@@ -134,7 +137,7 @@ impl Toolkit {
         {
             message = format!("{} no longer has this tool: {message}", source.id());
         }
-        if rules.preset == Preset::Discover {
+        if rules.preset.has_discovery() {
             message += " `discover_tools` searches for more.";
         }
         let failed = sources.iter().filter(|source| {

@@ -151,7 +151,7 @@ impl Toolkit {
         let wide: BTreeSet<&str> = source_ids
             .chain(rules.groups.keys().map(String::as_str))
             .chain(KINDS)
-            .chain([discover::DISCOVER_TOOLS])
+            .chain([discover::DISCOVER_TOOLS, discover::RUN_CODE])
             .collect();
         let warn = |id: &str| {
             // The likeliest mistake is a server's name without its kind, such as `github` for

@@ -10,7 +10,7 @@ use toolnexus_io::per_caller::PerCaller;
 use super::follow::RunningSource;
 use super::merge::{Entry, Snapshot};
 use super::{Toolkit, discover};
-use crate::availability::{Cause, Preset, Rules, State, Verdict};
+use crate::availability::{Cause, Rules, State, Verdict};
 
 const FILTERED: Verdict<'static> = Verdict {
     state: State::Off,
@@ -218,7 +218,7 @@ impl Toolkit {
         let text = |source: &Arc<RunningSource>| {
             let serving = source.serving();
             let mut text = source.instructions()?;
-            if rules.preset == Preset::Discover
+            if rules.preset.has_discovery()
                 && text.len() > self.shared.prompt_budget
                 && let Some(entry) = serving.search_entries().first()
             {

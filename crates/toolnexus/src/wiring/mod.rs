@@ -8,6 +8,7 @@ mod agents;
 mod annotated;
 #[cfg(feature = "builtins")]
 mod builtins;
+mod code;
 #[cfg(any(
     feature = "a2a",
     feature = "builtins",
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 use toolnexus_core::{Error, Status, Tool, ToolList};
 
+pub(crate) use self::code::{Code, HAS_CODE};
 pub(crate) use self::wired::Wired;
 use crate::Toolkit;
 use crate::toolkit::Rank;
@@ -52,6 +54,8 @@ pub(crate) mod crates {
     pub use toolnexus_access as access;
     #[cfg(feature = "builtins")]
     pub use toolnexus_builtins as builtins;
+    #[cfg(feature = "code")]
+    pub use toolnexus_code as code;
     #[cfg(feature = "http")]
     pub use toolnexus_http as http;
     pub use toolnexus_llm as llm;
@@ -71,6 +75,7 @@ pub(crate) mod crates {
 /// What the builder has been told about each kind of source.
 #[derive(Default)]
 pub(crate) struct Wiring {
+    pub(crate) code: Code,
     #[cfg(any(
         feature = "a2a",
         feature = "builtins",

@@ -6,6 +6,7 @@ mod apis_and_scripts;
 mod caller_variables;
 mod callers;
 mod calls;
+mod code;
 mod credentials;
 mod discovery;
 mod equal_sources;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use toolnexus::InnerCall;
 use toolnexus::llm::{Compacted, Event};
 
 use crate::console::Console;
@@ -50,6 +51,18 @@ impl Screen {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Shows each call of a script as it ends, since it is in no event.
+    pub(super) fn inner_call_observer(&self) -> impl Fn(&InnerCall<'_>) + use<> {
+        let console = self.console.clone();
+        move |call| {
+            let is_done = call.outcome().as_ref().is_ok_and(|it| !it.is_error());
+            let arguments = output::shortened(&call.arguments().to_string());
+            console.clear();
+            let mark = if is_done { '✓' } else { '✗' };
+            output::note(format_args!("  {mark} {} {arguments}", call.name()));
+        }
     }
 
     /// Leaves the cursor at the start of an empty line.

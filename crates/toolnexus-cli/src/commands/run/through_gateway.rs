@@ -10,11 +10,12 @@ use crate::console::Console;
 const SOURCE: &str = "mcp:shared";
 
 pub(super) fn builder(sources: &Sources) -> anyhow::Result<ToolkitBuilder> {
-    // A model discovers tools here, where what it loads can join its list. Under any other preset
+    // A model discovers tools here, where what it loads can join its list, and its scripts run here, where
+    // their calls are approved. Under any other preset
     // the gateway chooses its tools, and all of those are loaded.
     let (mut there, mut switches) = (sources.clone(), sources.switches.clone());
     match sources.preset {
-        Preset::Discover => there.preset = Preset::default(),
+        Preset::Discover | Preset::Code => there.preset = Preset::default(),
         _ => switches.push(Switches::from_iter([(SOURCE, true)])),
     }
     let program = std::env::current_exe()?.into_os_string();

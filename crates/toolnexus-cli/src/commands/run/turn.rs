@@ -16,6 +16,7 @@ pub(super) async fn respond(model: &mut Model, mut input: Input) -> anyhow::Resu
     let (stop, mut interrupt) = (CancellationToken::new(), pin!(signals::interrupt()?));
     let mut screen = Screen::default();
     let cx = Context::new().with_cancellation(stop.clone());
+    let cx = cx.with_inner_call_observer(screen.inner_call_observer());
     if let (Input::Continue, Some(request)) = (&input, model.open_request()) {
         let answer = model.allowed.answer(request, &stop).await;
         if !answer.is_accepted() && !answer.is_declined() {

@@ -111,9 +111,11 @@ impl Plan {
             .iter()
             .sum::<u64>()
             .saturating_sub(left);
-        let has_old =
-            view[..cut].iter().any(is_reply) || cut > 0 && view.len() > 1 && by_summary > 0;
-        let summary = has_old.then(|| plan(cut, true));
+        let has_old_turns = view[..cut].iter().any(is_reply);
+        let summary = |least| {
+            let is_worth_it = has_old_turns || view.len() > 1 && by_summary >= least;
+            is_worth_it.then(|| plan(cut, true))
+        };
         let by_dropping = |messages| scaled(droppable(messages), sizes.scale);
         let enough = total.saturating_sub(percent(limit, AFTER_DROPPING));
         // If half cannot be freed, less will do, provided that it makes the request short enough.
@@ -127,11 +129,11 @@ impl Plan {
             && sizes.messages.last() > Some(&percent(total, NEAR));
 
         if cause == Cause::Asked {
-            summary
+            summary((limit / 2).max(1))
         } else if by_dropping(&view[..cut]) >= enough.max(limit / 2).max(1) {
             Some(plan(cut, false))
         } else if by_summary >= least {
-            summary
+            summary(least)
         } else if cause == Cause::NearLimit || is_all_prompt {
             None
         } else if by_dropping(view) >= least {
@@ -139,7 +141,7 @@ impl Plan {
             Some(plan(view.len(), false))
         } else {
             // Rather than leave the conversation stuck, give up the last turn too.
-            summary.or_else(|| (view.len() > 1).then(|| plan(view.len(), true)))
+            summary(least).or_else(|| (view.len() > 1).then(|| plan(view.len(), true)))
         }
     }
 }
