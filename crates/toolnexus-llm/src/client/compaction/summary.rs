@@ -87,7 +87,7 @@ async fn by_own_model(
 
     let transcript = transcript(request.messages());
     let (mut rest, mut summary) = (transcript.as_str(), String::new());
-    let mut size = bytes(percent(limit, 80)).max(8 * MIN_PIECE);
+    let mut size = bytes(percent(limit, 90)).max(8 * MIN_PIECE);
     let mut usage = Usage::default();
     while !rest.is_empty() {
         let piece = start_of(rest, size);

@@ -324,17 +324,13 @@ async fn a_newest_result_that_fills_the_context_is_dropped_and_then_nothing_help
 #[tokio::test]
 async fn a_transcript_that_is_too_long_is_summarized_in_pieces() {
     let model = turns(10, 4000, 0).fail(full()).fail(full());
-    let model = model
-        .say("Summary one.")
-        .say("Summary two.")
-        .say("Summary three.")
-        .say("Done.");
+    let model = model.say("Summary one.").say("Summary two.").say("Done.");
     let chat = long(&model, Compaction::new()).max_turns(20).chat(tools());
     assert_eq!(
         compactions(&chat, TASK).await[0].summary(),
-        Some("Summary three.")
+        Some("Summary two.")
     );
-    let pieces = Vec::from_iter(model.requests()[12..15].iter().map(text));
+    let pieces = Vec::from_iter(model.requests()[12..14].iter().map(text));
     assert!(pieces[0].contains(TASK) && pieces[1].contains("Summary one."));
     assert!((0..9).all(|n| pieces.concat().contains(&format!("Turn {n}."))));
 }
