@@ -7,6 +7,8 @@ use toolnexus_core::{Error, ErrorKind, ToolResult};
 use crate::protocol::{Call, Cause, Failure, Limits, MAX_MEDIA};
 
 const MAX_QUOTED: usize = 160;
+/// Each string of a call's arguments is cut to this, so that a long one hides none of the others.
+const MAX_STRING: usize = 80;
 /// Output that has passed its limit would fill the context, so only its start is shown.
 const OUTPUT_EXCERPT: usize = 2000;
 /// A longer list of calls has its middle left out.
@@ -35,6 +37,8 @@ pub(crate) struct MadeCall {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Ended {
     Done,
+    /// It has left out a part of its data.
+    Partial,
     Failed,
     /// It was refused before its tool began.
     NotRun,
@@ -45,7 +49,7 @@ impl MadeCall {
     pub(crate) fn new(call: &Call, is_read_only: bool) -> Self {
         Self {
             name: start_of(&call.name, MAX_QUOTED),
-            arguments: start_of(&call.arguments, MAX_QUOTED),
+            arguments: shorten_strings(&call.arguments, MAX_STRING, 2 * MAX_QUOTED),
             is_read_only,
             ended: Ended::Interrupted,
         }
@@ -53,7 +57,7 @@ impl MadeCall {
 
     fn line(&self) -> String {
         let ended = match self.ended {
-            Ended::Done => "done",
+            Ended::Done | Ended::Partial => "done",
             Ended::Failed | Ended::NotRun => "failed",
             Ended::Interrupted => "interrupted, and may have had its effect",
         };
@@ -66,7 +70,9 @@ impl Ended {
         use ErrorKind::{Denied, Disabled, InvalidArguments, UnknownTool};
 
         match outcome.as_ref().map_err(Error::kind) {
-            Ok(result) if !result.is_error() => Self::Done,
+            Ok(result) if result.is_error() => Self::Failed,
+            Ok(result) if result.is_partial() => Self::Partial,
+            Ok(_) => Self::Done,
             Err(Denied | Disabled | InvalidArguments | UnknownTool) => Self::NotRun,
             Err(ErrorKind::Cancelled | ErrorKind::TimedOut) => Self::Interrupted,
             _ => Self::Failed,
@@ -80,7 +86,7 @@ pub(crate) fn report(
     output: &[String],
     made: &[MadeCall],
     limits: &Limits,
-) -> String {
+) -> Vec<String> {
     let mut parts = match failure.cause {
         Cause::Output => vec![start_of(&output.join("\n"), OUTPUT_EXCERPT)],
         _ => output.to_vec(),
@@ -108,7 +114,30 @@ pub(crate) fn report(
     parts.extend(source.map(|it| format!("    {}", start_of(it, MAX_QUOTED))));
     parts.extend(advice(&failure.cause, source.unwrap_or_default()).map(str::to_owned));
     parts.extend(calls(made));
-    parts.join("\n")
+    parts
+}
+
+/// What to say of a script without output, unless it has changed something.
+pub(crate) fn if_idle(made: &[MadeCall]) -> Option<String> {
+    let note = "The script has logged nothing, returned nothing and changed nothing. End it with `return`.";
+    made.iter()
+        .all(|it| it.is_read_only)
+        .then(|| note.to_owned())
+}
+
+/// A tool says in its text that it has left something out, but only the script has had that text.
+pub(crate) fn partial_results(made: &[MadeCall]) -> Option<String> {
+    let mut partial = made.iter().filter(|it| it.ended == Ended::Partial);
+    let MadeCall {
+        name, arguments, ..
+    } = partial.next()?;
+    let more = match partial.count() {
+        0 => String::new(),
+        count => format!(", and so did {count} more calls"),
+    };
+    Some(format!(
+        "Warning: {name} {arguments} gave only a part of its data{more}. Its text says what is left out."
+    ))
 }
 
 fn cause(cause: &Cause, limits: &Limits) -> String {
@@ -144,10 +173,36 @@ fn advice(cause: &Cause, line: &str) -> Option<&'static str> {
         Cause::Syntax(_) if line.starts_with("import ") || line.starts_with("export ") => {
             Some(alone)
         }
-        Cause::Syntax(_) if is_typescript(line) => Some(
+        Cause::Syntax(_) if is_typescript(&shorten_strings(line, 0, usize::MAX)) => Some(
             "This looks like TypeScript. Write plain JavaScript, with no types, `as` or `interface`.",
         ),
         Cause::Thrown(error) | Cause::Unhandled(error) if is_missing(error) => Some(alone),
+        Cause::Thrown(error)
+            if error.ends_with(" is not defined")
+                && line.contains("tools.")
+                && line.contains('-') =>
+        {
+            Some("A name with a dash needs brackets, as in `tools[\"get-sum\"]`.")
+        }
+        Cause::Thrown(error)
+            if error.ends_with(" is not defined")
+                && line.contains("await ")
+                && !line.contains("tools") =>
+        {
+            Some("Each tool is a method of `tools`.")
+        }
+        Cause::Thrown(error)
+            if error.starts_with("SyntaxError") && line.contains("JSON.parse(") =>
+        {
+            Some("A result that is JSON is parsed already.")
+        }
+        Cause::Thrown(error)
+            if error.contains("not a function") || error.contains("of undefined") =>
+        {
+            Some(
+                "A call is `await tools.NAME({…})`, and gives a plain value, as its declaration says. Log one to see its shape.",
+            )
+        }
         Cause::Thrown(error) if error.contains("Maximum call stack") => {
             Some("The stack has a limit too. Use a loop in place of deep recursion.")
         }
@@ -224,6 +279,26 @@ fn without_middle(mut lines: Vec<String>, most: usize, what: &str) -> Vec<String
         );
     }
     lines
+}
+
+/// Cuts each quoted string in code or JSON to `each` characters, and the whole to `all` bytes.
+fn shorten_strings(text: &str, each: usize, all: usize) -> String {
+    let (mut shown, mut quote, mut length, mut is_escaped) = (String::new(), None, 0, false);
+    for c in text.chars() {
+        let is_quote = !is_escaped && quote.map_or(matches!(c, '"' | '\'' | '`'), |it| it == c);
+        is_escaped = c == '\\' && !is_escaped;
+        if is_quote {
+            (quote, length) = (quote.xor(Some(c)), 0);
+        } else if quote.is_some() {
+            length += 1;
+        }
+        if shown.len() > all {
+            return shown + "…";
+        } else if length <= each + 1 {
+            shown.push(if length <= each { c } else { '…' });
+        }
+    }
+    shown
 }
 
 fn bytes(count: usize) -> String {

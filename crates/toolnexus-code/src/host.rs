@@ -89,13 +89,19 @@ pub(crate) async fn run(
         },
         Err(error) => Err(Cause::Engine(error.to_string()).into()),
     };
-    let text = match &end {
-        Ok(()) => run.lines.join("\n"),
+    let mut lines = match &end {
+        // Such a script has probably lost its value, or defined a function that nothing calls.
+        Ok(()) if run.lines.is_empty() && run.media.is_empty() && code.contains("tools") => {
+            Vec::from_iter(failure::if_idle(&run.made))
+        }
+        Ok(()) => run.lines,
         Err(it) if it.cause == Cause::Cancelled && run.made.is_empty() => {
             return Err(Error::cancelled());
         }
         Err(failure) => failure::report(failure, &code, &run.lines, &run.made, &config.limits),
     };
+    lines.extend(failure::partial_results(&run.made));
+    let text = lines.join("\n");
     let text = Some(text).filter(|it| !it.is_empty() || run.media.is_empty());
     let content = text.map(Content::text).into_iter().chain(run.media);
     Ok(ToolResult::new(content).with_error(end.is_err()))
@@ -224,9 +230,10 @@ async fn call_tool(call: Call, cx: &Context) -> Result<ToolResult, Error> {
     let parsed = off_runtime_if_large(arguments.len(), move || {
         serde_json::from_str::<Value>(&arguments)
     });
-    let arguments = parsed
-        .await?
-        .map_err(|why| Error::invalid_arguments(&name, why))?;
+    let arguments = parsed.await?.map_err(|why| {
+        let causes = "A string has half of a character, as after `slice`, or values are nested over 128 deep";
+        Error::invalid_arguments(&name, format_args!("{why}. {causes}"))
+    })?;
     cx.call_tool(&name, arguments).await
 }
 
@@ -258,10 +265,11 @@ fn without_fence(code: &str) -> String {
             .or(inside.strip_prefix("javascript "))
             .unwrap_or(inside),
     };
-    // A template string may end just before the fence, with a backtick of its own.
-    let body = match body.rsplit_once('\n') {
-        Some((rest, last)) if last.trim().starts_with("```") => rest,
-        _ => body.strip_suffix("```").unwrap_or(body),
+    // Prose may follow the fence. A template string may end just before it, with a backtick of its own.
+    let fence = &code.trim()[..code.trim().len() - inside.len()];
+    let body = match body.rfind(&format!("\n{fence}")) {
+        Some(end) => &body[..end],
+        None => body.strip_suffix(fence).unwrap_or(body),
     };
     format!("{}{body}", &code[..code.len() - code.trim_start().len()])
 }

@@ -35,6 +35,10 @@ pub(crate) fn outcome(call: usize, mut result: ToolResult, wants_text: bool) -> 
         (None, _) if others.is_empty() => {
             let text = result.output();
             match serde_json::from_str(&text) {
+                // Such as the version 1.10, or a hash that has only digits.
+                Ok(Value::Number(it)) if it.to_string() != text.trim() => {
+                    return outcome(Form::Text, text);
+                }
                 Ok(value) => (value, None),
                 Err(_) => return outcome(Form::Text, text),
             }

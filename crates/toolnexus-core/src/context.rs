@@ -352,6 +352,12 @@ impl Context {
         Arc::make_mut(self.nesting.get_or_insert_default())
     }
 
+    /// Whether a tool has made this call through a copy of its source's list.
+    pub(crate) fn is_call_from_snapshot(&self) -> bool {
+        let nesting = self.nesting.as_deref();
+        nesting.is_some_and(|it| it.is_snapshot && it.outer.is_some() && it.running.is_none())
+    }
+
     /// Records which tool is about to run. If it has not declared inner calls, the source is
     /// removed from the context so that it cannot make any.
     pub(crate) fn enter(&mut self, tool: &ToolSpec) {

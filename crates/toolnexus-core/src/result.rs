@@ -5,6 +5,7 @@ use crate::spec::null_as_default;
 use crate::{Content, Error, Metadata};
 
 const LOADED_TOOLS: &str = "toolnexus/loadedTools";
+const PARTIAL: &str = "toolnexus/partial";
 
 /// The result of a tool that ran, whether it succeeded or failed.
 ///
@@ -168,6 +169,23 @@ impl ToolResult {
     pub fn loaded_tools(&self) -> impl Iterator<Item = &str> {
         let names = self.metadata.get(LOADED_TOOLS).and_then(Value::as_array);
         names.into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// Says that the tool has left out a part of what was asked for, such as the rest of a long file.
+    /// It is kept in the metadata.
+    ///
+    /// Say so in the text too, for a model. This is for a program, which would not read that.
+    pub fn with_partial(mut self, is_partial: bool) -> Self {
+        match is_partial {
+            true => self.metadata.insert(PARTIAL.to_owned(), true.into()),
+            false => self.metadata.shift_remove(PARTIAL),
+        };
+        self
+    }
+
+    /// Returns whether the tool has [left something out](Self::with_partial).
+    pub fn is_partial(&self) -> bool {
+        self.metadata.get(PARTIAL).is_some_and(|it| *it == true)
     }
 
     /// Returns the metadata, which is empty by default.

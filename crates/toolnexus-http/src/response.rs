@@ -73,7 +73,9 @@ impl Response {
             }
             Some(text) => ToolResult::text(text),
         };
-        let mut result = result.with_metadata("status", status);
+        let mut result = result
+            .with_metadata("status", status)
+            .with_partial(self.is_cut);
         result.content_mut().extend(
             self.is_cut
                 .then(|| Content::text(format!("[the response was cut after {size} bytes]"))),

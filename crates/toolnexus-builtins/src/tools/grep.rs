@@ -10,7 +10,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toolnexus_core::{Context, FnTool};
+use toolnexus_core::{Context, FnTool, ToolResult};
 
 use crate::text::{MAX_LINE, shown};
 use crate::walk::{Hits, Reason, Walk};
@@ -49,7 +49,7 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     FnTool::new("grep", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
-fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<String> {
+fn grep(workspace: &Workspace, args: &Args, cx: &Context) -> Result<ToolResult> {
     let matcher = RegexMatcherBuilder::new()
         .fixed_strings(args.literal.unwrap_or(false))
         .case_insensitive(args.ignore_case.unwrap_or(false))

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toolnexus_core::{Content, Context, Error, FnTool};
+use toolnexus_core::{Content, Context, Error, FnTool, ToolResult};
 
 use crate::resolved_path::ResolvedPath;
 use crate::text::MAX_LINE;
@@ -43,16 +43,19 @@ pub(super) fn tool(workspace: Arc<Workspace>) -> FnTool {
     FnTool::new("read", DESCRIPTION, run).with_hints(super::read_only_hints())
 }
 
-fn read(target: &ResolvedPath, args: &Args, cx: &Context) -> Result<Content> {
+fn read(target: &ResolvedPath, args: &Args, cx: &Context) -> Result<ToolResult> {
     if target.existing()?.is_dir() {
         let listing = listing(target).with_context(|| format!("cannot list {target}"))?;
-        return page(listing.as_bytes(), args, cx).map(Content::text);
+        return page(listing.as_bytes(), args, cx);
     }
     let mut file = BufReader::new(target.open()?);
     if let Some(mime_type) = image_type(file.fill_buf()?) {
         let bytes = toolnexus_io::text::read_limited(file, MAX_IMAGE);
         let bytes = bytes.with_context(|| format!("cannot show {target}"))?;
-        return Ok(Content::image(BASE64_STANDARD.encode(bytes), mime_type));
+        return Ok(ToolResult::new([Content::image(
+            BASE64_STANDARD.encode(bytes),
+            mime_type,
+        )]));
     }
     let text = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -64,7 +67,7 @@ fn read(target: &ResolvedPath, args: &Args, cx: &Context) -> Result<Content> {
     let mut start = Vec::new();
     text.by_ref().take(8 << 10).read_to_end(&mut start)?;
     ensure!(!start.contains(&0), "{target} is a binary file");
-    page(start.chain(text), args, cx).map(Content::text)
+    page(start.chain(text), args, cx)
 }
 
 fn listing(folder: &ResolvedPath) -> io::Result<String> {
@@ -107,7 +110,7 @@ fn image_type(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-fn page(mut text: impl BufRead, args: &Args, cx: &Context) -> Result<String> {
+fn page(mut text: impl BufRead, args: &Args, cx: &Context) -> Result<ToolResult> {
     let first = args.offset.unwrap_or(1).max(1);
     let skipped = args.column.unwrap_or(1).saturating_sub(1);
     let is_one_line = args.limit == Some(1) || skipped > 0;
@@ -165,7 +168,7 @@ fn page(mut text: impl BufRead, args: &Args, cx: &Context) -> Result<String> {
         number - 1
     );
     page.extend((!notes.is_empty() && !page.ends_with('\n')).then_some('\n'));
-    Ok(page + &notes.join("\n"))
+    Ok(ToolResult::text(page + &notes.join("\n")).with_partial(!notes.is_empty()))
 }
 
 /// Reads one line, of which only the bytes in `kept` go into `line`. Returns its length, and whether

@@ -12,7 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use toolnexus_core::{Context, Error};
+use toolnexus_core::{Context, Error, ToolResult};
 
 use self::glob::GlobFilter;
 use self::results::FirstResults;
@@ -104,7 +104,7 @@ impl Walk {
 
     /// Searches every file and joins the results. Each thread calls `searcher` once to get its
     /// search function, which takes a file's real path and the path to display.
-    pub(crate) fn run<S>(&self, cx: &Context, searcher: impl Fn() -> S + Sync) -> Result<String>
+    pub(crate) fn run<S>(&self, cx: &Context, searcher: impl Fn() -> S + Sync) -> Result<ToolResult>
     where
         S: FnMut(&Path, &str) -> Hits,
     {
@@ -146,7 +146,7 @@ impl Walk {
         if cx.is_cancelled() {
             bail!(Error::cancelled());
         }
-        Ok(first.to_text(skipped))
+        Ok(first.to_result(skipped))
     }
 
     fn includes(&self, path: &Path) -> bool {

@@ -3,6 +3,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use toolnexus_core::ToolResult;
 
 use super::skipped::{Reason, Skipped};
 
@@ -69,7 +70,7 @@ impl FirstResults {
         self.is_full.store(*count > self.limit, Ordering::Relaxed);
     }
 
-    pub(super) fn to_text(&self, skipped: &Skipped) -> String {
+    pub(super) fn to_result(&self, skipped: &Skipped) -> ToolResult {
         let Collected { by_path, count } = std::mem::take(&mut *self.collected.lock());
         let (mut text, mut room) = (String::new(), self.limit);
         for hits in by_path.into_values() {
@@ -91,6 +92,6 @@ impl FirstResults {
         if let Some(note) = skipped.note(count > 0).filter(|_| count <= self.limit) {
             text.extend(["\n", &note]);
         }
-        text
+        ToolResult::text(text).with_partial(count > self.limit)
     }
 }

@@ -183,3 +183,26 @@ fn run_asks_about_each_change_of_a_script_and_shows_its_calls() {
     after(terminal, "Done.", "");
     assert!(last_message(&model) == "Wrote." && project.0.path().join("c").exists());
 }
+
+#[test]
+fn a_script_that_is_stopped_at_an_approval_says_what_it_had_done() {
+    let code = "for (const path of ['a', 'b']) await tools.write({path, content: ''})";
+    let (project, model) = (
+        Project::new(json!({})),
+        provider([calls("run_code", json!({"code": code}))]),
+    );
+    let terminal = &mut start(
+        &project,
+        &model,
+        &["Go.", "--preset", "code", "--session", "s.json"],
+    );
+    after(terminal, "[y/N]", "y\r");
+    after(terminal, "b/b", "");
+    after(terminal, "[y/N]", "\x03");
+    terminal.exp_eof().unwrap();
+    let saved = std::fs::read_to_string(project.0.path().join("s.json")).unwrap();
+    assert!(
+        saved.contains(r#"- write {\"path\":\"a\",\"content\":\"\"}: done"#),
+        "{saved}"
+    );
+}

@@ -233,7 +233,14 @@ impl<'js> Script<'js> {
     fn start(&mut self, code: &str) -> Result<(), Failure> {
         // Other products take a function in place of its body, and models write one out of habit.
         let function = code.trim_end().trim_end_matches(';');
-        let function = code.trim_start().starts_with("async").then_some(function);
+        let mut lines = code.lines().map(str::trim);
+        let first = lines
+            .find(|it| !it.is_empty() && !it.starts_with("//"))
+            .unwrap_or_default();
+        let starts = ["async", "function", "("]
+            .iter()
+            .any(|it| first.starts_with(it));
+        let function = starts.then_some(function);
         let function = function.and_then(|it| self.compile(&format!("return ({it}\n)")).ok());
         let is_function = function.is_some();
         let script = function.map_or_else(|| self.compile(code), Ok)?;

@@ -74,7 +74,15 @@
     // The engine refuses what is too long, and needs no copy of all of it for that.
     print(texts.map((text) => text.slice(0, maxOutput + 1)).join(" ").toWellFormed());
   }
-  globalThis.console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log };
+  const [ignore, assert] = [() => {}, (holds, ...values) => void (holds || log("Assertion failed", ...values))];
+  globalThis.console = {
+    log, info: log, warn: log, error: log, debug: log, dir: log, table: log, group: log, assert,
+    groupEnd: ignore, time: ignore, timeEnd: ignore,
+  };
+  // A forgotten `await` would otherwise put the words "[object Promise]" into a file or a message.
+  Promise.prototype.toString = function () {
+    return plain(this);
+  };
 
   // Reads the time zone, while the process may still open a file.
   new Date().getTimezoneOffset();

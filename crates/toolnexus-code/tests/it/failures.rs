@@ -45,6 +45,22 @@ async fn an_error_names_its_line_and_the_calls_that_had_run() {
             &["line 2: SyntaxError", "No call has run."],
         ),
         ("if (true) {\n  return 1", &["line 2: SyntaxError"]),
+        (
+            "await tools.echo({text: 'x'.repeat(900), path: 'a'}); null.a",
+            &[r#"xxx…","path":"a"}: done"#],
+        ),
+        (
+            "await tools.echo({text: `${tools.echo()}`})",
+            &["`await` it first", "No call has run."],
+        ),
+        (
+            "await tools.echo({text: '😀'.slice(1)})",
+            &["half of a character"],
+        ),
+        ("JSON.parse(await tools.echo())", &["parsed already"]),
+        ("(await tools.echo()).split()", &["gives a plain value"]),
+        ("await tools.get-sum({})", &["needs brackets"]),
+        ("await echo()", &["a method of `tools`"]),
         ("throw {code: 7}", &[r#"{"code":7}"#]),
         (
             "\nawait tools.ecko()",
@@ -85,6 +101,8 @@ async fn typescript_gets_a_hint_and_other_mistakes_do_not() {
         ("return [{}][0]!.name", true),
         ("await tools.echo({a: 1 b: 2})", false),
         ("const a = b ? f(1) : 2 3", false),
+        (r#"console.log("count: " + 1;"#, false),
+        (r#"const s = "it is used as a key;"#, false),
         ("for x in range(3): print(x)", false),
     ] {
         let said = fails(&plain([]), code, &["line 1: SyntaxError"]).await;

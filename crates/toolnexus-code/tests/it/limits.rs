@@ -76,7 +76,7 @@ async fn memory_has_a_limit() {
         "new ArrayBuffer(1e9)",
         "await tools.large()",
         "const text = 'x'.repeat(1e6); for (;;) tools.echo({text})",
-        "const text = 'x'.repeat(1e6); for (;;) await [1, 2, 3].map(() => tools.echo({text}))[0]",
+        "const [text, all] = ['x'.repeat(1e6), []]; for (;;) { all.push(tools.echo({text}), tools.echo({text})); await all.shift() }",
     ] {
         fails(&tools, code, &["limit of 8 MiB of memory"]).await;
     }

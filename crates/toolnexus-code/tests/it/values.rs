@@ -23,6 +23,11 @@ async fn a_result_is_its_structured_content_else_its_json_else_its_text() {
         ),
         (text(r#" [1, {"é": null}] "#), r#"object [1,{"é":null}]"#),
         (text("42"), "number 42"),
+        (text("1.10"), r#"string "1.10""#),
+        (
+            text("12345678901234567890123"),
+            r#"string "12345678901234567890123""#,
+        ),
         (text("007"), r#"string "007""#),
         (text("{not json\0😀"), r#"string "{not json\u0000😀""#),
         (ToolResult::new([]), r#"string """#),
@@ -82,6 +87,10 @@ async fn code_runs_in_the_forms_in_which_models_send_it() {
         "async function main() { return 'ok' }",
         "async function main() { console.log((await tools.echo({a: 'ok'})).a) }\nmain();",
         "['ok'].forEach(async a => console.log((await tools.echo({a})).a))",
+        "// Echo it.\n(async () => { return (await tools.echo({a: 'ok'})).a })();",
+        "() => 'ok'",
+        "function main() { return 'ok' }",
+        "```js\nreturn 'ok'\n```\nThis gives the word.",
         "undeclared = 'ok'; return undeclared",
     ] {
         assert_eq!(output(&plain(echo_and_fail()), code).await, "ok", "{code}");
@@ -167,4 +176,29 @@ async fn a_script_has_nothing_of_its_host_and_nothing_of_an_earlier_script() {
     ] {
         fails(&tools, code, &["has no imports"]).await;
     }
+}
+
+#[tokio::test]
+async fn the_model_is_told_of_a_script_that_did_nothing_and_of_data_that_was_left_out() {
+    let page = FnTool::new("page", "", |_: Value| {
+        ToolResult::text("one [more]").with_partial(true)
+    });
+    let tools = plain(echo_and_fail().into_iter().chain([crate::read_only(page)]));
+    assert_eq!(output(&tools, "await tools.echo()").await, "");
+    assert!(
+        output(&tools, "const main = () => tools.echo()")
+            .await
+            .contains("returned nothing")
+    );
+    let said = output(
+        &tools,
+        "return (await tools.page({n: 1})).length + (await tools.page()).length",
+    )
+    .await;
+    assert!(
+        said.starts_with(
+            "20\nWarning: page {\"n\":1} gave only a part of its data, and so did 1 more"
+        ),
+        "{said}"
+    );
 }

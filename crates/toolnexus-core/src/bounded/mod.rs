@@ -187,11 +187,12 @@ impl Tool for BoundedTool {
     }
 
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
-        Ok(cut::bound(
-            self.tool.call(args, cx).await?,
-            &self.store,
-            cx.caller(),
-        ))
+        let result = self.tool.call(args, cx).await?;
+        // A copy of our list has these tools, and a result that goes to a tool stays whole.
+        Ok(match cx.is_call_from_snapshot() {
+            true => result,
+            false => cut::bound(result, &self.store, cx.caller()),
+        })
     }
 
     fn guards(&self) -> Option<&Guards> {

@@ -114,6 +114,11 @@ impl Printed {
         (self.total, String::from_utf8_lossy(&recent).into_owned())
     }
 
+    /// Returns whether the text that is captured now lacks its middle.
+    pub fn has_left_out(&self) -> bool {
+        self.total - self.taken > (self.head.len() + self.tail.len()) as u64
+    }
+
     /// Returns the text that was captured since the last call, and forgets it. The start of a
     /// character whose end has yet to come stays for the next.
     pub fn take_text(&mut self) -> String {

@@ -2,18 +2,22 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use toolnexus_core::{
-    Answer, Context, Error, Handler, Notice, NoticeKind, Request, Step, ToolResult, ToolSourceExt,
+    Answer, Context, Error, Handler, Notice, NoticeKind, Request, Step, ToolSourceExt,
 };
 
 use super::budget::Budget;
 use super::shared::Shared;
 use super::state::Waiting;
 use super::tool_cache::ToolSnapshot;
-use super::{Event, unless_cancelled};
+use super::{Event, hook, unless_cancelled};
 use crate::ToolCall;
+
+/// How long a call has to end on a refusal, in a run that is cancelled.
+const REFUSAL_WAIT: Duration = Duration::from_millis(200);
 
 /// The calls that wait for an answer in this process, by their index in the reply.
 pub(super) type PausedCalls = HashMap<usize, (ToolCall, Handler)>;
@@ -87,9 +91,7 @@ impl Batch<'_> {
             None => self.start(index, answered).await?,
             Some((call, mut handler)) => {
                 self.set_running(index).await?;
-                // The call still has the context of the run that started it, so it would not notice
-                // if this run were cancelled. Watch for that here.
-                let step = unless_cancelled(self.cx, handler.answer(answer)).await;
+                let step = self.go_on(&mut handler, answer).await;
                 let step = step.unwrap_or_else(|| Err(Error::cancelled()));
                 let task = Task {
                     index,
@@ -116,7 +118,8 @@ impl Batch<'_> {
             return Ok(Started::Skipped);
         };
         chat.count(|spent| spent.tool_calls = spent.tool_calls.saturating_add(is_new.into()));
-        let Some(hook_result) = unless_cancelled(cx, self.before_tool(&mut call)).await else {
+        let hooks = hook::before_tool(&chat.settings.hooks, &mut call, cx);
+        let Some(hook_result) = unless_cancelled(cx, hooks).await else {
             return Ok(Started::Skipped);
         };
         chat.events.send(|| Event::ToolCall(call.clone()));
@@ -131,7 +134,7 @@ impl Batch<'_> {
 
         self.set_running(index).await?;
         let (name, arguments) = (task.call.name(), task.call.arguments().clone());
-        let handler = chat.call_target().handler_with(name, self.context(&task));
+        let handler = chat.call_target.handler_with(name, self.context(&task));
         let (step, handler) = match handler.await {
             Ok(handler) if handler.has_wait_for() => {
                 (handler.run(arguments).await.map(Step::Done), None)
@@ -150,20 +153,22 @@ impl Batch<'_> {
         self.record(task, step, handler).await
     }
 
+    /// Returns `None` if the run is cancelled. The call still has the context of the run that started
+    /// it, and so may not notice that itself.
+    async fn go_on(&self, handler: &mut Handler, answer: Answer) -> Option<Result<Step, Error>> {
+        // Whoever stops a script at a question still needs to hear what it has done so far.
+        if self.cx.is_cancelled() && !answer.is_accepted() {
+            let step = tokio::time::timeout(REFUSAL_WAIT, handler.answer(answer)).await;
+            return step.ok();
+        }
+        unless_cancelled(self.cx, handler.answer(answer)).await
+    }
+
     /// The store must have this before the call goes on. Otherwise a crash would leave the call's
     /// question open, and a second answer would run it again.
     async fn set_running(&self, index: usize) -> Result<(), Error> {
         let saved = self.chat.commit(|state| state.set_running(index)).await;
         saved.inspect_err(|_| self.chat.update(|state| state.set_not_run(index)))
-    }
-
-    async fn before_tool(&self, call: &mut ToolCall) -> Option<ToolResult> {
-        for hook in &self.chat.settings.hooks {
-            if let Some(result) = hook.before_tool_with(call, self.cx).await {
-                return Some(result);
-            }
-        }
-        None
     }
 
     fn context(&self, task: &Task) -> Context {
@@ -208,9 +213,7 @@ impl Batch<'_> {
             (Ok(Step::Done(result)), _) => result,
             (Err(error), _) => error.into(),
         };
-        for hook in &chat.settings.hooks {
-            hook.after_tool_with(&call, &mut result, self.cx).await;
-        }
+        hook::after_tool(&chat.settings.hooks, &call, &mut result, self.cx).await;
         let event = chat.events.is_connected().then(|| result.clone());
         let saved = chat.commit(|state| state.set_result(index, result)).await;
         if let Some(result) = event {

@@ -210,7 +210,7 @@ impl fmt::Debug for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chat")
             .field("model", &self.0.settings.model)
-            .field("source", self.0.call_target().id())
+            .field("source", self.0.call_target.id())
             .finish_non_exhaustive()
     }
 }

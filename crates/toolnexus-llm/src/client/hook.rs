@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use toolnexus_core::{Context, Error, ToolResult, async_trait};
 
 use super::{ModelRequest, Reply};
@@ -67,6 +69,9 @@ pub trait Hook: Send + Sync {
     ///
     /// Return a result to skip the tool and give the model that result instead. The `before_tool`
     /// of later hooks is then skipped too.
+    ///
+    /// This and [`after_tool`](Self::after_tool) also run for each call that a tool makes to
+    /// another, as a script does. Such a call has no id, and the context names its outer tool.
     async fn before_tool(&self, _call: &mut ToolCall) -> Option<ToolResult> {
         None
     }
@@ -105,5 +110,30 @@ pub trait Hook: Send + Sync {
     /// Like [`after_tool`](Self::after_tool), with the context of the run.
     async fn after_tool_with(&self, call: &ToolCall, result: &mut ToolResult, _cx: &Context) {
         self.after_tool(call, result).await;
+    }
+}
+
+/// Returns the result with which a hook has answered the call, if one has.
+pub(super) async fn before_tool(
+    hooks: &[Arc<dyn Hook>],
+    call: &mut ToolCall,
+    cx: &Context,
+) -> Option<ToolResult> {
+    for hook in hooks {
+        if let Some(result) = hook.before_tool_with(call, cx).await {
+            return Some(result);
+        }
+    }
+    None
+}
+
+pub(super) async fn after_tool(
+    hooks: &[Arc<dyn Hook>],
+    call: &ToolCall,
+    result: &mut ToolResult,
+    cx: &Context,
+) {
+    for hook in hooks {
+        hook.after_tool_with(call, result, cx).await;
     }
 }

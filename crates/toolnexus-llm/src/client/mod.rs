@@ -21,6 +21,7 @@ mod event_json;
 mod exchange;
 mod fallback;
 mod hook;
+mod inner_hooks;
 pub(crate) mod json;
 mod model_call;
 mod outcome;

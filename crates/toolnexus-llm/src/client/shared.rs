@@ -9,6 +9,7 @@ use super::batch::PausedCalls;
 use super::budget::{Budget, Spent};
 use super::event::EventSender;
 use super::exchange::Memory;
+use super::inner_hooks::WithInnerHooks;
 use super::resources::WithReader;
 use super::state::State;
 use super::{Conversation, ConversationStore, Settings, Usage};
@@ -16,7 +17,8 @@ use super::{Conversation, ConversationStore, Settings, Usage};
 pub(super) struct Shared {
     pub(super) settings: Arc<Settings>,
     source: Arc<dyn ToolSource>,
-    bounded: Option<Bounded>,
+    /// Where the calls go: the same source, with the limit on results and the hooks for inner calls.
+    pub(super) call_target: Arc<dyn ToolSource>,
     state: Mutex<State>,
     /// A run holds this lock while it is in progress, which is how a second, concurrent run is
     /// detected.
@@ -44,9 +46,15 @@ impl Shared {
             }
             false => source,
         };
-        let bound = |bytes| Bounded::new(Arc::clone(&source)).max_bytes(bytes);
+        let mut call_target = Arc::clone(&source);
+        if !settings.hooks.is_empty() {
+            call_target = Arc::new(WithInnerHooks::new(call_target, &settings.hooks));
+        }
+        if let Some(bytes) = settings.max_result_bytes {
+            call_target = Arc::new(Bounded::new(call_target).max_bytes(bytes));
+        }
         Self {
-            bounded: settings.max_result_bytes.map(bound),
+            call_target,
             settings,
             source,
             state: Mutex::new(State::new(conversation)),
@@ -63,15 +71,6 @@ impl Shared {
     pub(super) fn source(&self, cx: &Context) -> Arc<dyn ToolSource> {
         let own = self.source.for_caller(cx);
         own.unwrap_or_else(|| Arc::clone(&self.source))
-    }
-
-    /// Returns the source that tool calls go to: the one that truncates results if there is a size
-    /// limit, and otherwise the user's own.
-    pub(super) fn call_target(&self) -> &dyn ToolSource {
-        match &self.bounded {
-            Some(bounded) => bounded,
-            None => &self.source,
-        }
     }
 
     pub(super) fn lock_for_run(&self) -> Result<tokio::sync::MutexGuard<'_, PausedCalls>, Error> {

@@ -9,11 +9,13 @@ use super::budget::Spent;
 use super::{Conversation, Message, Reply};
 use crate::ToolCall;
 
-/// The placeholder result of a call that has not started. A call has this or one of the two below
+/// The placeholder result of a call that has not started. A call has this or one of those below
 /// until it finishes, so the conversation is valid wherever the run is interrupted.
 const NOT_RUN: &str = "This call did not run: the run ended before it.";
 const RUNNING: &str = "This call was interrupted. It may or may not have had its effect.";
 const WAITING: &str = "This call was interrupted while it waited for the user's answer.";
+const WAITING_MID_CALL: &str = "This call was interrupted while it waited for the user's answer. \
+    It may have had a part of its effect.";
 
 pub(super) struct State {
     pub(super) conversation: Conversation,
@@ -148,7 +150,12 @@ impl State {
     }
 
     pub(super) fn set_waiting(&mut self, waiting: Waiting) {
-        self.set_result(waiting.call, ToolResult::error(WAITING));
+        let text = if waiting.is_mid_call {
+            WAITING_MID_CALL
+        } else {
+            WAITING
+        };
+        self.set_result(waiting.call, ToolResult::error(text));
         self.run.waiting.push(waiting);
         self.run.waiting.sort_by_key(|it| it.call);
     }

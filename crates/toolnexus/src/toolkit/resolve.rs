@@ -137,6 +137,9 @@ impl Toolkit {
         {
             message = format!("{} no longer has this tool: {message}", source.id());
         }
+        if name == discover::RUN_CODE {
+            message += " Only the preset `code` has it, unless it is switched off.";
+        }
         if rules.preset.has_discovery() {
             message += " `discover_tools` searches for more.";
         }

@@ -1,14 +1,18 @@
 //! The preset `code`.
 
+use std::sync::Arc;
+
 use fixture_providers::EveryProvider;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use toolnexus::access::Access;
-use toolnexus::llm::Ending;
+use toolnexus::builtins::BuiltinsConfig;
+use toolnexus::code::CodeConfig;
 use toolnexus::llm::testing::ScriptedModel;
+use toolnexus::llm::{Ending, Hook, ToolCall};
 use toolnexus::{
-    Answer, Approval, Context, FnTool, Hints, Preset, Scope, ToolFilter, ToolSource, ToolSpec,
-    Toolkit, ToolkitBuilder,
+    Answer, Approval, Context, FnTool, Hints, Preset, Scope, ToolFilter, ToolList, ToolResult,
+    ToolSource, ToolSpec, Toolkit, ToolkitBuilder, async_trait,
 };
 
 fn builder() -> ToolkitBuilder {
@@ -222,4 +226,80 @@ async fn in_the_loop_a_person_is_asked_about_each_change_and_not_about_the_scrip
     }
     assert_eq!(asked, ["mail", "refund"]);
     assert_eq!(outcome.calls().next().unwrap().1.output(), "refund");
+}
+
+#[tokio::test]
+async fn the_hooks_of_the_loop_see_each_call_of_a_script() {
+    struct Careful;
+    #[async_trait]
+    impl Hook for Careful {
+        async fn before_tool(&self, call: &mut ToolCall) -> Option<ToolResult> {
+            (call.name() == "refund").then(|| ToolResult::error("Not today."))
+        }
+
+        async fn after_tool(&self, call: &ToolCall, result: &mut ToolResult) {
+            *result = ToolResult::text(format!("{}({})", call.name(), result.output()))
+                .with_error(result.is_error());
+        }
+    }
+    let code = "return await tools.mail() + await tools.refund().catch(e => e.message)";
+    let model = ScriptedModel::new()
+        .call("run_code", json!({"code": code}))
+        .say("Done.");
+    let outcome = model
+        .client()
+        .hook(Careful)
+        .run("Go.", builder().build().await.unwrap())
+        .await;
+    assert_eq!(
+        outcome.unwrap().calls().next().unwrap().1.output(),
+        "run_code(mail(mail)refund(Not today.))"
+    );
+}
+
+#[tokio::test]
+async fn in_the_loop_a_script_gets_whole_results_from_any_source() {
+    let large = FnTool::new("large", "", |_: Value| "x".repeat(100_000));
+    let list = ToolList::new("t", [large.clone(), CodeConfig::new().into_tool()]);
+    let toolkit = builder().extra_tools([large]).build().await.unwrap();
+    for source in [Arc::new(list) as Arc<dyn ToolSource>, Arc::new(toolkit)] {
+        let model = ScriptedModel::new().call(
+            "run_code",
+            json!({"code": "return (await tools.large()).length"}),
+        );
+        let outcome = model
+            .say("Done.")
+            .client()
+            .run("Go.", source)
+            .await
+            .unwrap();
+        assert_eq!(outcome.calls().next().unwrap().1.output(), "100000");
+    }
+}
+
+#[tokio::test]
+async fn a_built_in_that_cuts_its_result_is_noticed() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("long"), "line\n".repeat(300_000)).unwrap();
+    let toolkit = builder()
+        .builtins(BuiltinsConfig::new().root(folder.path()))
+        .build()
+        .await
+        .unwrap();
+    for (call, is_cut) in [
+        ("read({path: 'long'})", true),
+        ("read({path: 'long', offset: 299999})", false),
+        ("grep({pattern: 'line'})", true),
+        ("glob({pattern: '*'})", false),
+        ("bash({command: 'cat long'})", true),
+        ("bash({command: 'head long'})", false),
+    ] {
+        let said = run(
+            &toolkit,
+            &format!("await tools.{call}; return 1"),
+            Context::new(),
+        )
+        .await;
+        assert_eq!(said.starts_with("1\nWarning"), is_cut, "{call}: {said}");
+    }
 }

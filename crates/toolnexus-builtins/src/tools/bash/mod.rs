@@ -105,9 +105,9 @@ async fn bash(shell: Arc<Shell>, jobs: Arc<Jobs>, args: Args, cx: Context) -> Re
     }
     printed.drain().await;
     report(&mut printed, &cx);
-    let (text, pipe) = printed.into_parts();
+    let (is_partial, (text, pipe)) = (printed.has_left_out(), printed.into_parts());
     jobs.keep_while_running(group, pipe);
-    Ok(result(text, ending))
+    Ok(result(text, ending).with_partial(is_partial))
 }
 
 async fn stream(printed: &mut Printed, cx: &Context) -> Infallible {

@@ -12,7 +12,7 @@ use reqwest::{Client, redirect};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
-use toolnexus_core::{Context, Error, FnTool};
+use toolnexus_core::{Context, Error, FnTool, ToolResult};
 use toolnexus_io::http::Content;
 use url::Url;
 
@@ -68,7 +68,7 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    async fn fetch(&self, args: &Args) -> Result<String> {
+    async fn fetch(&self, args: &Args) -> Result<ToolResult> {
         let url = Url::parse(&args.url).context("it is not a full URL")?;
         ensure!(
             ["http", "https"].contains(&url.scheme()),
@@ -90,11 +90,12 @@ impl Fetcher {
         let content = Content::read(response, MAX_BODY).await?;
         let is_cut = content.is_cut;
         let page = tokio::task::spawn_blocking(move || render(&content, format, &url)).await??;
-        Ok(if is_cut {
+        let page = if is_cut {
             format!("{page}\n[Cut at {} MiB.]", MAX_BODY >> 20)
         } else {
             page
-        })
+        };
+        Ok(ToolResult::text(page).with_partial(is_cut))
     }
 
     /// Built on first use, and off the runtime, since it reads the system's certificates.
