@@ -29,7 +29,15 @@ pub(crate) struct Pattern {
     pub(crate) text: String,
     pub(crate) line: usize,
     is_exclusion: bool,
-    glob: Option<GlobMatcher>,
+    matcher: Matcher,
+}
+
+#[derive(Debug)]
+enum Matcher {
+    Exact,
+    /// Plain text and a star, as most globs are. It costs a call far less than a general one.
+    Prefix(String),
+    Glob(GlobMatcher),
 }
 
 impl Role {
@@ -76,8 +84,11 @@ impl Role {
 
     /// An exclusion wins, wherever it stands in the list.
     fn decide(&self, matches: impl Fn(&Pattern) -> bool) -> bool {
-        let mut matching = self.patterns.iter().filter(|it| matches(it)).peekable();
-        matching.peek().is_some() && matching.all(|pattern| !pattern.is_exclusion)
+        let any = |is_exclusion| {
+            let mut patterns = self.patterns.iter();
+            patterns.any(|it| it.is_exclusion == is_exclusion && matches(it))
+        };
+        any(false) && !any(true)
     }
 }
 
@@ -106,15 +117,21 @@ impl Pattern {
                 "{written:?} is not one id or glob, such as \"mcp:github\" or \"-github_delete_*\""
             ));
         }
-        let glob = text.contains(WILDCARDS).then(|| {
-            let glob = GlobBuilder::new(text).case_insensitive(true).build();
-            glob.map_err(|error| error.to_string())
-        });
+        let matcher = match text.strip_suffix('*') {
+            _ if !text.contains(WILDCARDS) => Matcher::Exact,
+            Some(start) if globset::escape(start) == start && !start.contains('\\') => {
+                Matcher::Prefix(start.to_owned())
+            }
+            _ => {
+                let glob = GlobBuilder::new(text).case_insensitive(true).build();
+                Matcher::Glob(glob.map_err(|error| error.to_string())?.compile_matcher())
+            }
+        };
         Ok(Self {
             text: text.to_owned(),
             line,
             is_exclusion: written.starts_with('-'),
-            glob: glob.transpose()?.map(|glob| glob.compile_matcher()),
+            matcher,
         })
     }
 
@@ -144,20 +161,26 @@ impl Pattern {
             return false;
         }
         let start = self.text.split(WILDCARDS).next().unwrap_or_default();
+        if source.claims_tool(start) {
+            return true;
+        }
         let prefix = usual_prefix(source.id());
         // A source that does not claim the usual names may have any.
-        if source.claims_tool(start) || !source.claims_tool(&format!("{prefix}x")) {
+        if !source.claims_tool(&format!("{prefix}x")) {
             return true;
         }
         let (start, prefix) = (start.to_lowercase(), prefix.to_lowercase());
-        start.starts_with(&prefix) || self.glob.is_some() && prefix.starts_with(&start)
+        let is_glob = !matches!(self.matcher, Matcher::Exact);
+        start.starts_with(&prefix) || is_glob && prefix.starts_with(&start)
     }
 
     /// Whether it is the source's prefix and a star, as in `github_*`.
     fn names_all_of(&self, source: &dyn ToolSource) -> bool {
-        let (start, prefix) = (self.text.strip_suffix('*'), usual_prefix(source.id()));
-        start.is_some_and(|start| start.eq_ignore_ascii_case(&prefix))
-            && source.claims_tool(&format!("{prefix}x"))
+        let Matcher::Prefix(start) = &self.matcher else {
+            return false;
+        };
+        let prefix = usual_prefix(source.id());
+        start.eq_ignore_ascii_case(&prefix) && source.claims_tool(&format!("{prefix}x"))
     }
 
     fn is_for_names(&self) -> bool {
@@ -165,9 +188,12 @@ impl Pattern {
     }
 
     fn matches(&self, name: &str) -> bool {
-        match &self.glob {
-            Some(glob) => glob.is_match(name),
-            None => self.text.eq_ignore_ascii_case(name),
+        match &self.matcher {
+            Matcher::Exact => self.text.eq_ignore_ascii_case(name),
+            Matcher::Prefix(start) => {
+                (name.get(..start.len())).is_some_and(|it| it.eq_ignore_ascii_case(start))
+            }
+            Matcher::Glob(glob) => glob.is_match(name),
         }
     }
 }
@@ -182,4 +208,35 @@ fn full_name(tool: &ToolSpec) -> Option<String> {
     let (origin, (_, ending)) = (tool.origin()?, tool.name().rsplit_once('_')?);
     let is_hash = ending.len() == 8 && ending.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then(|| name::sanitize(&(usual_prefix(origin.source()) + origin.name())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_matches_what_its_glob_would() {
+        let names = [
+            "",
+            "git",
+            "git_",
+            "GIT_log",
+            "gité",
+            "mcp:a/b c",
+            "mcp:É",
+            "mcp:é",
+        ];
+        for text in [
+            "*", "git*", "Git_*", "git_l*", "gi?*", "mcp:a/*", "mcp:é*", r"mcp:\a*",
+        ] {
+            let glob = GlobBuilder::new(text).case_insensitive(true).build();
+            let (ours, glob) = (
+                Pattern::parse(text, 1).unwrap(),
+                glob.unwrap().compile_matcher(),
+            );
+            for name in names {
+                assert_eq!(ours.matches(name), glob.is_match(name), "{text} {name}");
+            }
+        }
+    }
 }

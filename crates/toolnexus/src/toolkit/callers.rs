@@ -30,6 +30,9 @@ impl CallerSources {
 
     /// The sources that belong to this caller alone.
     pub(super) fn own(&self) -> Vec<Arc<RunningSource>> {
+        if !self.has_own {
+            return Vec::new();
+        }
         let sources = self.set.sources();
         let pairs = sources.iter().zip(&*self.shared);
         let own = pairs.filter(|(seen, shared)| !Arc::ptr_eq(seen, shared));
