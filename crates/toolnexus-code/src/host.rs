@@ -11,6 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 use toolnexus_core::{Content, Context, Error, ErrorKind, Progress, ToolResult, ToolSource};
 
 use crate::config::{CodeConfig, RUN_CODE};
@@ -39,6 +40,8 @@ struct Run<'a> {
     made: Vec<MadeCall>,
     lines: Vec<String>,
     media: Vec<Content>,
+    /// One timer serves the whole run, since setting a new one for each call wakes another thread.
+    ticks: Interval,
 }
 
 pub(crate) async fn run(
@@ -63,6 +66,8 @@ pub(crate) async fn run(
         )));
     };
     let (code, inner_cx) = (without_fence(code), with_rising_progress(cx));
+    let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut run = Run {
         limits: config.limits,
         cx: &inner_cx,
@@ -75,6 +80,7 @@ pub(crate) async fn run(
         made: Vec::new(),
         lines: Vec::new(),
         media: Vec::new(),
+        ticks,
     };
     let script = Input::Script {
         code: code.clone(),
@@ -148,20 +154,17 @@ impl Run<'_> {
         let mut step = pin!(connection.exchange(input));
         let time_left = self.limits.time.saturating_sub(time) + INTERRUPT_WAIT;
         // It counts ticks and has no deadline, because a host that waits for an approval may not
-        // poll this call for hours.
-        let mut overdue = pin!(async {
-            for _ in 0..time_left.as_millis().div_ceil(TICK.as_millis()) {
-                tokio::time::sleep(TICK).await;
-            }
-        });
-        loop {
+        // poll this call for hours. The first tick may be due already, so it does not count.
+        let mut ticks_left = time_left.as_millis().div_ceil(TICK.as_millis()) + 1;
+        while ticks_left > 0 {
             tokio::select! {
                 biased;
                 step = &mut step => return step.map_err(|error| Cause::Engine(error.to_string())),
                 Some(ended) = self.running.next() => self.note(ended),
-                () = &mut overdue => return Err(Cause::Time),
+                _ = self.ticks.tick() => ticks_left -= 1,
             }
         }
+        Err(Cause::Time)
     }
 
     /// The engine keeps the limit on calls too, but it may be a process that has gone wrong.
