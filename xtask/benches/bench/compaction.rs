@@ -14,6 +14,8 @@ use xtask::process::cpu_time;
 use crate::table::{note, report};
 
 const TURNS: usize = 1000;
+/// Early and late turns cannot be interleaved, so one run's ratio varies much with the machine's load.
+const RUNS: usize = 15;
 const TURN_BYTES: usize = 4000;
 /// In tokens, of four bytes each. It counts the whole body of a request.
 const WINDOW: usize = 100 * TURN_BYTES / 4;
@@ -44,13 +46,13 @@ pub(crate) fn thousand_turns() -> Result<()> {
             &session,
         ),
     ] {
+        let runs = Result::<Vec<_>>::from_iter((0..RUNS).map(|_| run(text, flags)))?;
         let Model {
-            cpu,
             breaks,
             summaries,
             refusals,
             ..
-        } = run(text, flags)?;
+        } = runs[0];
         note(&format!(
             "{what}: {summaries} summaries, {refusals} requests refused"
         ));
@@ -60,7 +62,10 @@ pub(crate) fn thousand_turns() -> Result<()> {
             [breaks, TURNS],
             0.03,
         );
-        let per_turn = |from: usize| (cpu[from + 299] - cpu[from]) / 299;
+        let per_turn = |from: usize| {
+            let spans = runs.iter().map(|it| it.cpu[from + 299] - it.cpu[from]);
+            *Vec::from_iter(spans).select_nth_unstable(RUNS / 2).1 / 299
+        };
         report(
             "CPU for a turn, in the last 300",
             "in turns 100 to 400",
