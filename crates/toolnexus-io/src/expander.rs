@@ -2,6 +2,7 @@
 //! can block.
 
 use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -26,6 +27,10 @@ pub struct Expander {
     /// What did not stop the entry from expanding, and may still be a mistake.
     pub warnings: Vec<Notice>,
 }
+
+// Released programs may rely on these. The context is only read, so a panic cannot leave it half changed.
+impl UnwindSafe for Expander {}
+impl RefUnwindSafe for Expander {}
 
 impl Expander {
     /// Creates an expander that has collected no secrets yet.
