@@ -12,6 +12,14 @@ use toolnexus::{Content, FnTool, Preset, ToolFilter, ToolList, ToolResult, Toolk
 
 use crate::python;
 
+/// One service for each API that has an official SDK.
+const WITH_SDKS: [Service; 4] = [
+    Service::Anthropic,
+    Service::Gemini,
+    Service::OpenAiResponses,
+    Service::OpenAiChat,
+];
+
 fn sdks_take(envelopes: &[Value]) -> Result<(), String> {
     let mut command = python("provider_types.py");
     let mut check = command
@@ -172,12 +180,7 @@ async fn the_sdks_take_deferred_tools_and_documents() {
     let builder = Toolkit::builder().builtins(false).extra_tools([look]);
     let toolkit = builder.preset(Preset::Discover).build().await.unwrap();
     let mut envelopes = Vec::new();
-    for service in [
-        Service::Anthropic,
-        Service::Gemini,
-        Service::OpenAiResponses,
-        Service::OpenAiChat,
-    ] {
+    for service in WITH_SDKS {
         let turns = [
             Turn::call("discover_tools", json!({"load": ["look"]})).thinking("Hm."),
             Turn::call("look", json!({})),
@@ -202,12 +205,7 @@ async fn the_sdks_take_deferred_tools_and_documents() {
 async fn the_sdks_take_the_schema_of_an_answer() {
     let tools = ToolList::new("t", [FnTool::new("look", "Looks.", |_: Value| "")]);
     let mut envelopes = Vec::new();
-    for service in [
-        Service::Anthropic,
-        Service::Gemini,
-        Service::OpenAiResponses,
-        Service::OpenAiChat,
-    ] {
+    for service in WITH_SDKS {
         let provider = ScriptedProvider::start(service);
         let client = provider.say([Turn::say("[1]")]).client(service.models()[0]);
         client

@@ -36,6 +36,11 @@ fn last_result(outcome: &Outcome) -> String {
     outcome.calls().last().unwrap().1.output()
 }
 
+async fn with_discovery(root: &Path) -> Toolkit {
+    let builder = builder(root).preset(Preset::Discover);
+    builder.build().await.unwrap()
+}
+
 #[tokio::test]
 async fn a_question_is_answered_in_another_process() {
     let root = TempDir::new().unwrap();
@@ -84,13 +89,7 @@ async fn a_file_that_has_changed_since_its_diff_was_shown_needs_a_new_approval()
 #[tokio::test]
 async fn discovered_tools_come_back_in_their_order_unless_they_are_off_by_then() {
     let root = TempDir::new().unwrap();
-    let toolkit = async || {
-        builder(root.path())
-            .preset(Preset::Discover)
-            .build()
-            .await
-            .unwrap()
-    };
+    let toolkit = || with_discovery(root.path());
     let model = ScriptedModel::new()
         .call("discover_tools", json!({"load": ["rollback", "deploy"]}))
         .call("deploy", json!({}))
@@ -117,13 +116,7 @@ async fn discovered_tools_come_back_in_their_order_unless_they_are_off_by_then()
 #[tokio::test]
 async fn a_tool_that_another_chat_had_discovered_comes_back_too() {
     let root = TempDir::new().unwrap();
-    let toolkit = async || {
-        builder(root.path())
-            .preset(Preset::Discover)
-            .build()
-            .await
-            .unwrap()
-    };
+    let toolkit = || with_discovery(root.path());
     let shared = toolkit().await;
     shared
         .execute("discover_tools", json!({"load": ["deploy"]}))
