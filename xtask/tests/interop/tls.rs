@@ -194,6 +194,7 @@ async fn a_document_its_operations_and_an_endpoint_are_reached() {
 }
 
 #[tokio::test]
+#[ignore = "its peer is slow to set up, so it needs `cargo xtask interop --all`"]
 async fn a_model_is_reached() {
     let server = llama::llama_server();
     let is_up = || std::net::TcpStream::connect(("127.0.0.1", server.port())).is_ok();
