@@ -6,7 +6,8 @@ use xshell::{Shell, cmd};
 
 use crate::modules;
 
-const ROOT: [&str; 9] = [
+const ROOT: [&str; 10] = [
+    "CHANGELOG.md",
     "Cargo.lock",
     "Cargo.toml",
     "LICENSE-APACHE",

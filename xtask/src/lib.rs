@@ -118,5 +118,5 @@ mod manual {
     #[doc = include_str!("../../docs/long-runs.md")]
     mod long_runs {}
 
-    pages!(agents availability builtins callers code functions http llm lock mcp scripts serving skills sources team);
+    pages!(agents availability builtins callers code functions http llm lock mcp scripts serving skills sources team toolkit);
 }
