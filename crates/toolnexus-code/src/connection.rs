@@ -14,7 +14,7 @@ use toolnexus_io::process::ProcessGroup;
 use crate::config::CodeConfig;
 use crate::engine::{self, Host};
 use crate::protocol::{self, ENGINE_FLAG, Input, MAX_MEDIA, Step};
-use crate::value::off_runtime_if_large;
+use crate::value::{LARGE, off_runtime_if_large};
 
 /// What a program may need in order to start, and the time zone. A script can read none of them.
 const KEPT_VARIABLES: [&str; 5] = [
@@ -140,7 +140,7 @@ impl ToProcess {
             Input::Script { .. } => 0,
             Input::Outcomes(outcomes) => outcomes.iter().map(|it| it.text.len()).sum(),
         };
-        let frame = off_runtime_if_large(size, move || protocol::frame(&input)).await??;
+        let frame = off_runtime_if_large(size > LARGE, move || protocol::frame(&input)).await??;
         let reply = async {
             self.stdin.write_all(&frame).await?;
             let (length, mut bytes) = (self.stdout.read_u64().await?, Vec::new());
@@ -155,8 +155,10 @@ impl ToProcess {
         };
         let step = match reply.await {
             Ok(bytes) => {
-                off_runtime_if_large(bytes.len(), move || serde_json::from_slice(&bytes).ok())
-                    .await?
+                off_runtime_if_large(bytes.len() > LARGE, move || {
+                    serde_json::from_slice(&bytes).ok()
+                })
+                .await?
             }
             Err(_) => None,
         };

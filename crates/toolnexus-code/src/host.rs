@@ -18,7 +18,7 @@ use crate::config::{CodeConfig, RUN_CODE};
 use crate::connection::Connection;
 use crate::failure::{self, Ended, MadeCall};
 use crate::protocol::{Call, Cause, Failure, Input, Limits, Outcome, Step};
-use crate::value::{self, off_runtime_if_large};
+use crate::value::{self, LARGE, off_runtime_if_large};
 
 const MAX_CODE: usize = 1 << 20;
 /// How many read-only calls run at once, as in the model loop.
@@ -216,7 +216,7 @@ async fn make(number: usize, call: Call, cx: &Context) -> (Outcome, Ended) {
     let ended = Ended::of(&outcome);
     let result = outcome.unwrap_or_else(Into::into);
     let convert = move |result| value::outcome(number, result, wants_text);
-    let outcome = off_runtime_if_large(value::size(&result), move || convert(result)).await;
+    let outcome = off_runtime_if_large(result.is_larger_than(LARGE), move || convert(result)).await;
     (
         outcome.unwrap_or_else(|error| convert(Error::from(error).into())),
         ended,
@@ -230,7 +230,7 @@ async fn call_tool(call: Call, cx: &Context) -> Result<ToolResult, Error> {
     if name == RUN_CODE {
         return Err(Error::new(ErrorKind::Denied, "a script cannot run another"));
     }
-    let parsed = off_runtime_if_large(arguments.len(), move || {
+    let parsed = off_runtime_if_large(arguments.len() > LARGE, move || {
         serde_json::from_str::<Value>(&arguments)
     });
     let arguments = parsed.await?.map_err(|why| {

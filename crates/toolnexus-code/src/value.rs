@@ -10,7 +10,7 @@ use crate::protocol::{Form, Outcome};
 /// JavaScript rounds an integer that is larger.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 /// Parsing or writing this many bytes takes about a millisecond.
-const LARGE: usize = 256 << 10;
+pub(crate) const LARGE: usize = 256 << 10;
 
 pub(crate) fn outcome(call: usize, mut result: ToolResult, wants_text: bool) -> Outcome {
     let outcome = |form, text| Outcome {
@@ -52,26 +52,14 @@ pub(crate) fn outcome(call: usize, mut result: ToolResult, wants_text: bool) -> 
     }
 }
 
-/// About how many bytes a result has. Structured content is usually repeated as text.
-pub(crate) fn size(result: &ToolResult) -> usize {
-    let size = |part: &Content| match part {
-        Content::Image { data, .. } | Content::Audio { data, .. } => data.len(),
-        Content::Resource { resource, .. } => {
-            resource.text().or(resource.blob()).map_or(0, str::len)
-        }
-        other => other.as_text().map_or(0, str::len),
-    };
-    result.content().iter().map(size).sum()
-}
-
 /// Does `work` on a thread if it is about many bytes, so that it holds up no other call.
 pub(crate) async fn off_runtime_if_large<T: Send + 'static>(
-    bytes: usize,
+    is_large: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
-    match bytes < LARGE {
-        true => Ok(work()),
-        false => Ok(tokio::task::spawn_blocking(work).await?),
+    match is_large {
+        true => Ok(tokio::task::spawn_blocking(work).await?),
+        false => Ok(work()),
     }
 }
 

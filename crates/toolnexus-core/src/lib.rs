@@ -46,6 +46,7 @@ mod source;
 mod source_ext;
 mod source_id;
 mod spec;
+mod structured;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod tool;

@@ -1,7 +1,8 @@
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::spec::null_as_default;
+use crate::structured::{Structured, keep_null};
 use crate::{Content, Error, Metadata};
 
 const LOADED_TOOLS: &str = "toolnexus/loadedTools";
@@ -33,7 +34,7 @@ pub struct ToolResult {
     content: Vec<Content>,
     #[serde(default, deserialize_with = "keep_null")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    structured_content: Option<Value>,
+    structured_content: Option<Structured>,
     // An `Option`, so that a result which leaves the flag out passes through unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     is_error: Option<bool>,
@@ -73,13 +74,65 @@ impl ToolResult {
     /// Sets the result as JSON, for a program to use. By default there is none. The content parts
     /// are not changed.
     pub fn with_structured_content(mut self, value: Value) -> Self {
-        self.structured_content = Some(value);
+        self.structured_content = Some(Structured::Parsed(value));
         self
     }
 
     /// Removes the structured content, and returns it.
     pub fn take_structured_content(&mut self) -> Option<Value> {
-        self.structured_content.take()
+        self.structured_content.take().map(Structured::into_value)
+    }
+
+    /// Sets the structured content as text, which is parsed only if somebody asks for its value.
+    /// The text must be one line that `serde_json` can read.
+    #[doc(hidden)]
+    pub fn with_unparsed_content(mut self, json: String) -> Self {
+        self.structured_content = Some(Structured::unparsed(json));
+        self
+    }
+
+    /// Returns the structured content's text, if it was set as text.
+    #[doc(hidden)]
+    pub fn unparsed_content(&self) -> Option<&str> {
+        match &self.structured_content {
+            Some(Structured::Unparsed(both)) => Some(&both.0),
+            _ => None,
+        }
+    }
+
+    /// Removes the structured content and returns its text, if it was set as text.
+    #[doc(hidden)]
+    pub fn take_unparsed_content(&mut self) -> Option<String> {
+        match self.structured_content.take() {
+            Some(Structured::Unparsed(both)) => Some(both.0),
+            parsed => {
+                self.structured_content = parsed;
+                None
+            }
+        }
+    }
+
+    /// Returns whether the result has more than about `bytes` bytes. It counts no further than
+    /// that, so it is quick for a result of any size.
+    #[doc(hidden)]
+    pub fn is_larger_than(&self, bytes: usize) -> bool {
+        let mut left = Allowance(bytes);
+        let part_fits = |part: &Content| match part {
+            Content::Text { text, .. } => left.take(text.len()),
+            Content::Image { data, .. } | Content::Audio { data, .. } => left.take(data.len()),
+            Content::Resource { resource, .. } => {
+                left.take(resource.text().or(resource.blob()).map_or(0, str::len))
+            }
+            Content::ResourceLink { uri, .. } => left.take(uri.len()),
+            Content::Other(value) => left.take_value(value),
+        };
+        let fits = self.content.iter().all(part_fits)
+            && self.metadata.values().all(|value| left.take_value(value))
+            && self.structured_content.as_ref().is_none_or(|it| match it {
+                Structured::Parsed(value) => left.take_value(value),
+                Structured::Unparsed(both) => left.take(both.0.len()),
+            });
+        !fits
     }
 
     pub(crate) fn without_structured_content(mut self) -> Self {
@@ -101,7 +154,7 @@ impl ToolResult {
     pub fn output(&self) -> String {
         let texts: Vec<&str> = self.content.iter().filter_map(Content::as_text).collect();
         match &self.structured_content {
-            Some(value) if texts.is_empty() => value.to_string(),
+            Some(data) if texts.is_empty() => data.value().to_string(),
             _ => texts.join("\n"),
         }
     }
@@ -118,7 +171,7 @@ impl ToolResult {
 
     /// Returns the result as JSON, if the tool gave it in that form.
     pub fn structured_content(&self) -> Option<&Value> {
-        self.structured_content.as_ref()
+        self.structured_content.as_ref().map(Structured::value)
     }
 
     /// Returns the structured content, unless the text holds the same data. A model needs this
@@ -137,7 +190,7 @@ impl ToolResult {
     /// assert_eq!(result(r#"{ "hits": ["a", "b"] }"#).data_beyond_text(), None);
     /// ```
     pub fn data_beyond_text(&self) -> Option<&Value> {
-        let data = self.structured_content.as_ref()?;
+        let data = self.structured_content()?;
         let texts: Vec<&str> = self.content.iter().filter_map(Content::as_text).collect();
         let says = |text: &str, value: &Value| {
             value.as_str() == Some(text)
@@ -207,6 +260,25 @@ impl From<Error> for ToolResult {
     }
 }
 
-fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
+/// The bytes that a result may still have.
+struct Allowance(usize);
+
+impl Allowance {
+    /// Handling one part or value takes about as long as handling this many bytes of text.
+    const OVERHEAD: usize = 32;
+
+    /// Counts one item of this length, and returns whether it fits.
+    fn take(&mut self, length: usize) -> bool {
+        let left = self.0.checked_sub(Self::OVERHEAD + length);
+        left.inspect(|left| self.0 = *left).is_some()
+    }
+
+    fn take_value(&mut self, value: &Value) -> bool {
+        self.take(value.as_str().map_or(0, str::len))
+            && match value {
+                Value::Array(items) => items.iter().all(|item| self.take_value(item)),
+                Value::Object(fields) => fields.values().all(|field| self.take_value(field)),
+                _ => true,
+            }
+    }
 }

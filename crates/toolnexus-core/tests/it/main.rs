@@ -9,6 +9,7 @@ mod functions;
 mod guards;
 mod handler;
 mod names;
+mod size;
 mod span;
 mod wire;
 
