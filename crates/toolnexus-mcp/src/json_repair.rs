@@ -18,8 +18,7 @@ pub(crate) struct Unreadable {
 /// Parses a message, with U+FFFD in place of each invalid byte and each unpaired surrogate. It also
 /// returns the repaired text.
 pub(crate) fn message(line: &[u8]) -> Result<(Value, Cow<'_, str>), Unreadable> {
-    let line = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line);
-    let text = surrogates(String::from_utf8_lossy(line));
+    let text = text(line);
     let cause = match serde_json::from_str(&text) {
         Ok(value) => return Ok((value, text)),
         Err(error) if error.to_string().starts_with("recursion") => {
@@ -31,30 +30,34 @@ pub(crate) fn message(line: &[u8]) -> Result<(Value, Cow<'_, str>), Unreadable> 
     Err(Unreadable { id, cause })
 }
 
+/// Returns the repaired text of a message, without parsing it.
+pub(crate) fn text(line: &[u8]) -> Cow<'_, str> {
+    let line = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line);
+    surrogates(String::from_utf8_lossy(line))
+}
+
 /// Replaces each unpaired surrogate escape with U+FFFD. JavaScript produces one when it cuts a
 /// string inside an emoji.
-fn surrogates(text: Cow<'_, str>) -> Cow<'_, str> {
+fn surrogates(mut text: Cow<'_, str>) -> Cow<'_, str> {
     if !text.contains(r"\ud") && !text.contains(r"\uD") {
         return text;
     }
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
-    let (mut repaired, mut at) = (text.to_string(), 0);
-    while let Some(found) = text
-        .as_bytes()
-        .get(at..)
-        .and_then(|rest| rest.iter().position(|&byte| byte == b'\\'))
-    {
+    let unit = |text: &str, at: usize| {
+        u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(found) = (text.as_bytes().get(at..)).and_then(|it| memchr::memchr(b'\\', it)) {
         at += found;
-        at += match (unit(at), unit(at + 6)) {
+        at += match (unit(&text, at), unit(&text, at + 6)) {
             (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
             (Some(0xD800..=0xDFFF), _) => {
-                repaired.replace_range(at..at + 6, r"\ufffd");
+                text.to_mut().replace_range(at..at + 6, r"\ufffd");
                 6
             }
             _ => 2,
         };
     }
-    repaired.into()
+    text
 }
 
 /// Finds the id of a message that cannot be parsed. SDKs write the id first or last, with at most

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, RequestError};
+use super::connection::Connection;
 use super::reply;
+use super::request::{self, RequestError};
 use super::transport::{Fault, FaultKind, unwrap_tool};
 
 const MAX_ITEMS: usize = 100_000;
@@ -120,7 +121,7 @@ impl Pages {
         connection: &Connection,
     ) -> Result<(), Fault> {
         while let Some(params) = self.next_params() {
-            match connection.request(method, params, None).await {
+            match request::send(connection, method, &params, None).await {
                 Ok(page) => self.add(reply::into_json(page).unwrap_or_default()),
                 Err(RequestError::Rejected(refusal))
                     if refusal.code == ErrorCode::METHOD_NOT_FOUND =>

@@ -5,25 +5,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{
-    ClientRequest, CustomRequest, CustomResult, ErrorData, GetExtensions, ServerPeerInfo,
-    ServerResult, SubscriptionFilter,
-};
-use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::model::{ServerPeerInfo, SubscriptionFilter};
+use rmcp::service::RunningService;
 use rmcp::{Peer, RoleClient, ServiceError};
-use serde_json::Value;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, sleep, timeout};
-use toolnexus_core::Context;
 
 use super::failure::{Failure, Phase};
 use super::handler::ConnectionHandler;
-use super::in_flight::Registration;
 use super::launch::Launch;
-use super::transport::{Child, Fault, FaultKind, TOO_LARGE};
+use super::transport::Child;
 
-/// How long a question may still come from a call that was cancelled.
-const LATE_QUESTION_WINDOW: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
 /// How many requests may wait to be written to a local server. More wait in their callers, where
@@ -35,20 +27,13 @@ const MAX_STALL_CHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     service: Mutex<Option<RunningService<RoleClient, Arc<ConnectionHandler>>>>,
-    peer: Peer<RoleClient>,
+    pub(super) peer: Peer<RoleClient>,
     pub(super) handler: Arc<ConnectionHandler>,
     pub(super) child: Option<Arc<Child>>,
     pub(super) info: Option<Arc<ServerPeerInfo>>,
     /// Set once the supervisor knows that the connection has ended, and why.
     pub(super) ended: SetOnce<Failure>,
-    unsent: Arc<Semaphore>,
-}
-
-/// Why a request has no result.
-pub(super) enum RequestError {
-    /// The server answered with an error.
-    Rejected(ErrorData),
-    Fault(Fault),
+    pub(super) unsent: Arc<Semaphore>,
 }
 
 impl Connection {
@@ -78,71 +63,6 @@ impl Connection {
         self.info
             .as_ref()
             .is_some_and(|info| !info.protocol_version.has_initialize())
-    }
-
-    /// Sends one request. Dropping the future cancels it on the server too.
-    ///
-    /// Progress and questions go to `cx`. With `None`, the request is not linked to any call.
-    pub(super) async fn request(
-        &self,
-        method: &str,
-        params: Value,
-        cx: Option<&Context>,
-    ) -> Result<ServerResult, RequestError> {
-        let mut request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let mut options = PeerRequestOptions::no_options();
-        let registration = cx.map(|cx| self.handler.in_flight.register(cx));
-        if let Some(Registration { call, .. }) = &registration {
-            request.extensions_mut().insert(Arc::clone(call));
-            options.meta = self
-                .is_stateless()
-                .then(|| self.handler.request_meta(&call.cx));
-            for (name, value) in toolnexus_core::trace::outgoing() {
-                let meta = options.meta.get_or_insert_default();
-                meta.insert(name.to_owned(), value.into());
-            }
-        }
-        let undelivered = || RequestError::Fault(Fault::new(FaultKind::Undelivered, "it hung up"));
-        if self.child.is_some() {
-            let permit = tokio::select! {
-                biased;
-                permit = Arc::clone(&self.unsent).acquire_owned() => permit.ok(),
-                _ = self.ended.wait() => None,
-            };
-            // The interceptor holds it until the request has been written.
-            let permit = Arc::new(permit.ok_or_else(undelivered)?);
-            request.extensions_mut().insert(permit);
-        }
-        let sent = self.peer.send_request_with_option(request, options).await;
-        let mut pending = PendingRequest {
-            handle: None,
-            registration,
-        };
-        let handle = pending.handle.insert(sent.map_err(|_| undelivered())?);
-        let reply = tokio::select! {
-            biased;
-            reply = &mut handle.rx => reply.ok(),
-            _ = self.ended.wait() => None,
-        };
-        pending.handle = None;
-        let call = pending.registration.as_ref().map(|it| &it.call);
-        let was_sent = call.is_none_or(|call| call.was_sent());
-        match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
-            Ok(result) => Ok(match call.and_then(|call| call.result.lock().take()) {
-                Some(direct) => ServerResult::CustomResult(CustomResult(direct)),
-                None => result,
-            }),
-            Err(ServiceError::McpError(refusal)) if refusal.code == TOO_LARGE => {
-                Err(RequestError::Fault(Fault::new(FaultKind::TooLarge, "")))
-            }
-            Err(ServiceError::McpError(refusal)) => Err(RequestError::Rejected(refusal)),
-            Err(ServiceError::TransportClosed)
-                if !was_sent && self.handler.hung_up.is_cancelled() =>
-            {
-                Err(undelivered())
-            }
-            Err(error) => Err(RequestError::Fault(Fault::of_request(&error))),
-        }
     }
 
     /// Keeps a subscription to list changes open, because a stateless server reports them only
@@ -210,7 +130,10 @@ impl Connection {
         loop {
             sleep((patience / 8).min(MAX_STALL_CHECK)).await;
             let progress = self.handler.progress_reports.load(Ordering::Relaxed);
-            let now = child.position_if_behind().map(|read| (read, progress));
+            let now = child
+                .stdin
+                .position_if_behind()
+                .map(|read| (read, progress));
             let limit = if self.handler.replies.is_full() {
                 MIN_STALL
             } else {
@@ -243,37 +166,6 @@ impl Connection {
         match &self.child {
             Some(child) => child.stop(close_service).await,
             None => drop(timeout(CLOSE_TIMEOUT, close_service).await),
-        }
-    }
-}
-
-/// A request that awaits its reply. Dropping it while it still has its handle cancels the request
-/// on the server.
-struct PendingRequest {
-    handle: Option<RequestHandle<RoleClient>>,
-    registration: Option<Registration>,
-}
-
-impl Drop for PendingRequest {
-    fn drop(&mut self) {
-        let registration = self.registration.take();
-        if let Some(registration) = &registration {
-            registration.call.finished.cancel();
-        }
-        if let Some(handle) = self.handle.take()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            runtime.spawn(async move {
-                drop(
-                    handle
-                        .cancel(Some("the caller stopped waiting".to_owned()))
-                        .await,
-                );
-                // Keep the call registered for a while, so that a late question from it is not
-                // given to another caller.
-                sleep(LATE_QUESTION_WINDOW).await;
-                drop(registration);
-            });
         }
     }
 }

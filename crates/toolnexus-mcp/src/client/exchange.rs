@@ -13,9 +13,10 @@ use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 use toolnexus_core::{Context, Error, ErrorKind};
 
-use super::connection::{Connection, RequestError};
+use super::connection::Connection;
 use super::failure::{Failure, Phase};
 use super::handler::TASKS;
+use super::request::{self, RequestError};
 use super::session::Lease;
 use super::supervisor::{Supervisor, Unavailable};
 use super::transport::{Fault, FaultKind};
@@ -71,10 +72,7 @@ impl<'a> Exchange<'a> {
                 check()?;
             }
             let connection = &lease.connection;
-            match connection
-                .request(method, params.clone(), Some(self.cx))
-                .await
-            {
+            match request::send(connection, method, &params, Some(self.cx)).await {
                 Ok(ServerResult::InputRequiredResult(wanted)) => {
                     Box::pin(self.answer(wanted, &mut params, connection)).await?
                 }

@@ -23,6 +23,7 @@ use toolnexus_core::{Context, Progress};
 use super::elicitation;
 use super::in_flight::InFlight;
 use super::launch::Launch;
+use super::unanswered::Unanswered;
 use crate::backlog::Backlog;
 
 /// How many of our replies may wait for a server to take them.
@@ -35,6 +36,7 @@ pub(super) const TASKS: &str = "io.modelcontextprotocol/tasks";
 pub(super) struct ConnectionHandler {
     pub(super) launch: Arc<Launch>,
     pub(super) in_flight: Arc<InFlight>,
+    pub(super) unanswered: Unanswered,
     tool_changes: AtomicU64,
     pub(super) tools_changed: Notify,
     pub(super) library_changed: Notify,
@@ -52,6 +54,7 @@ impl ConnectionHandler {
         Arc::new(Self {
             launch: Arc::clone(launch),
             in_flight: Arc::default(),
+            unanswered: Unanswered::default(),
             tool_changes: AtomicU64::new(0),
             tools_changed: Notify::new(),
             library_changed: Notify::new(),

@@ -10,6 +10,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use toolnexus_core::Context;
 
+use super::unanswered::number;
+
 #[derive(Default)]
 pub(super) struct InFlight {
     next: AtomicI64,
@@ -47,11 +49,7 @@ impl InFlight {
     }
 
     pub(super) fn by_progress_token(&self, token: &ProgressToken) -> Option<Arc<InFlightCall>> {
-        let token = match &token.0 {
-            NumberOrString::Number(number) => *number,
-            NumberOrString::String(text) => text.parse().ok()?,
-        };
-        let call = self.by_token.lock().get(&token).cloned();
+        let call = self.by_token.lock().get(&number(&token.0)?).cloned();
         call.filter(|call| !call.finished.is_cancelled())
     }
 

@@ -1,7 +1,8 @@
 //! The MCP client. Each module uses only those that are named before it here.
 //!
 //! An entry and the `options` become a `launch`. A `transport` reaches its server, with `oauth` if
-//! need be, and over that the `handshake` opens a `connection`. What the server lists is its
+//! need be, and over that the `handshake` opens a `connection`, on which each `request` is
+//! sent. What the server lists is its
 //! `catalog`, which the entry turns into a `listing`. The `supervisor` holds that and the current
 //! `session`, and `lifecycle` runs each session, whose lists `refresh` keeps up to date. An
 //! `exchange` is one request, with any `sign_in` on the way, and a `task` takes several. The
@@ -35,6 +36,7 @@ mod pool;
 mod refresh;
 mod reply;
 mod report;
+mod request;
 mod session;
 mod sign_in;
 mod sign_in_tools;
@@ -47,12 +49,15 @@ mod token_refreshes;
 mod token_store;
 mod tool;
 mod transport;
+mod unanswered;
 
 pub use self::client_credentials::ClientCredentials;
 pub use self::needed::Needed;
 pub use self::options::McpOptions;
 #[cfg(feature = "server")]
 pub(crate) use self::owner::Unverified;
+#[cfg(feature = "server")]
+pub(crate) use self::reply::PassesThrough;
 pub use self::sign_ins::SignIns;
 #[cfg(feature = "server")]
 pub(crate) use self::sign_ins::{CALLBACK_PATH, Visit};

@@ -2,7 +2,12 @@
 
 use rmcp::model::{CustomResult, ServerResult};
 use serde_json::Value;
-use toolnexus_core::{Content, ToolResult};
+use toolnexus_core::{Content, Context, ToolResult};
+
+use super::transport::unparsed;
+
+/// Marks the context of a call whose result will be sent on, and most likely not looked into.
+pub(crate) struct PassesThrough;
 
 pub(super) fn into_json(result: ServerResult) -> serde_json::Result<Value> {
     match result {
@@ -12,8 +17,25 @@ pub(super) fn into_json(result: ServerResult) -> serde_json::Result<Value> {
     }
 }
 
+/// Structured content that the transport has left unparsed stays so if it only passes through.
+/// Otherwise it is parsed now, since later that would happen on the runtime's thread.
+pub(super) async fn tool_result(mut result: Value, cx: &Context) -> anyhow::Result<ToolResult> {
+    let Some(json) = unparsed::take(&mut result) else {
+        return Ok(convert(result)?);
+    };
+    let passes_through = cx.extension::<PassesThrough>().is_some();
+    let finish = move || {
+        let result = convert(result)?;
+        Ok(match passes_through {
+            true => result.with_unparsed_content(unparsed::checked(json)?),
+            false => result.with_structured_content(serde_json::from_str(&json)?),
+        })
+    };
+    tokio::task::spawn_blocking(finish).await?
+}
+
 /// Moves each plain text over. serde would copy it, since it has to try each kind of content.
-pub(super) fn tool_result(mut result: Value) -> serde_json::Result<ToolResult> {
+fn convert(mut result: Value) -> serde_json::Result<ToolResult> {
     let part = |mut part: Value| {
         let is_plain = part["type"] == "text" && part.as_object().is_some_and(|it| it.len() == 2);
         match part.get_mut("text") {

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use toolnexus_core::{Context, Error, ErrorKind, Progress};
 
 use super::exchange::Exchange;
+use super::request;
 use super::session::Lease;
 use super::supervisor::Supervisor;
 
@@ -156,7 +157,7 @@ impl Drop for Task<'_> {
         {
             let (params, cx) = (self.params.take(), Context::new().with_identity(self.cx));
             runtime.spawn(async move {
-                let cancel = lease.connection.request("tasks/cancel", params, Some(&cx));
+                let cancel = request::send(&lease.connection, "tasks/cancel", &params, Some(&cx));
                 drop(timeout(CANCEL_TIMEOUT, cancel).await);
             });
         }

@@ -135,7 +135,7 @@ impl McpTool {
             if task::is_announced_by(&reply) {
                 reply = Box::pin(task::result(&reply, supervisor, &lease, cx)).await?;
             }
-            reply::tool_result(reply).map_err(|error| {
+            reply::tool_result(reply, cx).await.map_err(|error| {
                 let message = format!(
                     "the MCP server `{}` sent a malformed result: {error}",
                     launch.server

@@ -13,8 +13,8 @@ use toolnexus_core::{Error, ErrorKind, Origin, Tool, ToolSource, ToolSpec};
 
 use super::tool_list::ToolList;
 
-pub(super) fn are_shown_by(client: Option<ClientCapabilities>) -> bool {
-    let extensions = client.and_then(|client| client.extensions);
+pub(super) fn are_shown_by(client: Option<&ClientCapabilities>) -> bool {
+    let extensions = client.and_then(|client| client.extensions.as_ref());
     extensions.is_some_and(|all| all.contains_key(crate::APPS))
 }
 

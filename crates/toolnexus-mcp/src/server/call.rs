@@ -7,12 +7,11 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientResult, ElicitRequest, ElicitRequestParams,
-    ProgressNotificationParam, ServerRequest,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientResult, ElicitRequest,
+    ElicitRequestParams, ProgressNotificationParam, ServerRequest,
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
-use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolnexus_core::{
     Arguments, Context, Error, Handler, InnerCall, InnerCalls, Progress, ToolResult, ToolSpec,
@@ -21,66 +20,54 @@ use tracing::{Instrument, Span};
 
 use super::audit::{Audit, AuditFormatter, FinishedCall};
 use super::caller::{self, Client};
+use super::envelope::Envelope;
 use super::gateway::{CANCEL_WAIT, Gateway};
 use super::http::{JsonOnly, LargeReply};
 use super::metrics::Metrics;
+use super::outbox::{Outbox, Outgoing};
 use super::question::Question;
 use super::{apps, convert, span};
+use crate::client::PassesThrough;
 
-/// Past this many reports that a client has not taken, new ones are dropped.
-const MAX_UNSENT_PROGRESS: usize = 256;
-/// Past this many questions of one call that wait for their turn, new ones get no answer.
-const MAX_QUESTIONS: usize = 1024;
-
-/// A call in flight. Dropping it cancels the call.
+/// A call in flight. It runs only while it is polled, and dropping it cancels the call.
 pub(super) struct ClientCall {
     pub(super) name: String,
     /// The verified name of its caller, if the host identifies callers.
     pub(super) caller: Option<String>,
     result: BoxFuture<'static, ToolResult>,
-    progress: mpsc::Receiver<Progress>,
-    questions: mpsc::Receiver<Question>,
-    cancellation: CancellationToken,
-    _cancel_if_dropped: DropGuard,
-}
-
-/// Returns whether questions must be sent as results. From revision 2026-07-28, a server cannot
-/// send requests to a client.
-fn asks_by_result(request: &RequestContext<RoleServer>) -> bool {
-    request
-        .protocol_version()
-        .is_some_and(|version| !version.has_initialize())
+    /// Whether `result` only waits for a task that runs the call.
+    is_in_task: bool,
+    outbox: Arc<Outbox>,
+    pub(super) cancellation: CancellationToken,
+    cancel_if_dropped: DropGuard,
 }
 
 impl ClientCall {
-    pub(super) fn start(
+    pub(super) fn new(
         gateway: &Arc<Gateway>,
         client: Client,
         params: CallToolRequestParams,
-        request: &RequestContext<RoleServer>,
+        request: &Envelope<'_>,
     ) -> Self {
-        let cancellation = gateway.cancelled.child_token();
-        let ((report, progress), (ask, questions)) = (
-            mpsc::channel(MAX_UNSENT_PROGRESS),
-            mpsc::channel(MAX_QUESTIONS),
-        );
-        let mut cx = client
-            .context
-            .clone()
-            .with_cancellation(cancellation.clone())
-            .with_progress(move |progress| drop(report.try_send(progress)));
-        let capabilities = request.client_capabilities();
-        let can_ask = capabilities
-            .as_ref()
-            .is_some_and(|it| it.elicitation.is_some())
-            && (asks_by_result(request) || !JsonOnly::marks(&request.extensions));
+        let (cancellation, outbox) = (gateway.cancelled.child_token(), Arc::<Outbox>::default());
+        let cx = client.context.clone().with_extension(PassesThrough);
+        let mut cx = cx.with_cancellation(cancellation.clone());
+        let capabilities = request.capabilities.as_ref();
+        let can_ask = capabilities.is_some_and(|it| it.elicitation.is_some())
+            && (request.asks_by_result() || request.attached::<JsonOnly>().is_none());
         // Without a session, a client's capabilities may not be known.
         let has_pages = apps::are_shown_by(capabilities)
-            || gateway.settings.is_stateless && !asks_by_result(request);
+            || gateway.settings.is_stateless && !request.asks_by_result();
+        // A client that comes back with an answer may want progress only from then on.
+        if request.meta.get_progress_token().is_some() || can_ask && request.asks_by_result() {
+            let outbox = Arc::downgrade(&outbox);
+            cx = cx.with_progress(move |it| Outbox::add(&outbox, Outgoing::Progress(it)));
+        }
         if can_ask {
+            let outbox = Arc::downgrade(&outbox);
             cx = cx.with_wait_for(move |request| {
                 let (question, answer) = Question::new(request);
-                drop(ask.try_send(question));
+                Outbox::add(&outbox, Outgoing::Question(question));
                 answer
             });
         }
@@ -93,23 +80,50 @@ impl ClientCall {
             cx,
             span::of("tools/call", request),
         );
-        let result = match can_ask && asks_by_result(request) {
-            // The call may be suspended on a question and outlast this request, so it runs in a
-            // task of its own.
-            true => tokio::spawn(run)
-                .map(|ended| ended.unwrap_or_else(|_| Error::cancelled().into()))
-                .boxed(),
-            false => run.boxed(),
-        };
         Self {
             name,
             caller,
-            result,
-            progress,
-            questions,
-            _cancel_if_dropped: cancellation.clone().drop_guard(),
+            result: run.boxed(),
+            is_in_task: false,
+            outbox,
+            cancel_if_dropped: cancellation.clone().drop_guard(),
             cancellation,
         }
+    }
+
+    /// Runs the call to its result, unless it has progress or a question to send before that.
+    pub(super) async fn result_if_silent(&mut self) -> Option<ToolResult> {
+        let result = tokio::select! {
+            biased;
+            result = &mut self.result => result,
+            () = self.outbox.until_not_empty() => return None,
+        };
+        if self.outbox.is_empty() {
+            return Some(result);
+        }
+        self.keep(result);
+        None
+    }
+
+    /// Gives a call that has ended its result back, for [`drive`](Self::drive) to send.
+    pub(super) fn keep(&mut self, result: ToolResult) {
+        self.result = std::future::ready(result).boxed();
+    }
+
+    /// Runs the call to its result, with nobody to take its progress or to answer its questions.
+    pub(super) async fn into_result(self) -> ToolResult {
+        let _cancel_if_dropped = self.cancel_if_dropped;
+        drop(self.outbox);
+        self.result.await
+    }
+
+    /// Lets the call go on while no request polls it.
+    fn in_task(mut self) -> Self {
+        if !std::mem::replace(&mut self.is_in_task, true) {
+            let task = tokio::spawn(self.result);
+            self.result = (task.map(|it| it.unwrap_or_else(|_| Error::cancelled().into()))).boxed();
+        }
+        self
     }
 
     /// Runs the call to its result, or to a question that the client must come back to answer.
@@ -118,27 +132,45 @@ impl ClientCall {
         gateway: &Arc<Gateway>,
         request: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
+        let envelope = Envelope::of(request);
         let mut asking = Fuse::<BoxFuture<'_, ()>>::terminated();
         let mut is_asking = false;
-        let mut given_up = pin!(caller::until_cancelled_or_revoked(request));
+        let revoked = caller::until_revoked(envelope.attached());
+        let mut given_up = pin!(request.ct.run_until_cancelled(revoked));
         let result = loop {
-            tokio::select! {
+            let outgoing = tokio::select! {
                 biased;
-                () = &mut given_up, if !self.cancellation.is_cancelled() => self.cancellation.cancel(),
-                result = &mut self.result => break result,
-                Some(progress) = self.progress.recv() => report(progress, request).await,
-                () = &mut asking => is_asking = false,
-                Some(question) = self.questions.recv(), if !is_asking => {
-                    let shows = request.client_capabilities().and_then(|client| client.elicitation);
-                    match shows.and_then(|client| question.params(&client)) {
-                        Some(params) if asks_by_result(request) => return gateway.suspended.suspend(gateway, self, question, params),
-                        Some(params) => (asking, is_asking) = (ask(question, params, &request.peer).boxed().fuse(), true),
-                        None => {}
-                    }
+                _ = &mut given_up, if !self.cancellation.is_cancelled() => {
+                    self.cancellation.cancel();
+                    continue;
                 }
+                result = &mut self.result => break result,
+                outgoing = self.outbox.next(!is_asking) => outgoing,
+                () = &mut asking => {
+                    is_asking = false;
+                    continue;
+                }
+            };
+            let question = match outgoing {
+                Outgoing::Progress(progress) => {
+                    report(progress, request).await;
+                    continue;
+                }
+                Outgoing::Question(question) => question,
+            };
+            let shows = (envelope.capabilities.as_ref()).and_then(|it| it.elicitation.as_ref());
+            match shows.and_then(|client| question.params(client)) {
+                Some(params) if envelope.asks_by_result() => {
+                    return (gateway.suspended).suspend(gateway, self.in_task(), question, params);
+                }
+                Some(params) => {
+                    asking = ask(question, params, &request.peer).boxed().fuse();
+                    is_asking = true;
+                }
+                None => {}
             }
         };
-        while let Ok(progress) = self.progress.try_recv() {
+        while let Some(progress) = self.outbox.take_progress() {
             report(progress, request).await;
         }
         if is_asking {
@@ -146,10 +178,22 @@ impl ClientCall {
             // cancellation to the client.
             let _ = tokio::time::timeout(CANCEL_WAIT, asking).await;
         }
-        let result = convert::result(result, request.protocol_version().as_ref());
-        LargeReply::check_result(&request.extensions, &result);
-        result.into()
+        for_rmcp(result, gateway, &envelope).into()
     }
+}
+
+/// Converts a result, and arranges for a large one to be sent without holding up other clients.
+fn for_rmcp(mut result: ToolResult, gateway: &Gateway, request: &Envelope<'_>) -> CallToolResult {
+    let http = request.attached::<LargeReply>();
+    if let Some(json) = result.take_unparsed_content() {
+        let is_in_session = !gateway.settings.is_stateless && !request.asks_by_result();
+        let response = http.map(LargeReply::is_on_its_way);
+        let is_on_its_way = move || response.as_ref().is_some_and(|is| is());
+        let placeholder = (gateway.held).hold(json, http.is_some() && is_in_session, is_on_its_way);
+        result = result.with_structured_content(placeholder);
+    }
+    http.inspect(|reply| reply.check_result(&result));
+    convert::result(result, request.version.as_ref())
 }
 
 async fn run(

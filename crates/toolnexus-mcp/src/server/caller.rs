@@ -1,14 +1,10 @@
-//! Identifies the sender of a request, and records which caller owns each session.
+//! Identifies the sender of a request.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
 use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use rmcp::RoleServer;
 use rmcp::model::Extensions;
-use rmcp::service::RequestContext;
 use toolnexus_core::Context;
 use uuid::Uuid;
 
@@ -27,11 +23,11 @@ pub(super) fn identity(extensions: &Extensions) -> Option<&Identity> {
     extensions.get::<Parts>()?.extensions.get()
 }
 
-/// Waits until the client cancels its request, or the host revokes the client's identity.
-pub(super) async fn until_cancelled_or_revoked(request: &RequestContext<RoleServer>) {
-    match identity(&request.extensions) {
-        Some(identity) => _ = request.ct.run_until_cancelled(identity.0.cancelled()).await,
-        None => request.ct.cancelled().await,
+/// Waits until the host revokes the client's identity. Without one, it never returns.
+pub(super) async fn until_revoked(identity: Option<&Identity>) {
+    match identity {
+        Some(identity) => identity.0.cancelled().await,
+        None => std::future::pending().await,
     }
 }
 
@@ -73,28 +69,6 @@ fn unverified(context: Context, name: String) -> Context {
 fn anonymous(session: u64) -> String {
     static RANDOM: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
     format!("anonymous#{session}#{}", RANDOM.simple())
-}
-
-/// The caller who opened each HTTP session.
-///
-/// A session's handler holds the identity that opened it, so an entry here dies with its session.
-#[derive(Default)]
-pub(super) struct SessionOwners(Mutex<HashMap<Vec<u8>, Weak<Context>>>);
-
-impl SessionOwners {
-    pub(super) fn insert(&self, session: &[u8], owner: &Identity) {
-        let mut owners = self.0.lock();
-        // Sweeping only when the map would otherwise grow keeps each insertion cheap.
-        if owners.len() == owners.capacity() {
-            owners.retain(|_, owner| owner.strong_count() > 0);
-        }
-        owners.insert(session.to_owned(), Arc::downgrade(&owner.0));
-    }
-
-    pub(super) fn is_owner(&self, session: &[u8], caller: &Identity) -> bool {
-        let owner = self.0.lock().get(session).and_then(Weak::upgrade);
-        owner.is_some_and(|owner| owner.caller() == caller.0.caller())
-    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use toolnexus_core::{
 use super::apps::PageTools;
 use super::audit::Audit;
 use super::config::Settings;
+use super::held::HeldTexts;
 use super::list_changes::{KnownLists, ListChanges};
 use super::metrics::{Metrics, Reason};
 use super::suspended::SuspendedCalls;
@@ -35,6 +36,7 @@ pub(super) struct Gateway {
     /// What had to be repaired in the last list of tools.
     pub(super) repairs: Mutex<Vec<String>>,
     pub(super) suspended: SuspendedCalls,
+    pub(super) held: HeldTexts,
     /// Counts the changes of the tool list. Receivers are also woken by any other change of the
     /// source.
     pub(super) changes: watch::Sender<u64>,
@@ -71,6 +73,7 @@ impl Gateway {
             audit: audit.map(Arc::new),
             repairs: Mutex::default(),
             suspended: SuspendedCalls::default(),
+            held: HeldTexts::default(),
             changes: watch::Sender::new(0),
             known_lists: KnownLists::default(),
             sessions: limit(settings.max_sessions),

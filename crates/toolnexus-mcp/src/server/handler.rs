@@ -2,16 +2,18 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
+use axum::http::request::Parts;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CustomRequest,
-    CustomResult, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams, GetPromptResponse,
-    GetPromptResult, Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
-    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
-    ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CancelledNotificationParam, CompleteRequestParams,
+    CompleteResult, CustomRequest, CustomResult, DiscoverResult, ErrorCode, ErrorData,
+    GetPromptRequestParams, GetPromptResponse, GetPromptResult, Implementation,
+    InitializeRequestParams, InitializeResult, ListPromptsResult, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, RequestMetaObject,
+    ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{Peer, RoleServer, ServerHandler};
@@ -23,8 +25,10 @@ use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 use super::apps::{self, PageTools};
 use super::call::ClientCall;
 use super::caller::{Client, Identity, identity};
+use super::direct::{CallMessage, DirectCall, DirectCalls, HandOver};
+use super::envelope::Envelope;
 use super::gateway::Gateway;
-use super::http::LargeReply;
+use super::http::{LargeReply, Opened};
 use super::metrics::Reason;
 use super::tool_list::ToolList;
 use super::{convert, span, stdio};
@@ -39,8 +43,10 @@ type Page = Option<PaginatedRequestParams>;
 type Reply<T> = Result<T, ErrorData>;
 
 pub(super) struct Handler {
+    this: Weak<Self>,
     gateway: Arc<Gateway>,
     number: u64,
+    direct_calls: Arc<DirectCalls>,
     session: OnceLock<Session>,
     /// The task that announces changes of the lists, and the caller whose lists those are.
     notifier: Mutex<Option<(Context, AbortOnDropHandle<()>)>>,
@@ -49,8 +55,7 @@ pub(super) struct Handler {
 /// What a session holds for as long as it lasts.
 struct Session {
     _permit: OwnedSemaphorePermit,
-    /// `SessionOwners` holds only a weak reference, so this keeps the session's entry there alive.
-    _identity: Option<Identity>,
+    client: Peer<RoleServer>,
     caller: Context,
 }
 
@@ -60,14 +65,51 @@ struct EmptyLibrary;
 impl Library for EmptyLibrary {}
 
 impl Handler {
-    pub(super) fn new(gateway: &Arc<Gateway>) -> Self {
+    pub(super) fn new(gateway: &Arc<Gateway>) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self {
+        Arc::new_cyclic(|this| Self {
+            this: Weak::clone(this),
+            direct_calls: Arc::default(),
             gateway: Arc::clone(gateway),
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             session: OnceLock::new(),
             notifier: Mutex::default(),
-        }
+        })
+    }
+
+    /// Prepares a call that rmcp has not seen, or returns `None` if rmcp must judge the message.
+    ///
+    /// `sessionless` is the revision that a request over HTTP names in its header, if it belongs to
+    /// no session.
+    pub(super) fn direct_call(
+        &self,
+        message: CallMessage,
+        http: Option<&Parts>,
+        sessionless: Option<ProtocolVersion>,
+    ) -> Option<DirectCall> {
+        let meta = &message.meta;
+        let direct_calls = sessionless.is_none().then_some(&self.direct_calls);
+        let session = self.session.get().and_then(|it| it.client.peer_info());
+        let of_session = || Some(session.as_ref()?.capabilities.clone());
+        let (version, capabilities) = match meta.protocol_version() {
+            Some(own) if own == ProtocolVersion::V_2026_07_28 => {
+                (own, Some(meta.client_capabilities()?))
+            }
+            Some(_) => return None,
+            None => (
+                sessionless.or_else(|| Some(session.as_ref()?.protocol_version.clone()))?,
+                meta.client_capabilities().or_else(of_session),
+            ),
+        };
+        let request = Envelope {
+            meta,
+            http,
+            version: Some(version),
+            capabilities,
+        };
+        let client = self.client_of(meta, request.attached());
+        let call = ClientCall::new(&self.gateway, client, message.params, &request);
+        DirectCall::new(&self.gateway, (message.id, call), request, direct_calls)
     }
 
     fn take_session(&self) -> Reply<OwnedSemaphorePermit> {
@@ -86,15 +128,19 @@ impl Handler {
     }
 
     fn client(&self, request: &Request) -> Client {
-        // Without a session, `client_info` returns rmcp's own name, so it is used only within one.
-        let of_session = || self.session.get().and_then(|_| request.client_info());
-        let info = request.meta.client_info().or_else(of_session);
-        let name = info.map_or("unknown".to_owned(), |info| info.name);
-        let client = Client::new(name, self.number, identity(&request.extensions));
+        self.client_of(&request.meta, identity(&request.extensions))
+    }
+
+    fn client_of(&self, meta: &RequestMetaObject, identity: Option<&Identity>) -> Client {
+        let session = self.session.get().map(|session| &session.client);
+        let of_session = || Some(session?.peer_info()?.client_info.name.clone());
+        let name = meta.client_info().map(|it| it.name).or_else(of_session);
+        let name = name.unwrap_or_else(|| "unknown".to_owned());
+        let client = Client::new(name, self.number, identity);
         // A caller may go on with its session after the identity that opened it has been replaced.
         let outdated = self.notifier.lock().take_if(|(of, _)| of.is_cancelled());
-        if outdated.is_some() {
-            self.announce_changes(client.context.clone(), request.peer.clone());
+        if let Some((_, session)) = outdated.zip(session) {
+            self.announce_changes(client.context.clone(), session.clone());
         }
         client
     }
@@ -165,9 +211,12 @@ impl ServerHandler for Handler {
         let name = params.client_info.name.clone();
         drop(self.session.set(Session {
             _permit: self.take_session()?,
-            _identity: identity.cloned(),
+            client: request.peer.clone(),
             caller: Client::new(name, self.number, identity).context,
         }));
+        if let Some(opened) = Envelope::of(&request).attached::<Opened>() {
+            opened.set(&self.this);
+        }
         request.peer.set_peer_info(params.clone());
         let mut info = self.negotiate_initialize(&params)?;
         info.instructions = self.source(&request).await.instructions();
@@ -212,7 +261,7 @@ impl ServerHandler for Handler {
             }
         }
         list.move_repairs_to(&mut self.gateway.repairs.lock(), start == 0);
-        if list.is_last_page() && apps::are_shown_by(request.client_capabilities()) {
+        if list.is_last_page() && apps::are_shown_by(request.client_capabilities().as_ref()) {
             let listed = HashSet::from_iter(specs.map(|spec| exposed(spec.name())));
             let pages = PageTools::of(source).await.map_err(convert::error)?;
             pages.add_to(&mut list, &listed, exposed);
@@ -225,10 +274,15 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: Request,
     ) -> Reply<CallToolResponse> {
+        let envelope = Envelope::of(&request);
+        let hand_over = request.extensions.get().or(envelope.attached());
+        if let Some((call, _direct)) = hand_over.and_then(HandOver::take) {
+            return Ok(call.drive(&self.gateway, &request).await);
+        }
         let client = self.client(&request);
         let call = match &params.request_state {
             Some(state) => self.gateway.suspended.resume(state, &client, &params),
-            None => Ok(ClientCall::start(&self.gateway, client, params, &request)),
+            None => Ok(ClientCall::new(&self.gateway, client, params, &envelope)),
         };
         Ok(match call {
             Ok(call) => call.drive(&self.gateway, &request).await,
@@ -302,7 +356,8 @@ impl ServerHandler for Handler {
         match span::record("resources/read", &request, read).await {
             Ok(contents) => {
                 let read: ReadResourceResult = convert::via_json(json!({"contents": contents}))?;
-                LargeReply::check_resource(&request.extensions, &read.contents);
+                let http = Envelope::of(&request).attached::<LargeReply>();
+                http.inspect(|reply| reply.check_resource(&read.contents));
                 Ok(read.into())
             }
             Err(error) if error.kind() == ErrorKind::InvalidArguments => {
@@ -326,6 +381,14 @@ impl ServerHandler for Handler {
             }
             _ => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, custom.method, None),
         })
+    }
+
+    async fn on_cancelled(
+        &self,
+        cancelled: CancelledNotificationParam,
+        _: NotificationContext<RoleServer>,
+    ) {
+        (cancelled.request_id).inspect(|id| self.direct_calls.cancel(id));
     }
 
     async fn on_initialized(&self, session: NotificationContext<RoleServer>) {

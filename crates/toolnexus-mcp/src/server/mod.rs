@@ -1,5 +1,6 @@
 //! Any source as one MCP server. A transport (`stdio` or `http`) gives each client a `handler`,
-//! and all of them share one `gateway`, through which each `call` runs.
+//! and all of them share one `gateway`, through which each `call` runs. A call starts as a
+//! `direct` one, and goes to rmcp only if it has more to send than a small result.
 
 mod apps;
 mod audit;
@@ -8,11 +9,15 @@ mod call;
 mod caller;
 mod config;
 mod convert;
+mod direct;
+mod envelope;
 mod gateway;
 mod handler;
+mod held;
 mod http;
 mod list_changes;
 mod metrics;
+mod outbox;
 mod question;
 mod span;
 mod stdio;

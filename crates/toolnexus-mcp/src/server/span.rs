@@ -1,18 +1,17 @@
 //! The span of a client's request, named by OpenTelemetry's conventions for MCP. It exists only if
 //! the host has set a [propagator](toolnexus_core::trace).
 
-use axum::http::request::Parts;
 use rmcp::RoleServer;
 use rmcp::service::RequestContext;
 use toolnexus_core::{Error, ToolResult, ToolSpec, trace};
 use tracing::Span;
 use tracing::field::{Empty, debug, display};
 
+use super::envelope::Envelope;
+
 /// Returns the span of a request, under the client's own.
-pub(super) fn of(method: &'static str, request: &RequestContext<RoleServer>) -> Span {
-    let http = || request.extensions.get::<Parts>();
+pub(super) fn of(method: &'static str, request: &Envelope<'_>) -> Span {
     let span = || {
-        let version = request.protocol_version();
         tracing::info_span!(
             // rmcp's span lasts for a whole session, which is no one trace.
             parent: None,
@@ -21,8 +20,8 @@ pub(super) fn of(method: &'static str, request: &RequestContext<RoleServer>) -> 
             otel.kind = "server",
             otel.status_code = Empty,
             mcp.method.name = method,
-            mcp.protocol.version = version.as_ref().map(|it| it.as_str()),
-            network.transport = if http().is_some() { "tcp" } else { "pipe" },
+            mcp.protocol.version = request.version.as_ref().map(|it| it.as_str()),
+            network.transport = if request.http.is_some() { "tcp" } else { "pipe" },
             gen_ai.tool.name = Empty,
             error.type = Empty,
         )
@@ -30,7 +29,7 @@ pub(super) fn of(method: &'static str, request: &RequestContext<RoleServer>) -> 
     // `_meta` belongs to this very message, so it comes before the headers, which a proxy may set.
     trace::incoming(span, |name| match request.meta.get_traceparent() {
         Some(_) => request.meta.get(name)?.as_str(),
-        None => http()?.headers.get(name)?.to_str().ok(),
+        None => request.http?.headers.get(name)?.to_str().ok(),
     })
 }
 
@@ -59,7 +58,7 @@ pub(super) async fn record<T>(
     request: &RequestContext<RoleServer>,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    let span = of(method, request);
+    let span = of(method, &Envelope::of(request));
     let outcome = tracing::Instrument::instrument(work, span.clone()).await;
     outcome.inspect_err(|error| fail(&span, error))
 }

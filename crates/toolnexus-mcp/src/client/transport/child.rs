@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use toolnexus_io::process::{Pipes, ProcessGroup};
 
 use super::lines::{Line, Lines, MAX_TEXT};
-use super::stdin::{Stdin, StdinProbe};
+use super::stdin::Stdin;
 use super::stdio::StdioTransport;
 use crate::client::failure::{Failure, Phase};
 use crate::client::launch::{Launch, Program};
@@ -31,7 +31,7 @@ const KILL_WAIT: Duration = Duration::from_millis(250);
 pub(in crate::client) struct Child {
     group: ProcessGroup,
     launch: Arc<Launch>,
-    stdin: StdinProbe,
+    pub(in crate::client) stdin: Stdin,
     tail: Arc<Mutex<VecDeque<Line>>>,
     stderr_ended: CancellationToken,
 }
@@ -60,7 +60,7 @@ impl Child {
         let child = Self {
             group,
             launch: Arc::clone(launch),
-            stdin: stdin.probe(),
+            stdin: stdin.clone(),
             tail: Arc::default(),
             stderr_ended: CancellationToken::new(),
         };
@@ -73,11 +73,6 @@ impl Child {
             ended.cancel();
         });
         Ok((child, StdioTransport::new(stdin, stdout, launch)))
-    }
-
-    /// Returns how many bytes of its stdin the server has read, if it is expected to read more.
-    pub(in crate::client) fn position_if_behind(&self) -> Option<u64> {
-        self.stdin.position_if_behind()
     }
 
     pub(in crate::client) fn id(&self) -> u32 {

@@ -1,16 +1,16 @@
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use rmcp::RoleClient;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, GetMeta,
     JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
-use tokio::sync::OwnedSemaphorePermit;
+use rmcp::{RoleClient, ServiceError};
+use tokio::sync::oneshot;
 
 use crate::client::handler::ConnectionHandler;
 use crate::client::in_flight::InFlightCall;
+use crate::client::unanswered::Outcome;
 
 /// After this many requests and notifications from the server, other tasks get a turn.
 const MESSAGES_PER_TURN: u32 = 16;
@@ -22,8 +22,6 @@ const MESSAGES_PER_TURN: u32 = 16;
 pub(in crate::client) struct Interceptor<T> {
     transport: T,
     handler: Arc<ConnectionHandler>,
-    /// The requests that await a reply, apart from a subscription.
-    unanswered: HashSet<RequestId>,
     /// How many notifications were sent since the last reply.
     notifications_sent: u32,
     messages_in_turn: u32,
@@ -34,7 +32,6 @@ impl<T> Interceptor<T> {
         Self {
             transport,
             handler: Arc::clone(handler),
-            unanswered: HashSet::new(),
             notifications_sent: 0,
             messages_in_turn: 0,
         }
@@ -48,13 +45,13 @@ impl<T> Interceptor<T> {
             self.notifications_sent = fewer;
             return None;
         }
-        let first = self.unanswered.iter().next();
-        first.filter(|_| self.unanswered.len() == 1).cloned()
+        self.handler.unanswered.only()
     }
 
-    fn note_reply(&mut self, id: &RequestId) {
-        self.unanswered.remove(id);
+    /// Notes a reply, and returns where it goes unless that is to rmcp.
+    fn note_reply(&mut self, id: &RequestId) -> Option<oneshot::Sender<Outcome>> {
         self.notifications_sent = 0;
+        self.handler.unanswered.remove(id)
     }
 }
 
@@ -65,11 +62,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
         &mut self,
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let (mut permit, mut waiting) = (None, None);
+        let mut waiting = None;
         match &mut message {
             JsonRpcMessage::Request(sent) => {
-                let extensions = sent.request.extensions_mut();
-                permit = extensions.remove::<Arc<OwnedSemaphorePermit>>();
+                let extensions = sent.request.extensions();
                 if let Some(call) = extensions.get::<Arc<InFlightCall>>().cloned() {
                     let meta = sent.request.get_meta_mut();
                     meta.set_progress_token(call.progress_token());
@@ -79,7 +75,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                 if self.handler.launch.is_local()
                     && !matches!(sent.request, ClientRequest::SubscriptionsListenRequest(_))
                 {
-                    self.unanswered.insert(sent.id.clone());
+                    self.handler.unanswered.add_of_rmcp(&sent.id);
                 }
             }
             JsonRpcMessage::Notification(sent) => {
@@ -87,14 +83,14 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                 if let ClientNotification::CancelledNotification(cancelled) = &sent.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
-                    self.unanswered.remove(id);
+                    self.handler.unanswered.remove(id);
                 }
             }
             _ => waiting = Some(self.handler.replies.add()),
         }
         let send = self.transport.send(message);
         async move {
-            let _until_sent = (permit, waiting);
+            let _until_sent = waiting;
             send.await
         }
     }
@@ -106,13 +102,24 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                 self.messages_in_turn = 0;
                 tokio::task::yield_now().await;
             }
-            let mut message = self.transport.receive().await?;
-            match &mut message {
-                JsonRpcMessage::Response(reply) => self.note_reply(&reply.id),
-                JsonRpcMessage::Error(reply) => {
+            let message = self.transport.receive().await?;
+            let is_reply = matches!(
+                message,
+                JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)
+            );
+            self.messages_in_turn += u32::from(!is_reply);
+            match message {
+                JsonRpcMessage::Response(reply) => match self.note_reply(&reply.id) {
+                    Some(caller) => drop(caller.send(Ok(reply.result))),
+                    None => return Some(JsonRpcMessage::Response(reply)),
+                },
+                JsonRpcMessage::Error(mut reply) => {
                     reply.id = reply.id.take().or_else(|| self.only_request());
-                    match &reply.id {
-                        Some(id) => self.note_reply(id),
+                    match reply.id.as_ref().map(|id| self.note_reply(id)) {
+                        Some(Some(caller)) => {
+                            drop(caller.send(Err(ServiceError::McpError(reply.error))));
+                        }
+                        Some(None) => return Some(JsonRpcMessage::Error(reply)),
                         None => tracing::warn!(
                             server = self.handler.launch.server,
                             "an error does not say which message it is about: {}",
@@ -120,15 +127,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
                         ),
                     }
                 }
-                JsonRpcMessage::Request(_) => self.messages_in_turn += 1,
-                JsonRpcMessage::Notification(received) => {
-                    self.messages_in_turn += 1;
-                    if self.handler.on_notification(&received.notification) {
-                        continue;
-                    }
-                }
+                JsonRpcMessage::Notification(received)
+                    if self.handler.on_notification(&received.notification) => {}
+                for_rmcp => return Some(for_rmcp),
             }
-            return Some(message);
         }
     }
 
@@ -141,6 +143,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Interceptor<T> {
 /// request that was waiting.
 impl<T> Drop for Interceptor<T> {
     fn drop(&mut self) {
+        self.handler.unanswered.close();
         self.handler.hung_up.cancel();
     }
 }

@@ -6,7 +6,7 @@ use rmcp::model::{CustomResult, ErrorCode, ServerJsonRpcMessage, ServerResult};
 use serde_json::{Map, Value, json};
 use toolnexus_io::secrets::Secrets;
 
-use super::unreadable;
+use super::{unparsed, unreadable};
 use crate::json_repair::{self, Unreadable};
 
 /// A message of more bytes than this is parsed on a thread, so that it holds up no other server.
@@ -18,7 +18,11 @@ const WHOLE_TOOL: &str = "toolnexus/tool";
 /// Returns the messages in `bytes`, of which a batch has several. A reply that cannot be parsed
 /// becomes an error for its request, which is `request` if the transport can tell.
 pub(super) fn read(bytes: &[u8], request: Option<&Value>, secrets: &Secrets) -> Vec<Value> {
-    let whole = json_repair::message(bytes).map(|(message, _)| message);
+    let unparsed = (bytes.len() > MAX_QUICK_SIZE).then(|| unparsed::reply(bytes));
+    let whole = match unparsed.flatten() {
+        Some(reply) => Ok(reply),
+        None => json_repair::message(bytes).map(|(message, _)| message),
+    };
     let messages = match whole.or_else(|error| unreadable::list_by_items(bytes).ok_or(error)) {
         Ok(Value::Array(batch)) => batch,
         Ok(one) => vec![one],

@@ -12,6 +12,7 @@ mod response;
 mod sse;
 mod stdin;
 mod stdio;
+pub(super) mod unparsed;
 mod unreadable;
 
 pub(super) use self::child::Child;
@@ -21,4 +22,5 @@ pub(super) use self::interceptor::Interceptor;
 pub(super) use self::message::{TOO_LARGE, unwrap_tool};
 pub(super) use self::response::no_token;
 pub(super) use self::sse::SseTransport;
+pub(super) use self::stdio::StdioTransport;
 pub(super) use self::unreadable::why_unreadable;

@@ -1,4 +1,4 @@
-//! The stdio transport. rmcp writes our messages, and we read the server's.
+//! The stdio transport.
 //!
 //! rmcp's own reader would parse a large reply on the runtime's thread, and would log a stray line
 //! with any secret that is in it.
@@ -10,14 +10,13 @@ use std::sync::Arc;
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{AsyncReadExt, Empty};
+use tokio::io::AsyncReadExt;
 use tokio::process::ChildStdout;
 use tokio::task::JoinHandle;
 
 use super::lines::{Line, Lines};
 use super::message::{self, MAX_QUICK_SIZE, TOO_LARGE};
-use super::stdin::{Stdin, StdinProbe};
+use super::stdin::Stdin;
 use crate::client::launch::Launch;
 use crate::json_repair;
 
@@ -29,8 +28,7 @@ const MESSAGE_PREFIXES: [&str; 4] = [r#"{"jsonrpc""#, r#"{"result""#, r#"{"id""#
 
 /// rmcp drops the future of `receive` whenever it has something else to do, so all state is here.
 pub(in crate::client) struct StdioTransport {
-    writer: AsyncRwTransport<RoleClient, Empty, Stdin>,
-    stdin: StdinProbe,
+    stdin: Stdin,
     stdout: ChildStdout,
     launch: Arc<Launch>,
     buffer: Vec<u8>,
@@ -43,8 +41,7 @@ pub(in crate::client) struct StdioTransport {
 impl StdioTransport {
     pub(super) fn new(stdin: Stdin, stdout: ChildStdout, launch: &Arc<Launch>) -> Self {
         Self {
-            stdin: stdin.probe(),
-            writer: AsyncRwTransport::new(tokio::io::empty(), stdin),
+            stdin,
             stdout,
             launch: Arc::clone(launch),
             buffer: Vec::with_capacity(CHUNK),
@@ -66,14 +63,7 @@ impl Transport<RoleClient> for StdioTransport {
         // A server that is still at work on a cancelled call leaves the cancellation unread. That
         // holds up nobody, so it is no reason to restart the server.
         let is_awaited = !matches!(message, ClientJsonRpcMessage::Notification(_));
-        let (stdin, send) = (self.stdin.clone(), self.writer.send(message));
-        async move {
-            send.await?;
-            if is_awaited {
-                stdin.mark_awaited();
-            }
-            Ok(())
-        }
+        (self.stdin.clone()).write(serde_json::to_vec(&message), is_awaited)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
@@ -105,7 +95,15 @@ impl Transport<RoleClient> for StdioTransport {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.writer.close().await
+        self.stdin.close();
+        Ok(())
+    }
+}
+
+/// Other handles to stdin outlive the transport, and must not keep the server waiting for input.
+impl Drop for StdioTransport {
+    fn drop(&mut self) {
+        self.stdin.close();
     }
 }
 

@@ -2,17 +2,17 @@
 //!
 //! Such a client gets the reply alone. It sees no progress, and no question is sent to it.
 
-use axum::body::Body;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, Request, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
-use rmcp::model::Extensions;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-const EVENT_STREAM: &str = "text/event-stream";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+/// The `Accept` header that MCP prescribes.
+pub(super) const BOTH: &str = "application/json, text/event-stream";
 
 /// Marks such a client's request, in its extensions.
 #[derive(Clone)]
@@ -20,8 +20,12 @@ pub(in crate::server) struct JsonOnly;
 
 impl JsonOnly {
     /// Marks the request if it is one, and makes it acceptable to rmcp.
-    pub(super) fn detect(request: &mut Request<Body>) -> Option<Self> {
-        let headers = request.headers().get_all(ACCEPT).iter();
+    pub(super) fn detect(request: &mut Parts) -> Option<Self> {
+        let headers = request.headers.get_all(ACCEPT);
+        if headers.iter().eq([BOTH]) {
+            return None;
+        }
+        let headers = headers.iter();
         let ranges = headers.flat_map(|it| it.to_str().unwrap_or_default().split(','));
         let is_refused = |range: &&str| {
             let mut weights = range.split(';').filter_map(|it| it.trim().split_once('='));
@@ -35,19 +39,14 @@ impl JsonOnly {
         let takes_json = ["application/json", "application/*", "*/*"]
             .iter()
             .any(|it| accepted.contains(it));
-        if request.method() != Method::POST || !takes_json && !has_no_wish {
+        if request.method != Method::POST || !takes_json && !has_no_wish {
             return None;
         }
-        let both = HeaderValue::from_static("application/json, text/event-stream");
-        request.headers_mut().insert(ACCEPT, both);
+        let both = HeaderValue::from_static(BOTH);
+        request.headers.insert(ACCEPT, both);
         let this = (!accepted.contains(EVENT_STREAM)).then_some(Self)?;
-        request.extensions_mut().insert(Self);
+        request.extensions.insert(Self);
         Some(this)
-    }
-
-    pub(in crate::server) fn marks(message: &Extensions) -> bool {
-        let parts = message.get::<Parts>();
-        parts.is_some_and(|parts| parts.extensions.get::<Self>().is_some())
     }
 
     /// Waits for the reply in an event stream, and returns it as the whole body.

@@ -10,16 +10,14 @@ use std::task::Poll;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::Request;
-use axum::http::request::Parts;
 use futures_util::{FutureExt, StreamExt, stream};
-use rmcp::model::{CallToolResult, ContentBlock, Extensions, ResourceContents};
-use serde_json::Value;
+use http_body_util::BodyExt;
+use rmcp::model::ResourceContents;
 use tokio::runtime::Handle;
+use toolnexus_core::ToolResult;
 
 /// A reply of about this many bytes is encoded in under half a millisecond.
 const MAX_QUICK_SIZE: usize = 256 << 10;
-/// Encoding a JSON value takes about as long as encoding this many bytes of text.
-const SIZE_OF_VALUE: usize = 32;
 
 /// Whether a request's reply is large. It is shared through the request's extensions.
 #[derive(Clone, Default)]
@@ -33,33 +31,20 @@ impl LargeReply {
     }
 
     /// Call this just before `result` is returned to rmcp.
-    pub(in crate::server) fn check_result(message: &Extensions, result: &CallToolResult) {
-        let sizes = result.content.iter().map(|block| match block {
-            ContentBlock::Text(it) => it.text.len(),
-            ContentBlock::Image(it) => it.data.len(),
-            ContentBlock::Audio(it) => it.data.len(),
-            ContentBlock::Resource(it) => size_of_resource(&it.resource),
-            _ => SIZE_OF_VALUE,
-        });
-        let mut size = sizes.sum();
-        if let Some(value) = &result.structured_content {
-            add_size(value, &mut size);
-        }
-        Self::check(message, size);
+    pub(in crate::server) fn check_result(&self, result: &ToolResult) {
+        (self.0).store(result.is_larger_than(MAX_QUICK_SIZE), Ordering::Release);
     }
 
     /// Call this just before `contents` is returned to rmcp.
-    pub(in crate::server) fn check_resource(message: &Extensions, contents: &[ResourceContents]) {
-        Self::check(message, contents.iter().map(size_of_resource).sum());
+    pub(in crate::server) fn check_resource(&self, contents: &[ResourceContents]) {
+        let size: usize = contents.iter().map(size_of_resource).sum();
+        self.0.store(size > MAX_QUICK_SIZE, Ordering::Release);
     }
 
-    fn check(message: &Extensions, size: usize) {
-        if size > MAX_QUICK_SIZE
-            && let Some(parts) = message.get::<Parts>()
-            && let Some(Self(is_large)) = parts.extensions.get()
-        {
-            is_large.store(true, Ordering::Release);
-        }
+    /// Returns a check of whether the request's response is still being sent.
+    pub(in crate::server) fn is_on_its_way(&self) -> impl Fn() -> bool + use<> {
+        let response = Arc::downgrade(&self.0);
+        move || response.strong_count() > 0
     }
 
     /// Runs `work` here until the reply is known to be large, and from then on a thread. It returns
@@ -85,7 +70,10 @@ impl LargeReply {
     /// Reads each event of a stream through [`run`](Self::run).
     pub(super) fn stream(self, body: Body) -> Body {
         if body.size_hint().exact().is_some() {
-            return body;
+            return Body::new(body.map_err(move |error| {
+                let _on_its_way = &self;
+                error
+            }));
         }
         let next = async |(this, mut events): (Self, BodyDataStream)| {
             let read = async move { (events.next().await, events) };
@@ -100,17 +88,6 @@ fn size_of_resource(contents: &ResourceContents) -> usize {
     match contents {
         ResourceContents::TextResourceContents { text, .. } => text.len(),
         ResourceContents::BlobResourceContents { blob, .. } => blob.len(),
-        _ => SIZE_OF_VALUE,
+        _ => 0,
     }
-}
-
-/// Adds the size of `value` to `size`. It stops, and returns false, once that is past the quick size.
-fn add_size(value: &Value, size: &mut usize) -> bool {
-    *size += SIZE_OF_VALUE + value.as_str().map_or(0, str::len);
-    *size <= MAX_QUICK_SIZE
-        && match value {
-            Value::Array(items) => items.iter().all(|item| add_size(item, size)),
-            Value::Object(fields) => fields.values().all(|field| add_size(field, size)),
-            _ => true,
-        }
 }

@@ -1,11 +1,13 @@
 //! Streamable HTTP, on a port of our own or in the user's app.
 
 mod auth;
+mod direct;
 mod json_only;
 mod large_reply;
 mod listener;
 mod monitoring;
 mod service;
+mod sessions;
 mod sign_in_page;
 
 use std::io;
@@ -21,6 +23,7 @@ pub(super) use self::large_reply::LargeReply;
 use self::listener::Listener;
 use self::monitoring::{METRICS_PATH, READY_PATH, STATUS_PATH};
 pub use self::service::McpService;
+pub(super) use self::sessions::Opened;
 use super::gateway::CANCEL_WAIT;
 use crate::client::CALLBACK_PATH;
 

@@ -1,33 +1,32 @@
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 use std::{fmt, io};
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::header::CONNECTION;
+use axum::http::header::{CONNECTION, CONTENT_TYPE, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
+use super::json_only::EVENT_STREAM;
 use super::monitoring::{self, METRICS_PATH, READY_PATH, STATUS_PATH};
-use super::{JsonOnly, LargeReply, auth, sign_in_page};
-use crate::server::caller::{Identity, SessionOwners};
+use super::sessions::{Opened, SESSION_ID, Session, Sessions};
+use super::{JsonOnly, LargeReply, auth, direct, sign_in_page};
+use crate::server::caller::Identity;
+use crate::server::direct::{CallMessage, Ending, MAX_SIZE};
 use crate::server::gateway::Gateway;
 use crate::server::handler::Handler;
-use crate::server::metrics::{Metrics, Reason};
+use crate::server::metrics::Reason;
 use crate::server::tool_list;
 
-const SESSION_ID: &str = "mcp-session-id";
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
-/// How long a reply is kept for a client whose stream broke. Such a client reconnects after three
-/// seconds. rmcp's default of a minute would keep a whole minute's results in memory.
-const RESUME_WINDOW: Duration = Duration::from_secs(5);
 
 /// An [`McpServer`](crate::McpServer) as a tower service, which you can mount in an app of your
 /// own.
@@ -66,8 +65,8 @@ pub struct McpService(Arc<Inner>);
 
 struct Inner {
     gateway: Arc<Gateway>,
-    protocol: StreamableHttpService<Handler, LocalSessionManager>,
-    owners: SessionOwners,
+    protocol: StreamableHttpService<Arc<Handler>, LocalSessionManager>,
+    sessions: Sessions,
 }
 
 impl McpService {
@@ -105,19 +104,17 @@ impl McpService {
             )
             .collect();
 
-        let mut sessions = LocalSessionManager::default();
-        sessions.session_config.keep_alive = Some(settings.idle_timeout);
-        sessions.session_config.completed_cache_ttl = RESUME_WINDOW;
+        let sessions = Sessions::new(settings.idle_timeout);
         let shared = Arc::clone(gateway);
         let protocol = StreamableHttpService::new(
             move || Ok(Handler::new(&shared)),
-            Arc::new(sessions),
+            Arc::clone(&sessions.manager),
             config,
         );
         Self(Arc::new(Inner {
             gateway: Arc::clone(gateway),
             protocol,
-            owners: SessionOwners::default(),
+            sessions,
         }))
     }
 
@@ -153,17 +150,16 @@ impl McpService {
         if let Some(page) = sign_in_page::answer(&gateway.settings, &parts).await {
             return page;
         }
-        let request = Request::from_parts(parts, body);
-        let response = self.handle_protected(request).await;
+        let response = self.handle_protected(parts, body).await;
         if let Some(reason) = Reason::of(response.status()) {
             gateway.count_refusal(reason);
         }
         response
     }
 
-    async fn handle_protected(&self, request: Request<Body>) -> Response {
+    /// The futures of the rarer requests are boxed, since they would make that of each call larger.
+    async fn handle_protected(&self, mut parts: Parts, body: Body) -> Response {
         let gateway = self.gateway();
-        let (mut parts, body) = request.into_parts();
         let identity = match auth::authenticate(&gateway.settings, &parts).await {
             Ok(identity) => identity,
             Err(refusal) => return refusal.into_response(),
@@ -171,76 +167,164 @@ impl McpService {
         if let Some(metrics) = &gateway.metrics
             && [METRICS_PATH, STATUS_PATH].contains(&parts.uri.path())
         {
-            return Box::pin(self.monitor(metrics, parts, identity)).await;
+            if let Some(refusal) = self.refuse_host_or_origin(&parts).await {
+                return refusal;
+            }
+            let route = (&parts.method, parts.uri.path());
+            let page = monitoring::respond((gateway, metrics), route, identity.as_ref());
+            return Box::pin(page).await;
         }
-        if let Some(identity) = identity {
-            parts.extensions.insert(identity);
-        }
-        let mut request = Request::from_parts(parts, body);
         // A request within a session is accepted while calls drain, because it may carry the answer
         // that one of them is waiting for.
-        let is_in_session = request.headers().contains_key(SESSION_ID);
-        if gateway.stopped.is_cancelled() || gateway.work.is_closed() && !is_in_session {
+        let id = parts.headers.get(SESSION_ID);
+        if gateway.stopped.is_cancelled() || gateway.work.is_closed() && id.is_none() {
             return leaving();
         }
-        let work = (request.method() == Method::POST).then(|| gateway.work.token());
-        let large_reply = LargeReply::watch(&mut request);
-        let Some(response) = large_reply.run(self.clone().respond(request)).await else {
-            return leaving();
+        let session = id.and_then(|id| self.0.sessions.get(id, identity.as_ref()));
+        if let Some(identity) = identity {
+            if id.is_some() && session.is_none() && !gateway.settings.is_stateless {
+                // Another caller's session is answered as one that has ended, so that this caller
+                // cannot learn that it exists.
+                return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
+            }
+            parts.extensions.insert(identity);
+        }
+        let work = (parts.method == Method::POST).then(|| gateway.work.token());
+        let json_only = JsonOnly::detect(&mut parts);
+        let response = match self.answer_directly(&mut parts, body, session).await {
+            ControlFlow::Break(response) => response,
+            ControlFlow::Continue(body) => {
+                let request = Request::from_parts(parts, body);
+                Box::pin(self.answer_by_rmcp(request, json_only)).await
+            }
         };
         response.map(|body| {
-            Body::new(large_reply.stream(body).map_frame(move |frame| {
-                // The body holds this guard, so that a shutdown waits until the reply has been sent.
+            // The body holds this guard, so that a shutdown waits until the reply has been sent.
+            Body::new(body.map_err(move |error| {
                 let _work = &work;
-                frame.map_data(tool_list::unwrap_in_frame)
+                error
             }))
         })
     }
 
-    async fn monitor(&self, metrics: &Metrics, parts: Parts, caller: Option<Identity>) -> Response {
+    async fn refuse_host_or_origin(&self, request: &Parts) -> Option<Response> {
         // rmcp checks `Host` and `Origin` before it looks at the method. So it answers a method that
         // it does not serve with 405 exactly if those two pass.
-        let mut probe = Request::from_parts(parts.clone(), Body::empty());
-        *probe.method_mut() = Method::OPTIONS;
-        let verdict = self.0.protocol.handle(probe).await;
-        if verdict.status() != StatusCode::METHOD_NOT_ALLOWED {
-            return verdict.map(Body::new);
+        let mut probe = Request::new(Body::empty());
+        (*probe.method_mut(), *probe.uri_mut()) = (Method::OPTIONS, request.uri.clone());
+        for name in [HOST, ORIGIN] {
+            for value in request.headers.get_all(&name) {
+                probe.headers_mut().append(&name, value.clone());
+            }
         }
-        let route = (&parts.method, parts.uri.path());
-        monitoring::respond((self.gateway(), metrics), route, caller.as_ref()).await
+        let verdict = Box::pin(self.0.protocol.handle(probe)).await;
+        (verdict.status() != StatusCode::METHOD_NOT_ALLOWED).then(|| verdict.map(Body::new))
     }
 
-    async fn respond(self, mut request: Request<Body>) -> Response {
-        let json_only = JsonOnly::detect(&mut request);
-        let response = match request.extensions().get::<Identity>().cloned() {
-            Some(identity) => Box::pin(self.handle_identified(identity, request)).await,
-            None => self.0.protocol.handle(request).await.map(Body::new),
+    /// Answers a call that needs nothing of rmcp. Otherwise it returns the body, for rmcp to read.
+    async fn answer_directly(
+        &self,
+        parts: &mut Parts,
+        body: Body,
+        session: Option<Arc<Session>>,
+    ) -> ControlFlow<Response, Body> {
+        let limit = MAX_SIZE.min(self.gateway().settings.max_message_size);
+        let is_small = (body.size_hint().exact()).is_some_and(|size| size <= limit as u64);
+        if !is_small || !direct::may_be_call(parts) {
+            return ControlFlow::Continue(body);
+        }
+        if let Some(refusal) = self.refuse_host_or_origin(parts).await {
+            return ControlFlow::Break(refusal);
+        }
+        let Ok(message) = axum::body::to_bytes(body, limit).await else {
+            let refusal = (StatusCode::BAD_REQUEST, "the body cannot be read\n");
+            return ControlFlow::Break(refusal.into_response());
         };
-        match json_only {
-            Some(json_only) => json_only.reply(response).await,
-            None => response,
+        let response = |kind, body: Vec<u8>| {
+            let kind = [(CONTENT_TYPE, HeaderValue::from_static(kind))];
+            ControlFlow::Break((kind, Body::from(body)).into_response())
+        };
+        // Release 0.1.0 answered with an event in a session, and a client may count on that.
+        let as_event = session.is_some() && parts.extensions.get::<JsonOnly>().is_none();
+        match self.call_directly(parts, &message, session).await {
+            Some(Ending::Reply(reply)) if as_event => {
+                return response(EVENT_STREAM, [b"data: ", &reply[..], b"\n\n"].concat());
+            }
+            Some(Ending::Reply(reply)) => return response("application/json", reply),
+            Some(Ending::Withdrawn) => return response(EVENT_STREAM, Vec::new()),
+            Some(Ending::HandOver(call)) => drop(parts.extensions.insert(call)),
+            None => {}
         }
+        ControlFlow::Continue(message.into())
     }
 
-    /// Keeps a caller out of other callers' sessions, and ends its event stream if it is revoked.
-    async fn handle_identified(&self, identity: Identity, request: Request<Body>) -> Response {
-        let session = request.headers().get(SESSION_ID).cloned();
-        let is_stateless = self.gateway().settings.is_stateless;
-        let is_foreign = |id: &HeaderValue| !self.0.owners.is_owner(id.as_bytes(), &identity);
-        if !is_stateless && session.as_ref().is_some_and(is_foreign) {
-            // Answer as for a session that has ended, so that the caller cannot learn that this one
-            // exists.
-            return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
-        }
+    async fn call_directly(
+        &self,
+        parts: &Parts,
+        message: &[u8],
+        session: Option<Arc<Session>>,
+    ) -> Option<Ending> {
+        let message = CallMessage::parse(message)?;
+        let revision = direct::revision(&parts.headers, &message)?;
+        let (call, patience) = if revision.has_initialize() && !self.gateway().settings.is_stateless
+        {
+            let session = session?;
+            let patience = self.0.sessions.note_call(&session).await?;
+            let call = (session.handler.upgrade()?).direct_call(message, Some(parts), None);
+            (call, Some(patience))
+        } else {
+            let handler = Handler::new(&self.0.gateway);
+            (
+                handler.direct_call(message, Some(parts), Some(revision)),
+                None,
+            )
+        };
+        Some(call?.run(patience).await)
+    }
+
+    async fn answer_by_rmcp(
+        &self,
+        mut request: Request<Body>,
+        json_only: Option<JsonOnly>,
+    ) -> Response {
+        let (large_reply, this) = (LargeReply::watch(&mut request), self.clone());
+        let respond = async move {
+            let response = this.pass_to_rmcp(request).await;
+            match json_only {
+                Some(json_only) => json_only.reply(response).await,
+                None => response,
+            }
+        };
+        let Some(response) = large_reply.run(respond).await else {
+            return leaving();
+        };
+        let gateway = Arc::clone(&self.0.gateway);
+        response.map(|body| match body.is_end_stream() {
+            true => body,
+            false => {
+                let frames = large_reply.stream(body).into_data_stream();
+                let pieces = frames.map(move |frame| {
+                    let pieces = gateway.held.put_back(tool_list::unwrap_in_frame(frame?))?;
+                    Ok::<_, axum::BoxError>(stream::iter(pieces.map(Ok::<_, axum::BoxError>)))
+                });
+                Body::from_stream(pieces.try_flatten())
+            }
+        })
+    }
+
+    /// Notes a session that the request opens, and ends a caller's event stream if it is revoked.
+    async fn pass_to_rmcp(&self, mut request: Request<Body>) -> Response {
+        let (identity, opened) = (request.extensions().get().cloned(), Opened::default());
+        request.extensions_mut().insert(opened.clone());
         let is_event_stream = request.method() == Method::GET;
         let response = self.0.protocol.handle(request).await;
-        if let (None, Some(opened)) = (session, response.headers().get(SESSION_ID)) {
-            self.0.owners.insert(opened.as_bytes(), &identity);
+        if let Some(id) = response.headers().get(SESSION_ID) {
+            self.0.sessions.insert(id, &opened, identity.as_ref());
         }
-        if !is_event_stream {
+        let Some(Identity(caller)) = identity.filter(|_| is_event_stream) else {
             return response.map(Body::new);
-        }
-        let revoked = async move { identity.0.cancelled().await };
+        };
+        let revoked = async move { caller.cancelled().await };
         response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
     }
 }

@@ -1,7 +1,9 @@
 //! The server, seen from the wire and from our own client.
 
 mod audit;
+mod direct;
 mod guards;
+mod large;
 mod monitoring;
 mod passing;
 mod questions;
