@@ -119,12 +119,12 @@ impl Shared {
         saved: &mut u64,
     ) -> Result<Option<Arc<dyn ConversationStore>>, Error> {
         let store = self.store.lock().clone();
-        if let Some(store) = &store {
+        if let Some(store) = &store
+            && self.read(|it| it.revision) != *saved
+        {
             let (revision, conversation) = self.read(|it| (it.revision, it.snapshot()));
-            if revision != *saved {
-                store.save(&conversation).await?;
-                *saved = revision;
-            }
+            store.save(&conversation).await?;
+            *saved = revision;
         }
         Ok(store)
     }
