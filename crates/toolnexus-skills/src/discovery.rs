@@ -21,19 +21,49 @@ pub(crate) fn is_skipped_dir(name: &OsStr) -> bool {
     name == ".git" || name == "node_modules"
 }
 
+pub(crate) fn is_skill_file(path: &Path) -> bool {
+    (path.file_name()).is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
+}
+
+/// The paths on which the result of a scan depends.
+#[derive(Default)]
+pub(crate) struct Visited {
+    pub(crate) roots: Vec<PathBuf>,
+    pub(crate) folders: Vec<PathBuf>,
+    /// The skill files and the links.
+    pub(crate) others: Vec<PathBuf>,
+}
+
+impl Visited {
+    fn add(&mut self, entry: &DirEntry) {
+        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            self.folders.push(entry.path().to_owned());
+        } else if entry.path_is_symlink() || is_skill_file(entry.path()) {
+            self.others.push(entry.path().to_owned());
+        }
+    }
+}
+
 /// Returns every skill and every skipped file under `roots`, in order of precedence: by root, and
 /// within a root the shallowest first, and at one depth a skill whose folder has its name. Those that
 /// are reached through a link come after the rest.
-pub(crate) fn scan(roots: &[PathBuf], stop: &CancellationToken) -> Vec<LoadResult> {
+pub(crate) fn scan(
+    roots: &[PathBuf],
+    stop: &CancellationToken,
+    visited: Option<&Mutex<Visited>>,
+) -> Vec<LoadResult> {
     let mut scan = Scan {
         walked: Arc::default(),
         link_names: HashMap::new(),
         found: Vec::new(),
         entries: AtomicUsize::new(0),
         stop,
+        visited,
     };
     for root in roots {
-        scan.root(&home::expand(root));
+        let root = home::expand(root);
+        scan.root(&root);
+        visited.inspect(|visited| visited.lock().roots.push(root.to_path_buf()));
     }
     scan.found
 }
@@ -46,6 +76,7 @@ struct Scan<'a> {
     found: Vec<LoadResult>,
     entries: AtomicUsize,
     stop: &'a CancellationToken,
+    visited: Option<&'a Mutex<Visited>>,
 }
 
 /// Where an entry comes in the order of precedence. The fields count in their order.
@@ -146,6 +177,9 @@ impl Scan<'_> {
                 if is_too_many || self.stop.is_cancelled() {
                     return WalkState::Quit;
                 }
+                if let (Some(visited), Ok(entry)) = (self.visited, &entry) {
+                    visited.lock().add(entry);
+                }
                 if let Some(keyed) = classify(entry, first, &self.link_names) {
                     seen.lock().push(keyed);
                 }
@@ -191,7 +225,7 @@ fn classify(
         }
     };
     let (path, kind) = (entry.path(), entry.file_type()?);
-    let is_skill_file_name = entry.file_name().eq_ignore_ascii_case("SKILL.md");
+    let is_skill_file_name = is_skill_file(path);
     let mut folder = FolderName::Different;
     let seen = if is_skill_file_name && (kind.is_file() || kind.is_symlink() && path.is_file()) {
         let parent = path.parent()?;

@@ -10,6 +10,7 @@ mod prompts;
 mod skill;
 mod skill_file;
 mod source;
+mod stamps;
 mod tool;
 
 pub use crate::config::SkillsConfig;

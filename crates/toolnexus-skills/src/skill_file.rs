@@ -29,7 +29,7 @@ pub(crate) fn read(path: &Path, folder_name: &str) -> LoadResult {
     let length = length.map_err(|error| Skipped::unreadable(path, &error))?;
     // An error or a warning may only mean that the front matter was cut off, so in either case
     // parse again from the whole file.
-    match from_bytes(path, folder_name, &head[..length]) {
+    match from_bytes(path, folder_name, without_body(&head[..length])) {
         Ok((skill, warnings)) if warnings.is_empty() => Ok((skill, warnings)),
         _ => from_bytes(
             path,
@@ -37,6 +37,12 @@ pub(crate) fn read(path: &Path, folder_name: &str) -> LoadResult {
             &read_whole(path).map_err(|error| Skipped::unreadable(path, &error))?,
         ),
     }
+}
+
+/// Cuts a file after what looks like the line that closes its front matter.
+fn without_body(head: &[u8]) -> &[u8] {
+    let ends = |at: &usize| head[..*at].ends_with(b"\n---") && matches!(head[*at], b'\r' | b'\n');
+    &head[..(0..head.len()).find(ends).unwrap_or(head.len())]
 }
 
 /// Returns the skill's instructions, with its folder in place of `${CLAUDE_SKILL_DIR}`.

@@ -1,10 +1,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinError;
 use toolnexus_core::{
     CancellationToken, Error, Library, LoadPolicy, Report, SearchEntry, SourceId, Tool, ToolSource,
     async_trait,
@@ -14,6 +17,7 @@ use toolnexus_io::loader::Loader;
 use crate::config::Provider;
 use crate::prompts::SkillPrompts;
 use crate::skill_file::LoadResult;
+use crate::stamps::Stamps;
 use crate::tool::skill_tool;
 use crate::{Inventory, Skill, SkillsConfig, SkipReason, Skipped, discovery};
 
@@ -32,6 +36,14 @@ pub struct SkillsSource {
     config: SkillsConfig,
     loader: Loader<Loaded>,
     lent: OnceLock<Box<Lent>>,
+    last_check: Arc<Mutex<Option<Check>>>,
+}
+
+/// What the last scan for changes found.
+#[derive(Debug)]
+struct Check {
+    digest: u64,
+    stamps: Stamps,
 }
 
 struct Loaded {
@@ -58,6 +70,7 @@ impl SkillsSource {
             config,
             loader: Loader::default(),
             lent: OnceLock::new(),
+            last_check: Arc::default(),
         }
     }
 
@@ -163,10 +176,23 @@ impl ToolSource for SkillsSource {
 
     /// It scans the folders. A skill's body is read at each use, so a change to that does not count.
     async fn tools_outdated(&self) -> bool {
-        match self.loader.get() {
-            Some(loaded) => digest(&scan(&self.config).await) != loaded.scanned,
-            None => false,
-        }
+        let Some(loaded) = self.loader.get().map(|it| it.scanned) else {
+            return false;
+        };
+        let last_check = Arc::clone(&self.last_check);
+        let check = move |roots: &[PathBuf], stop: &CancellationToken| {
+            let mut last_check = last_check.lock();
+            let is_current = |last: &mut Check| last.digest == loaded && !last.stamps.check();
+            if last_check.as_mut().is_some_and(is_current) {
+                return false;
+            }
+            let (began, visited) = (SystemTime::now(), Mutex::default());
+            let found = discovery::scan(roots, stop, Some(&visited));
+            let (digest, stamps) = (digest(&found), Stamps::take(visited.into_inner(), began));
+            *last_check = (!stop.is_cancelled()).then_some(Check { digest, stamps });
+            digest != loaded
+        };
+        on_thread(&self.config, check).await.unwrap_or(true)
     }
 
     fn report(&self) -> Report {
@@ -202,11 +228,19 @@ fn digest(found: &[LoadResult]) -> u64 {
 }
 
 async fn scan(config: &SkillsConfig) -> Vec<LoadResult> {
-    let (roots, stop) = (config.dirs.clone(), CancellationToken::new());
-    let _stop_if_dropped = stop.clone().drop_guard();
-    let scan = tokio::task::spawn_blocking(move || discovery::scan(&roots, &stop));
+    let scan = on_thread(config, |roots, stop| discovery::scan(roots, stop, None));
     scan.await
         .unwrap_or_else(|error| vec![failed(format!("the scan stopped: {error}"))])
+}
+
+/// Runs `work` on the folders, and tells it to stop if this future is dropped.
+async fn on_thread<T: Send + 'static>(
+    config: &SkillsConfig,
+    work: impl FnOnce(&[PathBuf], &CancellationToken) -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    let (roots, stop) = (config.dirs.clone(), CancellationToken::new());
+    let _stop_if_dropped = stop.clone().drop_guard();
+    tokio::task::spawn_blocking(move || work(&roots, &stop)).await
 }
 
 async fn provide(provider: &Provider) -> Result<Vec<Skill>, String> {

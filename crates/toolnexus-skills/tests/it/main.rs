@@ -1,6 +1,7 @@
 //! The behaviour of skills, through the public API and real folders.
 #![cfg(test)]
 
+mod changes;
 mod discovery;
 mod front_matter;
 mod kept_from_models;

@@ -142,18 +142,19 @@ async fn follow(source: &ManagedSource, mut start: Start) {
 
 /// Waits until the source says that its files have changed.
 async fn outdated(source: &ManagedSource) {
-    let mut took = Duration::ZERO;
+    // One slow check says little: a source may read all its files only when their times have changed.
+    let mut took = [Duration::ZERO; 2];
     let least = match source.is_for_caller && source.policy.is_server() {
         true => CALLER_SERVER_PAUSE,
         false => Duration::ZERO,
     };
     loop {
-        sleep(watch_pause(took).max(least)).await;
+        sleep(watch_pause(took[0].min(took[1])).max(least)).await;
         let began = Instant::now();
         if source.is_outdated().await {
             return;
         }
-        took = began.elapsed();
+        took = [took[1], began.elapsed()];
     }
 }
 
