@@ -12,6 +12,7 @@ use crate::output;
 
 pub(crate) const MAX_STDIN: u64 = 256 << 20;
 const HISTORY_LINES: usize = 1000;
+const MAX_HISTORY_SIZE: u64 = 64 << 20;
 const STDIN_WAIT: Duration = Duration::from_secs(3);
 
 /// Reads all of stdin. `what` names the contents in error messages.
@@ -70,9 +71,12 @@ impl Editor {
             .max_history_size(HISTORY_LINES)?;
         let editor = DefaultEditor::with_config(config.build())?;
         let mut this = Self { editor, history };
-        this.use_history(|editor, file| match file.exists() {
-            true => editor.load_history(file),
-            false => Ok(()),
+        this.use_history(|editor, file| match file.metadata() {
+            Ok(found) if found.len() > MAX_HISTORY_SIZE => {
+                Err(io::Error::other(format!("it is over {} MiB", MAX_HISTORY_SIZE >> 20)).into())
+            }
+            Ok(_) => editor.load_history(file),
+            Err(_) => Ok(()),
         });
         Ok(this)
     }

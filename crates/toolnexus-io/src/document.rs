@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 
 use jsonc_parser::{ParseOptions, ast};
 use serde_json::Value;
@@ -54,8 +55,22 @@ pub fn parse_json(text: &str) -> Result<Value, SyntaxError> {
 pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
     toml_edit::de::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start));
-        SyntaxError::after(before.unwrap_or_default(), error.message().to_owned())
+        let message = odd_space(text, error.span()).unwrap_or_else(|| error.message().to_owned());
+        SyntaxError::after(before.unwrap_or_default(), message)
     })
+}
+
+/// Names a no-break, wide or invisible space at the `place` of a syntax error. Such spaces come with
+/// text that is copied from a page, and a parser's own message is then about something that looks right.
+pub fn odd_space(text: &str, place: Option<Range<usize>>) -> Option<String> {
+    let is_odd = |c: &char| !c.is_ascii() && c.is_whitespace() || *c == '\u{200B}';
+    let Range { start, end } = place?;
+    let after = text.get(end..)?.chars().take(1);
+    let odd = text.get(start..end)?.chars().chain(after).find(is_odd)?;
+    let code = u32::from(odd);
+    Some(format!(
+        "there is the unusual space U+{code:04X} here; replace it with a plain one"
+    ))
 }
 
 /// Returns each key that is repeated within a JSON object, with the line of the repetition.

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use toml_edit::Document;
 use toolnexus_core::{Notice, name};
-use toolnexus_io::http;
 use toolnexus_io::secrets::Secrets;
 use toolnexus_io::variables::Variables;
+use toolnexus_io::{document, http};
 
 use super::table::{Field, Lines};
 use super::{AccessFile, CallerEntry, FORMAT_VERSION, JWT_PREFIX};
@@ -31,7 +31,8 @@ pub(crate) fn parse(text: &str, path: &Path) -> Result<AccessFile, Notice> {
     let lines = Lines::new(path, text);
     let document = Document::parse(text).map_err(|error| {
         let line = lines.at(error.span().map_or(0, |span| span.start));
-        match error.message() {
+        let odd_space = document::odd_space(text, error.span());
+        match odd_space.as_deref().unwrap_or(error.message()) {
             message if message.contains("unquoted key") => lines.problem(
                 line,
                 r#"a name with a colon, a space or an @ needs quotes, as in [callers."jwt:ada"]"#,

@@ -18,6 +18,7 @@ use crate::limits::{Exceeded, Quota};
 use crate::token::TokenHash;
 
 const LOCK_POLL: Duration = Duration::from_millis(25);
+const MAX_VALUE: usize = 1 << 20;
 
 /// A Redis or Valkey server that the replicas of a gateway share. It is cheap to clone.
 ///
@@ -85,13 +86,17 @@ impl RedisStore {
         stored.map(decrypt).transpose()
     }
 
-    /// Stores a value, for good or until its `lifetime` has passed.
+    /// Stores a value of at most 1 MiB, for good or until its `lifetime` has passed.
     pub async fn set(
         &self,
         name: &str,
         value: &[u8],
         lifetime: Option<Duration>,
     ) -> Result<(), Error> {
+        if value.len() > MAX_VALUE {
+            let message = format!("a value for the store is over {} MiB", MAX_VALUE >> 20);
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
         let mut set = cmd("SET");
         set.arg(key("value", name))
             .arg(self.cipher.encrypt(name, value)?);

@@ -63,6 +63,21 @@ async fn a_wrong_file_is_refused_with_its_line_and_the_cause() {
     let jwt = |keys: &str| format!("[jwt]\n{keys}\n[callers");
     let issuer = "issuer = 'https://id.example.com'";
     for (from, to, expected) in [
+        (
+            "version = 1",
+            "version =\u{A0}1",
+            "1: there is the unusual space U+00A0",
+        ),
+        (
+            "version = 1",
+            "version\u{A0}= 1",
+            "1: there is the unusual space U+00A0",
+        ),
+        (
+            "read_only",
+            "\u{3000}read_only",
+            "10: there is the unusual space U+3000",
+        ),
         ("version = 1", "", "1: it must begin with `version = 1`"),
         ("= 1\n", "= 2\nnew = 1\n", "1: version 2 needs a newer"),
         (

@@ -63,12 +63,15 @@ fn parse(text: &str, path: &Path) -> Result<(DocumentMut, Switches), Notice> {
             .map(|before| before.matches('\n').count() + 1);
         broken(path, problem, line)
     };
-    let document = Document::parse(text).map_err(|error| match error.message() {
-        message if message.contains("unquoted key") => at(
-            error.span(),
-            r#"an id with a colon needs quotes, as in "mcp:github""#,
-        ),
-        message => at(error.span(), message),
+    let document = Document::parse(text).map_err(|error| {
+        let odd_space = toolnexus_io::document::odd_space(text, error.span());
+        match odd_space.as_deref().unwrap_or(error.message()) {
+            message if message.contains("unquoted key") => at(
+                error.span(),
+                r#"an id with a colon needs quotes, as in "mcp:github""#,
+            ),
+            message => at(error.span(), message),
+        }
     })?;
     if let Some(version) = document.get("version") {
         let number = version

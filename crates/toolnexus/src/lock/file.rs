@@ -9,7 +9,7 @@ use toolnexus_io::fields::as_text;
 use toolnexus_io::user_file::LockedFile;
 use toolnexus_io::{document, text};
 
-use super::Lock;
+use super::{Lock, drop_zero_fractions};
 
 const FORMAT_VERSION: u64 = 1;
 const MAX_SIZE: u64 = 256 << 20;
@@ -34,6 +34,7 @@ pub(crate) fn read(path: &Path) -> Result<Option<Lock>, Error> {
             return Err(invalid(problem));
         }
     }
+    drop_zero_fractions(&mut root);
     let lock = serde_json::from_value(root["sources"].take());
     lock.map_err(|error| invalid(format!(" has wrong `sources`: {error}")))
 }

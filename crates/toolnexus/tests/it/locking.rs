@@ -160,6 +160,19 @@ async fn a_tool_that_was_kept_is_refused_once_its_server_changes_it() {
 }
 
 #[tokio::test]
+async fn a_whole_number_is_the_same_with_a_point_and_without() {
+    let schema = json!({"type": "object", "properties": {"n": {"minimum": 2.0, "maximum": 7}}});
+    let server = FaultServer::new(json!({"tools": [tool("a", json!({"inputSchema": schema}))]}));
+    let file = lock(&server).await;
+    let written = fs::read_to_string(&file).unwrap();
+    assert!(written.contains("\"minimum\": 2\n"), "{written}");
+    for (maximum, expected) in [("7.0", "s_a"), ("7.5", "")] {
+        fs::write(&file, written.replace(": 7,", &format!(": {maximum},"))).unwrap();
+        assert_eq!(names(&under(&file, over(&server)).await), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_secret_is_hidden_and_may_change_and_a_plain_word_is_not_one() {
     let server = FaultServer::new(json!({}));
     let with = |token: &'static str| {
