@@ -21,6 +21,8 @@ const ALL: [&str; 2] = ["--workspace", "--all-features"];
 enum Chore {
     /// Checks the crate graph, the root folder, each feature alone, and that every dependency is used
     Tidy,
+    /// Checks the licences of the dependencies, and that no crate is built twice without a reason
+    Deny,
     /// Builds and runs crates that depend on ours from outside the workspace
     Consumers,
     /// Checks that what compiled against the release still compiles against this tree
@@ -73,6 +75,7 @@ fn main() -> anyhow::Result<()> {
     sh.change_dir(xtask::root());
     match chore {
         Chore::Tidy => graph::check(&sh)?,
+        Chore::Deny => release::deny(&sh)?,
         Chore::Consumers => consumers::check(&sh)?,
         Chore::Compat => compat::check(&sh)?,
         Chore::Interop { filter, all } => {
@@ -117,6 +120,9 @@ fn main() -> anyhow::Result<()> {
                     .for_each(|folder| sh.set_var(name, start.join(folder)));
             }
             peers::install(&sh)?;
+            if filter.as_ref().is_none_or(|it| "serve-http".contains(it)) {
+                peers::install_mcp_proxy(&sh)?;
+            }
             measure(&sh, "bench", filter)?;
         }
         Chore::Stress { minutes } => measure(&sh, "stress", Some(minutes.to_string()))?,

@@ -41,6 +41,14 @@ pub(crate) fn install_coding_agents(sh: &Shell) -> anyhow::Result<()> {
     npm(sh, "coding-agents", "xtask/peers/coding-agents", "install")
 }
 
+/// Builds the Rust `mcp-proxy`, which takes about ten minutes.
+pub(crate) fn install_mcp_proxy(sh: &Shell) -> anyhow::Result<()> {
+    let pin = "mcp-proxy@0.6.0";
+    once(sh, "mcp-proxy", pin, |folder| {
+        Ok(cmd!(sh, "cargo install --quiet --locked --root {folder} {pin}").run()?)
+    })
+}
+
 /// `package` is the folder of a `package.json` and its lock.
 fn npm(sh: &Shell, name: &str, package: &str, verb: &str) -> anyhow::Result<()> {
     let lock = format!("{package}/package-lock.json");

@@ -39,6 +39,12 @@ pub fn descriptors(pid: u32) -> Result<usize> {
     Ok(std::fs::read_dir(format!("/proc/{pid}/fd"))?.count())
 }
 
+/// The id of its parent.
+pub fn parent(pid: u32) -> Result<u32> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    Ok(field(&status, "PPid:")?.parse()?)
+}
+
 /// The id and the name of each child, zombies included.
 pub fn children(pid: u32) -> Result<Vec<(u32, String)>> {
     let mut children = Vec::new();

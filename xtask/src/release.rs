@@ -89,6 +89,18 @@ fn run_the_readme(sh: &Shell, toolnexus: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Runs `cargo deny`. Its check of advisories is left out, since a new advisory would fail
+/// a change that has nothing to do with it.
+pub(crate) fn deny(sh: &Shell) -> anyhow::Result<()> {
+    peers::conda(sh, "cargo-deny", "cargo-deny=0.19.0")?;
+    let program = xtask::peer("cargo-deny/bin/cargo-deny");
+    Ok(cmd!(
+        sh,
+        "{program} --locked check --config xtask/deny.toml --deny warnings licenses bans sources"
+    )
+    .run()?)
+}
+
 /// Checks every crate on the oldest Rust that we state, and for Windows and macOS.
 pub(crate) fn portability(sh: &Shell) -> anyhow::Result<()> {
     let check = |toolchain: &str, flags: &[String]| {
