@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+#[path = "../bare.rs"]
 mod bare;
 mod builds;
 mod builtins;
@@ -9,6 +10,7 @@ mod builtins_memory;
 mod code;
 mod compaction;
 mod discovery;
+mod gateway;
 #[path = "../http_client.rs"]
 mod http_client;
 mod isolation;
@@ -38,6 +40,8 @@ async fn main() -> anyhow::Result<()> {
         ("mcp-reconnect", mcp::reconnect().boxed_local()),
         ("serve-call", serve::call().boxed_local()),
         ("serve-proxy", serve::beside_fastmcp().boxed_local()),
+        ("serve-http", gateway::beside_mcp_proxy().boxed_local()),
+        ("serve-large", gateway::large_results().boxed_local()),
         ("serve-load", serve::load().boxed_local()),
         ("serve-start", warm_start::lists().boxed_local()),
         ("serve-shared", shared::gateway().boxed_local()),

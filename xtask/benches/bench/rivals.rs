@@ -38,10 +38,10 @@ pub(crate) async fn server() -> Result<()> {
         xtask::target("release/demo-server"),
         "x".repeat(100),
     );
-    for (rival, target) in [
-        (Rival::rmcp()?, None),
-        (Rival::namesake()?, FIRST),
-        (Rival::fastmcp(), FIRST),
+    for (rival, target, call_target) in [
+        (Rival::rmcp()?, None, Some(1.05)),
+        (Rival::namesake()?, FIRST, FIRST),
+        (Rival::fastmcp(), FIRST, FIRST),
     ] {
         let start = async |who: &Rival| who.start(Some(&server)).await;
         let rounds = if rival.name == "FastMCP" { 7 } else { 101 };
@@ -64,7 +64,7 @@ pub(crate) async fn server() -> Result<()> {
             &text,
             200,
         );
-        report("An MCP call", rival.name, times.await?, target);
+        report("An MCP call", rival.name, times.await?, call_target);
         report(
             "Memory after those",
             rival.name,

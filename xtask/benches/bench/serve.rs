@@ -54,7 +54,7 @@ pub(crate) async fn call() -> Result<()> {
         async || ours.echo("echo", &text).await,
         async || direct.echo("echo", &text).await,
     );
-    report("The echo through `serve`", "direct", times.await?, 2.3);
+    report("The echo through `serve`", "direct", times.await?, 1.7);
     Ok(())
 }
 

@@ -12,20 +12,27 @@ use crate::callers::Caller;
 use crate::http_client::Client;
 
 /// What the disturbances can make a call say, and the count that it goes to.
-const EXCUSES: [(&str, &str); 5] = [
+const EXCUSES: [(&str, &str); 7] = [
     ("is off", "refused as off"),
     ("was lost", "lost with a server"),
     ("did not start", "lost with a server"),
     ("unknown tool `c_", "refused while their server was removed"),
     ("`b_progress` timed out", "timed out"),
+    (
+        "`late_echo`",
+        "refused while their server was down at first",
+    ),
+    ("scripts at once", "refused among too many scripts"),
 ];
 
 #[derive(Default)]
 pub(crate) struct Tally(Mutex<BTreeMap<&'static str, u64>>);
 
 /// Calls that outlast a client which hangs up.
-pub(crate) fn slow() -> [(&'static str, Value); 2] {
+pub(crate) fn slow() -> [(&'static str, Value); 3] {
+    let script = "await tools.b_progress({steps: 10, pause: 30})";
     [
+        ("run_code", json!({"code": script})),
         ("b_progress", json!({"steps": 10, "pause": 30})),
         ("bash", json!({"command": "sleep 0.3"})),
     ]
@@ -36,6 +43,9 @@ pub(crate) async fn make(client: &Client, caller: &Caller, tally: &Tally) -> Res
     let (number, mut hasher) = (tally.count("calls"), DefaultHasher::new());
     number.hash(&mut hasher);
     let mark = format!("call-{number}.");
+    let script = format!(
+        "return await Promise.all([tools.b_echo({{text: '{mark}'}}), tools.own_self({{}})])"
+    );
     let (tool, arguments, expected) = match hasher.finish() % 1000 {
         0 => (
             "b_progress",
@@ -58,6 +68,13 @@ pub(crate) async fn make(client: &Client, caller: &Caller, tally: &Tally) -> Res
         150..300 => ("c_echo", json!({"text": mark}), &*mark),
         300..400 => ("own_self", json!({}), caller.key),
         400..600 => ("b_echo", json!({"text": mark}), &*mark),
+        600..650 => ("late_echo", json!({"text": mark}), &*mark),
+        650..660 => ("run_code", json!({"code": script}), &*mark),
+        660 => (
+            "run_code",
+            json!({"code": "const all = []; for (;;) all.push('x'.repeat(1 << 22) + all.length)"}),
+            "MiB",
+        ),
         _ => ("a_echo", json!({"text": mark}), &*mark),
     };
     let result = client.call(number, tool, arguments).await?;
@@ -67,6 +84,9 @@ pub(crate) async fn make(client: &Client, caller: &Caller, tally: &Tally) -> Res
     );
     if tool == "own_self" && result["isError"] != true {
         tally.count("own credentials");
+    }
+    if tool == "run_code" && result.to_string().contains(caller.key) {
+        tally.count("scripts with own credentials");
     }
     let text = result["content"][0]["text"].as_str().unwrap_or_default();
     let excuse = EXCUSES
@@ -93,7 +113,12 @@ impl Tally {
     /// A run in which nothing went wrong, or everything did, would show nothing.
     pub(crate) fn check_that_all_happened(&self) -> Result<()> {
         let counts = self.counts();
-        for what in EXCUSES.map(|(_, outcome)| outcome).into_iter().chain([
+        // Whether scripts pile up to their limit depends on the machine.
+        let certain = EXCUSES.iter().take(6).map(|(_, outcome)| *outcome);
+        for what in certain.chain([
+            "cached starts",
+            "gateways killed",
+            "scripts with own credentials",
             "kills",
             "own results",
             "own credentials",

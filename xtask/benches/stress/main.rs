@@ -1,10 +1,14 @@
 //! Mixed calls of two callers through `toolnexus serve`, while servers die, tools switch and clients leave.
+//! Beside that, commands use a shared gateway and start from the cache.
 //!
 //! After each minute all is put back, and the process must hold what it held before.
 #![expect(clippy::print_stdout, reason = "it is a report")]
 
+#[path = "../bare.rs"]
+mod bare;
 mod callers;
 mod calls;
+mod commands;
 #[path = "../http_client.rs"]
 mod http_client;
 mod stage;
@@ -16,12 +20,15 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::calls::Tally;
+use self::commands::Commands;
 use self::stage::Stage;
 
 const STEADY_CLIENTS: usize = 8;
 const CALLS_EACH: usize = 4;
 /// So many clients leave without a word. Their sessions last for half an hour, by design.
 const ABANDONED_SESSIONS: u64 = 100;
+/// One server fails at each start, until so many toggles have passed.
+const TURNS_DOWN: u64 = 15;
 /// Memory may grow by this factor after the first minute, as the allocator's heap fragments.
 const SLACK: f64 = 1.25;
 
@@ -31,6 +38,17 @@ async fn main() -> Result<()> {
         .nth(1)
         .context("how many minutes?")?
         .parse()?;
+    let commands = Commands::prepare().await?;
+    let outcome = run(minutes, &commands).await;
+    // The shared gateway is no child of ours, and would outlive a failed run.
+    outcome.and(commands.stop().await)?;
+    println!(
+        "Each call got one answer, its own, with no other caller's credential, and nothing leaked."
+    );
+    Ok(())
+}
+
+async fn run(minutes: u32, commands: &Commands) -> Result<()> {
     let (stage, tally, mut first) = (Stage::start().await?, Tally::default(), None);
     for minute in 1..=minutes {
         let end = Instant::now() + Duration::from_secs(60);
@@ -39,24 +57,25 @@ async fn main() -> Result<()> {
         tokio::try_join!(
             steady,
             come_and_go(&stage, &tally, end),
-            disturb(&stage, &tally, end)
+            disturb(&stage, &tally, end),
+            commands.keep_running(&tally, end)
         )?;
 
-        let held = stage.at_rest().await?;
-        println!("minute {minute}: {held}; {tally}");
-        let first = first.get_or_insert(held);
+        let (held, of_gateway) = tokio::try_join!(stage.at_rest(), commands.at_rest(&tally))?;
+        println!("minute {minute}: {held}; {of_gateway} in the shared gateway; {tally}");
+        let (first, first_of_gateway) = *first.get_or_insert((held, of_gateway));
         ensure!(held.descriptors <= first.descriptors, "descriptors leak");
+        ensure!(
+            of_gateway <= first_of_gateway,
+            "the gateway's descriptors leak"
+        );
         ensure!(
             held.memory as f64 <= first.memory as f64 * SLACK,
             "memory leaks"
         );
     }
     tally.check_that_all_happened()?;
-    stage.stop().await?;
-    println!(
-        "Each call got one answer, its own, with no other caller's credential, and nothing leaked."
-    );
-    Ok(())
+    stage.stop().await
 }
 
 async fn stay(stage: &Stage, tally: &Tally, index: usize, end: Instant) -> Result<()> {
@@ -97,6 +116,9 @@ async fn disturb(stage: &Stage, tally: &Tally, end: Instant) -> Result<()> {
         let turn = tally.count("toggles");
         stage.switch_off(["a_echo", "mcp:b", "bash", "skills", "none"][turn as usize % 5])?;
         stage.configure(turn % 8 < 4)?;
+        if turn == TURNS_DOWN {
+            stage.let_the_late_server_start()?;
+        }
         if turn.is_multiple_of(7) {
             stage.touch_access_file()?;
         }

@@ -34,6 +34,8 @@ impl Stage {
     pub(crate) async fn start() -> Result<Self> {
         let folder = TempDir::new()?;
         std::fs::write(folder.path().join("mcp.json"), config(false))?;
+        std::fs::write(folder.path().join("down"), "")?;
+        std::fs::write(folder.path().join("tools.toml"), switches("none"))?;
         let callers = callers::write_access_file(&folder.path().join("access.toml")).await?;
         let serve = Listening::start(
             Command::new("sh")
@@ -48,6 +50,8 @@ impl Stage {
                     "--http",
                     "0",
                     "--builtins",
+                    "--preset",
+                    "code",
                     "--config",
                     "mcp.json",
                     "--access",
@@ -82,7 +86,11 @@ impl Stage {
 
     /// It switches the last one on again.
     pub(crate) fn switch_off(&self, id: &str) -> Result<()> {
-        self.replace("tools.toml", &format!("[tools]\n{id:?} = false\n"))
+        self.replace("tools.toml", &switches(id))
+    }
+
+    pub(crate) fn let_the_late_server_start(&self) -> Result<()> {
+        Ok(std::fs::remove_file(self.folder.path().join("down"))?)
     }
 
     pub(crate) fn configure(&self, with_a_third_server: bool) -> Result<()> {
@@ -109,7 +117,7 @@ impl Stage {
         tokio::time::sleep(Duration::from_secs(3)).await;
         for caller in &self.callers {
             let client = self.open(caller, false).await?;
-            for tool in ["a_echo", "b_echo", "own_echo"] {
+            for tool in ["a_echo", "b_echo", "late_echo", "own_echo"] {
                 let result = client.call(0, tool, json!({"text": "hi"})).await?;
                 ensure!(
                     result["isError"] != true,
@@ -120,7 +128,7 @@ impl Stage {
         tokio::time::sleep(Duration::from_secs(1)).await;
 
         let (pid, children) = (self.serve.pid(), process::children(self.serve.pid())?);
-        ensure!(children.len() == 4, "its children are {children:?}");
+        ensure!(children.len() == 5, "its children are {children:?}");
         Ok(Held {
             descriptors: process::descriptors(pid)?,
             memory: process::memory(pid)?,
@@ -148,19 +156,30 @@ impl Stage {
     }
 }
 
+/// Has every tool in the list beside `run_code`, but for those of one id.
+fn switches(off: &str) -> String {
+    let on = ["mcp", "builtin", "skills"]
+        .into_iter()
+        .filter(|id| *id != off);
+    let on = String::from_iter(on.map(|id| format!("{id} = true\n")));
+    format!("[tools]\n{on}{off:?} = false\n")
+}
+
 fn config(with_a_third_server: bool) -> String {
     let demo = json!({"command": target("release/demo-server")});
     let mut servers =
         json!({"a": demo, "b": {"command": target("release/fault-server"), "toolTimeout": 1}});
     servers["own"] =
         json!({"command": target("release/fault-server"), "env": {"KEY": "${caller:KEY}"}});
+    let down_at_first = json!({"exitIfExists": "down"}).to_string();
+    servers["late"] = json!({"command": [target("release/fault-server"), down_at_first]});
     if with_a_third_server {
         servers["c"] = demo;
     }
     servers.to_string()
 }
 
-fn signal(name: &str, pid: u32) -> Result<bool> {
+pub(crate) fn signal(name: &str, pid: u32) -> Result<bool> {
     Ok(Command::new("kill")
         .args([name, &pid.to_string()])
         .status()?

@@ -1,0 +1,193 @@
+//! `serve` over HTTP, beside the Rust `mcp-proxy`, and with large results.
+
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use fixture_servers::{Listening, wait_until};
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use xtask::process::{cpu_time, memory, peak_memory};
+use xtask::{peer, target};
+
+use crate::bare::Bare;
+use crate::http_client::Client;
+use crate::measure::interleaved;
+use crate::table::{KiB, report};
+
+const PEER: &str = "mcp-proxy";
+const CALLS: u32 = 10_000;
+const SESSIONS: usize = 32;
+const CALLS_PER_SESSION: usize = 50;
+
+/// `mcp-proxy` before the demo server. It does not say which port it has taken.
+struct Proxy {
+    process: Child,
+    url: String,
+}
+
+impl Proxy {
+    async fn start(folder: &TempDir) -> Result<Self> {
+        let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let (port, server) = (address.port(), json!(target("release/demo-server")));
+        let config = format!(
+            "[proxy]\nname = 'bench'\nseparator = '_'\nlisten = {{ host = '127.0.0.1', port = {port} }}\n\
+             [observability]\nlog_level = 'error'\n\
+             [[backends]]\nname = 's'\ntransport = 'stdio'\ncommand = {server}"
+        );
+        std::fs::write(folder.path().join("proxy.toml"), config)?;
+        let process = Command::new(peer("mcp-proxy/bin/mcp-proxy"))
+            .args(["--config", "proxy.toml"])
+            .current_dir(folder)
+            .env_remove("RUST_LOG")
+            .stdout(Stdio::null())
+            .spawn()?;
+        let url = format!("http://{address}/");
+        let proxy = Self { process, url };
+        let listens = || std::net::TcpStream::connect(address).is_ok();
+        wait_until("mcp-proxy listens", listens).await;
+        Ok(proxy)
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        drop((self.process.kill(), self.process.wait()));
+    }
+}
+
+/// `toolnexus serve` before one server. Over HTTP it says its port on stderr, which is moved to stdout.
+fn serve(folder: &TempDir, server: Value) -> Result<Command> {
+    let config = json!({"s": {"command": server}});
+    std::fs::write(folder.path().join("mcp.json"), config.to_string())?;
+    let mut command = Command::new("sh");
+    command
+        .args([
+            "-c",
+            r#"case "$*" in *--http*) exec "$@" 2>&1;; *) exec "$@";; esac"#,
+            "sh",
+        ])
+        .arg(target("release/toolnexus"))
+        .args(["serve", "--config", "mcp.json"])
+        .current_dir(folder)
+        .env("XDG_CACHE_HOME", folder.path())
+        .env_remove("TOOLNEXUS_TOKEN");
+    Ok(command)
+}
+
+async fn echo(client: &Client) -> Result<()> {
+    let text = "x".repeat(100);
+    let result = client.call(0, "s_echo", json!({"text": text})).await?;
+    ensure!(result["content"][0]["text"] == text, "{result}");
+    Ok(())
+}
+
+pub(crate) async fn beside_mcp_proxy() -> Result<()> {
+    let folder = TempDir::new()?;
+    let mut ours = serve(&folder, json!(target("release/demo-server")))?;
+    let ours = Listening::start(ours.args(["--http", "0"]));
+    let theirs = Proxy::start(&folder).await?;
+    let (urls, pids) = (
+        [&ours.url("/mcp"), &theirs.url],
+        [ours.pid(), theirs.process.id()],
+    );
+    let open = async |with_session| {
+        let clients = urls.map(|url| Client::open(None, url, with_session));
+        let [ours, theirs] = clients;
+        anyhow::Ok([ours.await?, theirs.await?])
+    };
+
+    for (what, with_session) in [("CPU of an echo, in a session", true), ("Stateless", false)] {
+        let [ours, theirs] = open(with_session).await?;
+        let calls = async |rounds| {
+            interleaved(
+                rounds,
+                async || echo(&ours).await,
+                async || echo(&theirs).await,
+            )
+            .await
+        };
+        calls(1000).await?;
+        let before = [cpu_time(pids[0])?, cpu_time(pids[1])?];
+        calls(CALLS as usize).await?;
+        // `interleaved` adds a tenth to warm up.
+        let each =
+            |side: usize| anyhow::Ok((cpu_time(pids[side])? - before[side]) / (CALLS + CALLS / 10));
+        report(what, PEER, [each(0)?, each(1)?], 0.8);
+    }
+
+    let clients = try_join_all((0..SESSIONS).map(|_| open(true))).await?;
+    let all_at_once = async |side: usize| {
+        let calls = clients.iter().map(async |pair| {
+            for _ in 0..CALLS_PER_SESSION {
+                echo(&pair[side]).await?;
+            }
+            anyhow::Ok(())
+        });
+        try_join_all(calls).await.map(drop)
+    };
+    let times = interleaved(
+        21,
+        async || all_at_once(0).await,
+        async || all_at_once(1).await,
+    );
+    let what =
+        format!("Time for {CALLS_PER_SESSION} echoes from each of {SESSIONS} sessions at once");
+    report(&what, PEER, times.await?, 0.8);
+    let held = [KiB(memory(pids[0])?), KiB(memory(pids[1])?)];
+    report("Memory after those", PEER, held, 1.0);
+    Ok(())
+}
+
+pub(crate) async fn large_results() -> Result<()> {
+    for (megabytes, as_text) in [(10, false), (50, false), (10, true), (50, true)] {
+        let size = megabytes * 1_000_000;
+        // As text the rows take a little more than they do as data.
+        let arguments =
+            json!({"bytes": if as_text { size * 4 / 9 } else { size }, "asText": as_text});
+        let (over_stdio, size) = added_over_stdio(&arguments).await?;
+        let added = over_stdio.max(added_over_http(&arguments).await?);
+        let what = match as_text {
+            true => format!("One of {megabytes} MB, of which the text repeats the data"),
+            false => format!("Memory that a structured result of {megabytes} MB adds"),
+        };
+        report(&what, "its size", [KiB(added), KiB(size / 1024)], 4.0);
+    }
+    Ok(())
+}
+
+fn serve_rows(folder: &TempDir) -> Result<Command> {
+    let script = json!({"tools": [{"name": "rows", "inputSchema": {"type": "object"}}]});
+    serve(
+        folder,
+        json!([target("release/fault-server"), script.to_string()]),
+    )
+}
+
+/// How far one result raises the peak memory of `serve`, and the size of that result.
+async fn added_over_stdio(arguments: &Value) -> Result<(u64, u64)> {
+    let folder = TempDir::new()?;
+    let server = Bare::start(&mut serve_rows(&folder)?.into()).await?;
+    let rows = async |arguments: &Value| {
+        let call = serde_json::from_value(json!({"name": "s_rows", "arguments": arguments}))?;
+        anyhow::Ok(server.client.call_tool(call).await?)
+    };
+    rows(&json!({})).await?;
+    let pid = server.child.id().context("it has ended")?;
+    let before = memory(pid)?;
+    let result = rows(arguments).await?;
+    ensure!(result.structured_content.is_some());
+    let size = serde_json::to_vec(&result)?.len();
+    Ok((peak_memory(pid)? - before, size as u64))
+}
+
+async fn added_over_http(arguments: &Value) -> Result<u64> {
+    let folder = TempDir::new()?;
+    let server = Listening::start(serve_rows(&folder)?.args(["--http", "0"]));
+    let client = Client::open(None, &server.url("/mcp"), true).await?;
+    client.call(0, "s_rows", json!({})).await?;
+    let before = memory(server.pid())?;
+    let result = client.call(0, "s_rows", arguments.clone()).await?;
+    ensure!(result["structuredContent"]["rows"][1000]["id"] == 1000);
+    Ok(peak_memory(server.pid())? - before)
+}
