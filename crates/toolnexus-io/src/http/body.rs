@@ -74,9 +74,22 @@ pub fn events(response: Response, limits: Limits) -> impl Stream<Item = io::Resu
             format!("its event stream is malformed: {other}"),
         ),
     };
-    SseStream::from_bytes_stream(chunks(response, limits))
+    // At a malformed line, the parser fails before it gives the earlier events of that chunk. Fed
+    // line by line, it gives the same events wherever the network has cut the stream.
+    let lines =
+        chunks(response, limits).map_ok(|chunk| stream::iter(lines(chunk).map(io::Result::Ok)));
+    SseStream::from_bytes_stream(lines.try_flatten())
         .map_err(unwrap)
         .try_filter_map(|event| async { Ok(event.data.filter(|data| !data.is_empty())) })
+}
+
+/// Cuts a chunk after each line break, without copying it.
+fn lines(mut chunk: Bytes) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        let mut lines = chunk.split_inclusive(|byte| matches!(byte, b'\n' | b'\r'));
+        let length = lines.next()?.len();
+        Some(chunk.split_to(length))
+    })
 }
 
 fn chunks(response: Response, limits: Limits) -> impl Stream<Item = io::Result<Bytes>> + Send {

@@ -352,3 +352,15 @@ proptest! {
         prop_assert!(calls.iter().all(|call| call.id().is_some()));
     }
 }
+
+#[tokio::test]
+async fn what_follows_the_end_of_a_stream_is_ignored_wherever_the_stream_is_cut() {
+    let event = json!({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]});
+    let body = format!("data: {event}\n\ndata: [DONE]\n\nnot an event\n");
+    let whole = Sent::new(200, "text/event-stream", body);
+    for sent in [whole.clone(), whole.byte_by_byte()] {
+        let server = provider(Style::OpenAi, [sent]);
+        let outcome = client(Style::OpenAi, &server).run("Go.", echo()).await;
+        assert_eq!(outcome.unwrap().text(), "Hi.");
+    }
+}
