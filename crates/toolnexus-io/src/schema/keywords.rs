@@ -49,10 +49,7 @@ pub fn repair(schema: &mut Object) -> Vec<String> {
             true
         }
         Verdict::Remove => {
-            changes.push(format!(
-                "`{key}` cannot be {}, and is left out",
-                shown(value)
-            ));
+            changes.push(left_out(key, value));
             false
         }
     });
@@ -80,10 +77,14 @@ fn judge(key: &str, value: &Value) -> Verdict {
         "required" => Verdict::make(value, names(value)),
         "enum" => Verdict::keep_if(value.as_array().is_some_and(|it| !it.is_empty())),
         "examples" => Verdict::keep_if(value.is_array()),
-        "$anchor" | "$comment" | "$dynamicRef" | "$id" | "$ref" | "$schema" | "contentEncoding"
-        | "contentMediaType" | "description" | "format" | "pattern" | "title" => {
-            Verdict::keep_if(value.is_string())
-        }
+        "$anchor" | "$comment" | "$dynamicAnchor" | "$dynamicRef" | "$id" | "$recursiveRef"
+        | "$ref" | "$schema" | "contentEncoding" | "contentMediaType" | "description"
+        | "format" | "pattern" | "title" => Verdict::keep_if(value.is_string()),
+        "$vocabulary" => Verdict::keep_if(
+            value
+                .as_object()
+                .is_some_and(|it| it.values().all(Value::is_boolean)),
+        ),
         "maximum" | "minimum" => scalar(Value::is_number),
         "exclusiveMaximum" | "exclusiveMinimum" => scalar(|it| it.is_number() || it.is_boolean()),
         "multipleOf" => scalar(|it| it.as_f64().is_some_and(|it| it > 0.0)),
@@ -200,6 +201,31 @@ pub(super) fn recursive_anchor(schema: &mut Object) -> Option<String> {
         .filter(|it| !it.is_string())?;
     schema.shift_remove("$recursiveAnchor");
     Some("`$recursiveAnchor` belongs to JSON Schema 2019-09, and is left out".to_owned())
+}
+
+/// Removes the anchors and the `$id` that JSON Schema 2020-12 does not allow as names.
+pub(super) fn invalid_names(schema: &mut Object) -> Vec<String> {
+    let is_anchor = |name: &str| {
+        name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+            && name
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "-._".contains(it))
+    };
+    let mut changes = Vec::new();
+    schema.retain(|key, value| {
+        let is_valid = match (key.as_str(), value.as_str()) {
+            ("$anchor" | "$dynamicAnchor" | "$recursiveAnchor", Some(name)) => is_anchor(name),
+            ("$id", Some(id)) => id.split_once('#').is_none_or(|(_, it)| it.is_empty()),
+            _ => true,
+        };
+        changes.extend((!is_valid).then(|| left_out(key, value)));
+        is_valid
+    });
+    changes
+}
+
+fn left_out(key: &str, value: &Value) -> String {
+    format!("`{key}` cannot be {}, and is left out", shown(value))
 }
 
 /// The start of a value's JSON, for a notice.

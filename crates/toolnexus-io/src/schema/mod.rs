@@ -35,12 +35,16 @@ pub fn repair(schema: &mut Value) -> Vec<String> {
         if is_current {
             changes.extend(keywords::tuple(schema));
             changes.extend(keywords::recursive_anchor(schema));
+            changes.extend(keywords::invalid_names(schema));
         }
     });
 
     // With an `$id` or an anchor, a reference can be right without being a pointer from the root.
     let has_names = !references.is_empty() && has_names(schema);
-    let is_broken = |reference: &String| !has_names && !leads_to_schema(reference, schema);
+    let is_broken = |reference: &String| match has_names {
+        true => pointer(&reference.as_str().into()).is_some_and(|it| !walk::may_be_schema(&it)),
+        false => !leads_to_schema(reference, schema),
+    };
     let broken = BTreeSet::from_iter(references.into_iter().filter(is_broken));
     if !broken.is_empty() {
         let is_broken = |it: &Value| it.as_str().is_some_and(|it| broken.contains(it));
@@ -73,7 +77,9 @@ fn each_reachable(root: &mut Value, mut visit: impl FnMut(&mut Object)) -> BTree
             if let Some(reference @ Value::String(text)) = schema.get("$ref")
                 && references.insert(text.clone())
             {
-                left.extend(pointer(reference).filter(|it| !is_walked(it)));
+                left.extend(
+                    pointer(reference).filter(|it| !is_walked(it) && walk::may_be_schema(it)),
+                );
             }
         });
     }
@@ -88,7 +94,7 @@ fn leads_to_schema(reference: &str, root: &Value) -> bool {
     let target = |reference: &str| {
         let local = reference.strip_prefix(own_id).unwrap_or(reference);
         let local = if local.is_empty() { "#" } else { local };
-        root.pointer(&pointer(&local.into())?)
+        root.pointer(&pointer(&local.into()).filter(|it| walk::may_be_schema(it))?)
     };
     let next = |schema: &&Value| schema["$ref"].as_str().map(target);
     let mut reached = target(reference);
@@ -116,4 +122,59 @@ fn has_names(root: &Value) -> bool {
         }
     }
     names(root, true)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[track_caller]
+    fn repaired(mut schema: Value) -> Value {
+        repair(&mut schema);
+        assert_eq!(repair(&mut schema), [""; 0]);
+        schema
+    }
+
+    #[test]
+    fn a_keyword_of_the_core_vocabulary_with_an_invalid_value_is_left_out() {
+        for (key, valid, invalid) in [
+            ("$anchor", json!("a-1"), json!("1 a")),
+            ("$dynamicAnchor", json!("_a"), json!(1)),
+            ("$dynamicAnchor", json!("a.b"), json!("")),
+            ("$id", json!("a.json#"), json!("a.json#b")),
+            ("$recursiveAnchor", json!("a"), json!("#")),
+            ("$recursiveRef", json!("#"), json!(1)),
+            ("$vocabulary", json!({"urn:a": true}), json!({"urn:a": 1})),
+        ] {
+            assert_eq!(repaired(json!({key: valid})), json!({key: valid}));
+            assert_eq!(repaired(json!({key: invalid})), json!({}));
+        }
+        let old = json!({"$schema": "http://json-schema.org/draft-07/schema#", "$id": "#a"});
+        assert_eq!(repaired(old.clone()), old);
+    }
+
+    #[test]
+    fn a_reference_to_a_map_of_schemas_is_left_out_and_the_map_is_kept() {
+        let schema =
+            |a| json!({"properties": {"a": a, "title": {}, "properties": {"type": "null"}}});
+        assert_eq!(
+            repaired(schema(json!({"$ref": "#/properties"}))),
+            schema(json!({}))
+        );
+        assert_eq!(
+            repaired(schema(json!({"$anchor": "a", "$ref": "#/properties"}))),
+            schema(json!({"$anchor": "a"}))
+        );
+        let valid = schema(json!({"$ref": "#/properties/properties"}));
+        assert_eq!(repaired(valid.clone()), valid);
+    }
+
+    #[test]
+    fn a_reference_into_a_keyword_that_an_output_schema_loses_goes_with_it() {
+        let mut tool = json!({"outputSchema": {"items": {"$ref": "#/id"}, "id": {}}});
+        repair_tool(tool.as_object_mut().unwrap());
+        assert_eq!(tool, json!({"outputSchema": {"items": {}}}));
+    }
 }

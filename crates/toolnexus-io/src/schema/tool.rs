@@ -165,6 +165,10 @@ fn output(schema: &mut Value) -> Result<Vec<String>, String> {
             is_kept
         });
     });
+    if !changes.is_empty() {
+        // A reference may have led into a keyword that is now gone.
+        changes.extend(super::repair(schema));
+    }
     // A client refuses a result that does not fit. Under these keywords, or under a draft that the
     // repairs do not follow, removing a rule can make the whole schema stricter.
     let is_draft_4 = schema["$schema"]

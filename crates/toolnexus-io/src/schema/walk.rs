@@ -59,6 +59,26 @@ pub fn each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     }
 }
 
+/// Whether a schema can stand at a JSON pointer. None does at `/properties`, for one, and to repair
+/// that map as a schema would remove a property that is named `title`.
+pub(super) fn may_be_schema(pointer: &str) -> bool {
+    let mut keys = pointer.split('/').skip(1);
+    while let Some(key) = keys.next() {
+        match key {
+            "$vocabulary" | "dependentRequired" => return false,
+            _ if SCHEMA_MAP_KEYWORDS.contains(&key) => {
+                if keys.next().is_none() {
+                    return false;
+                }
+            }
+            _ if SCHEMA_KEYWORDS.contains(&key) || key.parse::<usize>().is_ok() => {}
+            // Anything may be under a keyword that we do not know, such as `components`.
+            _ => break,
+        }
+    }
+    true
+}
+
 /// The JSON pointer of a `$ref` into the same document.
 pub fn pointer(reference: &Value) -> Option<String> {
     let fragment = reference.as_str()?.strip_prefix('#')?;
