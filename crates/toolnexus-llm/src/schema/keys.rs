@@ -45,6 +45,14 @@ impl RenamedKeys {
             .filter(|(key, _)| !is_accepted(key))
             .collect();
         walk::each_subschema(schema, &mut |schema| rename_in(schema, &renamed));
+        let root = schema.clone();
+        walk::each_subschema(schema, &mut |schema| {
+            if let Some(reference) = schema.get_mut("$ref")
+                && let Some(new) = renamed_reference(reference, &root, &renamed)
+            {
+                *reference = new.into();
+            }
+        });
         let original = renamed.into_iter().map(|(old, new)| (new, old)).collect();
         Some(Self {
             schema: schema.clone(),
@@ -132,18 +140,28 @@ fn rename_in(schema: &mut Object, renamed: &HashMap<String, String>) {
             *key = new_name(std::mem::take(key));
         }
     }
-    if let Some(reference) = schema.get_mut("$ref")
-        && let Some(pointer) = walk::pointer(reference)
-        && let Value::String(reference) = reference
-    {
-        let mut segments: Vec<&str> = reference.split('/').collect();
-        let decoded: Vec<&str> = pointer.split('/').collect();
-        for (segment, pair) in segments.iter_mut().skip(1).zip(decoded.windows(2)) {
-            let key = pair[1].replace("~1", "/").replace("~0", "~");
-            if let ("properties", Some(new)) = (pair[0], renamed.get(&key)) {
-                *segment = new;
+}
+
+/// Returns a `$ref` with the new names of the properties that it leads through. `root` has those
+/// already. A property under a keyword that we do not know has kept its name.
+fn renamed_reference(
+    reference: &Value,
+    root: &Value,
+    renamed: &HashMap<String, String>,
+) -> Option<String> {
+    let pointer = walk::pointer(reference)?;
+    let written = reference.as_str()?.replace("%2F", "/").replace("%2f", "/");
+    let (mut reached, mut new) = (root, "#".to_owned());
+    for (segment, decoded) in written.split('/').zip(pointer.split('/')).skip(1) {
+        let (segment, next) = match reached.pointer(&format!("/{decoded}")) {
+            Some(next) => (segment, next),
+            None => {
+                let name = renamed.get(&decoded.replace("~1", "/").replace("~0", "~"))?;
+                (name.as_str(), reached.get(name)?)
             }
-        }
-        *reference = segments.join("/");
+        };
+        new.extend(["/", segment]);
+        reached = next;
     }
+    pointer.starts_with('/').then_some(new)
 }

@@ -30,11 +30,17 @@ pub(crate) fn portable(schema: &Value, mut note: impl FnMut(String)) -> Value {
     }
     repair(&mut repaired).into_iter().for_each(&mut note);
     let mut schema = root::plain_object(&repaired);
+    let mut pointers = Vec::new();
     walk::each_subschema(&mut schema, &mut |schema| {
         ensure_items(schema);
         spell_out_booleans(schema);
         remove_what_is_not_portable(schema, &mut note);
+        pointers.extend(schema.get("$ref").and_then(walk::pointer));
     });
+    // A reference may have led into a keyword that is now gone.
+    if pointers.iter().any(|it| schema.pointer(it).is_none()) {
+        repair(&mut schema).into_iter().for_each(note);
+    }
     schema
 }
 

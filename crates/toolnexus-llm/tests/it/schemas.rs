@@ -174,3 +174,24 @@ fn an_invalid_schema_is_repaired_with_a_notice() {
         ]
     );
 }
+
+#[test]
+fn a_reference_into_a_keyword_that_is_left_out_goes_with_it() {
+    assert_all_get(
+        json!({"properties": {"a": {"$ref": "#/patternProperties/(?i)a"}}, "patternProperties": {"(?i)a": {}}}),
+        json!({"type": "object", "properties": {"a": {}}}),
+    );
+}
+
+#[test]
+fn a_reference_gets_the_new_name_only_of_a_property_that_was_renamed() {
+    let to = |pointer: &str| json!({"$ref": pointer});
+    let schema = json!({
+        "properties": {"$top": {}, "a": to("#/properties/$top"), "b": to("#/components/properties/$top")},
+        "components": {"properties": {"$top": {}}},
+    });
+    assert_eq!(
+        sent(Style::Anthropic, &schema)["properties"],
+        json!({"_top": {}, "a": to("#/properties/_top"), "b": to("#/components/properties/$top")})
+    );
+}
