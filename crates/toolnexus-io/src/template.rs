@@ -114,7 +114,9 @@ impl Template {
 
 /// Refuses a URL in which a caller's value could choose the scheme, the host or the port.
 pub fn check_host(url: &str) -> Result<(), Problem> {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    // A URL's parser ignores these, wherever they are.
+    let url = url.replace(['\t', '\r', '\n'], "");
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", &url));
     // A URL's parser skips any further slashes before the host.
     let rest = rest.trim_start_matches(['/', '\\']);
     let authority = rest.split(['/', '\\', '?', '#']).next().unwrap_or_default();
@@ -134,8 +136,9 @@ pub fn is_in(text: &str) -> bool {
 }
 
 pub(crate) fn is_at_start(text: &str) -> bool {
-    let start = text.get(..OPEN.len());
-    start.is_some_and(|start| start.eq_ignore_ascii_case(OPEN))
+    // `${CALLER:-x}` is an environment variable with a default.
+    let parts = text.split_at_checked(OPEN.len());
+    parts.is_some_and(|(start, rest)| start.eq_ignore_ascii_case(OPEN) && !rest.starts_with('-'))
 }
 
 pub(crate) fn placeholder(name: &str, default: Option<&str>) -> String {
@@ -143,11 +146,13 @@ pub(crate) fn placeholder(name: &str, default: Option<&str>) -> String {
     format!("{0}{name}{default}{0}", *DELIMITER)
 }
 
+/// Whether a `$` that follows `text` starts a word.
+pub(crate) fn is_before_word(text: &str) -> bool {
+    !text.ends_with(|c: char| c.is_alphanumeric() || c == '$')
+}
+
 fn starts(text: &str) -> Vec<usize> {
-    let is_escaped = |at: usize| {
-        let before = text[..at].strip_suffix('$');
-        before.is_some_and(|it| !it.ends_with(|c: char| c.is_alphanumeric() || c == '$'))
-    };
+    let is_escaped = |at: usize| text[..at].strip_suffix('$').is_some_and(is_before_word);
     let dollars = text.match_indices('$').map(|(at, _)| at);
     Vec::from_iter(dollars.filter(|&at| is_at_start(&text[at..]) && !is_escaped(at)))
 }
@@ -230,6 +235,8 @@ mod tests {
             ("http://h${caller:V}/", ".e", Url, "cannot choose the host"),
             ("http://h:${caller:V}/", "1", Url, "cannot choose the host"),
             ("http:///${caller:V}", "e", Url, "cannot choose the host"),
+            ("http://\t/${caller:V}", "e", Url, "cannot choose the host"),
+            ("http:\n/${caller:V}", "e", Url, "cannot choose the host"),
             ("http:/${caller:V}", "e", Url, "cannot choose the host"),
             ("http://h/a/${caller:V}/b", "..", Url, "another path"),
             ("keys/${caller:V}.env", "../bob", Path, "another folder"),
@@ -237,6 +244,25 @@ mod tests {
         ] {
             let problem = fill(text, value, place).unwrap_err();
             assert!(problem.contains(why), "{text}: {problem}");
+        }
+    }
+
+    #[test]
+    fn finding_and_expanding_agree_on_what_is_a_callers_variable() {
+        let given = [("WORD", "a"), ("DIR", "a/"), ("CALLER", "")];
+        let variables = Variables {
+            given: given.map(|(name, it)| (name.into(), it.into())).into(),
+            ..Variables::default()
+        };
+        for (text, expected) in [
+            ("${CALLER:-d}", "d"),
+            ("${WORD}$${caller:V}", "a${caller:V}"),
+            ("$DIR$${caller:V}", "a/$x"),
+        ] {
+            let template = variables.template(text, &mut Secrets::default()).unwrap();
+            assert_eq!(template.fixed().is_none(), is_in(text), "{text}");
+            let filled = template.fill(&Context::new().with_variable("V", "x"), Place::Text, None);
+            assert_eq!(filled.as_deref(), Ok(expected), "{text}");
         }
     }
 

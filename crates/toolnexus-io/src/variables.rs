@@ -58,7 +58,12 @@ impl Variables {
         while let Some(start) = rest.find(['$', '{']) {
             let (before, from) = rest.split_at(start);
             expanded.push_str(before);
-            let starts_word = !expanded.ends_with(|c: char| c.is_alphanumeric() || c == '$');
+            // A caller's variables are also looked for in the text as it is written. So no other
+            // variable's value may decide whether one of them is escaped.
+            let starts_word = template::is_before_word(match template::is_at_start(&from[1..]) {
+                true => &text[..text.len() - from.len()],
+                false => &expanded,
+            });
             if let Some(escaped) = from.strip_prefix("$$").filter(|after| {
                 starts_word && after.starts_with(|c: char| c.is_ascii_uppercase() || c == '{')
             }) {
