@@ -6,12 +6,14 @@ mod python;
 mod r;
 mod syntax;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::{fmt, io};
 
 use toolnexus_core::NoticeKind;
 use toolnexus_io::text;
 
+use self::function::Parameter;
 pub(crate) use self::function::{Conversions, Function};
 use self::syntax::Syntax;
 
@@ -83,11 +85,29 @@ impl Language {
             );
         }
         (spec.functions)(root, file, &mut parsed);
+        parsed.drop_repeated_parameters();
         parsed
     }
 }
 
 impl Parsed {
+    /// The grammars allow a parameter to be named twice. The interpreters do not, and neither does
+    /// the `required` of a schema.
+    fn drop_repeated_parameters(&mut self) {
+        for function in &mut self.functions {
+            let mut names = HashSet::new();
+            function.parameters.retain(|Parameter { name, .. }| {
+                let is_first = names.insert(name.clone());
+                if !is_first {
+                    let message = format!("`{}` has the parameter `{name}` twice", function.name);
+                    self.problems
+                        .push((NoticeKind::Warning, function.line, message));
+                }
+                is_first
+            });
+        }
+    }
+
     fn unknown_type(&mut self, line: usize, name: &str, written: &str, cause: &str) {
         self.warn(
             line,

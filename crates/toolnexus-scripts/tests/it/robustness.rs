@@ -128,3 +128,18 @@ proptest! {
         }
     }
 }
+
+#[tokio::test]
+async fn a_parameter_that_is_named_twice_is_listed_once_with_a_warning() {
+    for (name, text) in [
+        (
+            "tool-a.R",
+            "#' @keywords mcpr_tool\nf <- function(a, b, a) a\n",
+        ),
+        ("tool-a.py", "\ndef f(a, b, a):\n    '@tool'\n"),
+    ] {
+        let (tools, notices) = read(name, text).await;
+        assert_eq!(tools[0]["inputSchema"]["required"], json!(["a", "b"]));
+        assert_eq!(notices, ["2: `f` has the parameter `a` twice"]);
+    }
+}
