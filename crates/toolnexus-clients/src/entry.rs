@@ -61,6 +61,19 @@ impl Entry {
         Ok(translator.entry)
     }
 
+    /// Returns the identity that a client's entry has once it stands in our config. That may differ
+    /// from its own: a program's name with a space in it is read there as a command line.
+    pub(crate) fn imported_identity(&self) -> Result<String, Problem> {
+        // Its paths are whole, and its inputs have become variables.
+        let origin = Origin {
+            client: None,
+            folder: Path::new(""),
+            home: Path::new(""),
+            inputs: &BTreeMap::new(),
+        };
+        Ok(Self::translate(&self.fields.clone().into(), origin)?.identity())
+    }
+
     pub(crate) fn is_disabled(&self) -> bool {
         self.fields.contains_key("disabled")
     }

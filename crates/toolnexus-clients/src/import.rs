@@ -85,7 +85,10 @@ impl Servers {
             Ok(entry) => (server.name, entry),
             Err(reason) => return Action::Skipped(reason),
         };
-        let identity = entry.identity();
+        let identity = match entry.imported_identity() {
+            Ok(identity) => identity,
+            Err(reason) => return Action::Skipped(reason),
+        };
         if let Some((name, place)) = self.known.get(&identity) {
             // One entry now stands for both, so it is on, and inherits, if either does.
             if let Some(Value::Object(first)) = place.map(|at| &mut self.new[at].value) {

@@ -307,7 +307,7 @@ impl Replacer<'_> {
 
     /// Fails with the reason for which the client must keep this server.
     fn check(&self, entry: &Entry) -> Result<(), &'static str> {
-        let identity = entry.identity();
+        let identity = entry.imported_identity().unwrap_or_default();
         let variables = variables_in(&json!(entry.fields), self.places);
         match self.served.get(&identity) {
             _ if entry.is_disabled() => Err("it is switched off"),

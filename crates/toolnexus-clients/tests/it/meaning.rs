@@ -229,3 +229,31 @@ fn a_server_that_would_mean_something_else_here_is_left_alone() {
         assert!(!home.path(CONFIG).exists());
     }
 }
+
+#[test]
+fn a_program_with_a_space_in_its_name_is_imported_once_and_can_be_replaced() {
+    let home = Home::new();
+    give(
+        &home,
+        Client::Opencode,
+        json!({"s": {"command": ["my server", "a"]}}),
+    );
+    assert_eq!(imported(&home)["command"], "my server");
+    assert_eq!(
+        action(&home.replace(Client::Opencode), "s"),
+        &Action::Removed
+    );
+}
+
+#[test]
+fn an_entry_that_our_config_could_not_read_is_not_imported() {
+    let home = Home::new();
+    give(
+        &home,
+        Client::Opencode,
+        json!({"s": {"command": ["", "a"]}}),
+    );
+    let reason = "it has no `command` or `url`".to_owned();
+    assert_eq!(action(&home.import(), "s"), &Action::Skipped(reason));
+    assert!(!home.path(CONFIG).exists());
+}
