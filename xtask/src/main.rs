@@ -2,12 +2,14 @@
 
 mod compat;
 mod consumers;
+mod fuzz;
 mod graph;
 mod modules;
 mod peers;
 mod public_paths;
 mod release;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
@@ -52,6 +54,18 @@ enum Chore {
     Stress {
         #[arg(long, default_value_t = 10)]
         minutes: u32,
+    },
+    /// Feeds our parsers inputs that libFuzzer makes up, and checks what they make of them
+    Fuzz {
+        /// Runs only this target
+        #[arg(value_parser = fuzz::TARGETS)]
+        target: Option<String>,
+        /// How long each target runs
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+        minutes: u32,
+        /// How many targets run at a time [default: all]
+        #[arg(long)]
+        jobs: Option<NonZeroUsize>,
     },
     /// Measures speed and memory, each as a ratio to a baseline in the same run
     Bench {
@@ -126,6 +140,16 @@ fn main() -> anyhow::Result<()> {
             measure(&sh, "bench", filter)?;
         }
         Chore::Stress { minutes } => measure(&sh, "stress", Some(minutes.to_string()))?,
+        Chore::Fuzz {
+            target,
+            minutes,
+            jobs,
+        } => {
+            let targets = target
+                .as_deref()
+                .map_or(fuzz::TARGETS.into(), |it| vec![it]);
+            fuzz::run(&sh, &targets, minutes, jobs.map_or(usize::MAX, usize::from))?;
+        }
         Chore::Packages => release::packages(&sh)?,
         Chore::Portability => release::portability(&sh)?,
     }
