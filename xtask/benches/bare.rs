@@ -3,9 +3,12 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::RunningService;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::json;
 use tokio::process::{Child, Command};
+
+const MAX_LINE: usize = 64 << 20;
 
 /// A client of rmcp's with nothing around it.
 pub(crate) struct Bare {
@@ -25,8 +28,9 @@ impl Bare {
             .take()
             .zip(child.stdin.take())
             .context("no pipes")?;
+        let transport = AsyncRwTransport::new(pipes.0, pipes.1);
         Ok(Self {
-            client: ().serve(pipes).await?,
+            client: ().serve(transport.with_max_line_length(MAX_LINE)).await?,
             child,
         })
     }

@@ -8,13 +8,15 @@ use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-const WITH_SESSION: &str = "2025-11-25";
+pub(crate) const WITH_SESSION: &str = "2025-11-25";
 const STATELESS: &str = "2026-07-28";
 
 pub(crate) struct Client {
     http: reqwest::Client,
     url: String,
     session: Option<String>,
+    /// Without a session, a client speaks the revision that has none, unless this is changed.
+    pub(crate) revision: &'static str,
     /// Every client counts from the same number, so that ids collide across clients.
     next_id: AtomicU64,
 }
@@ -34,6 +36,11 @@ impl Client {
             http: http.build()?,
             url: url.to_owned(),
             session: None,
+            revision: if with_session {
+                WITH_SESSION
+            } else {
+                STATELESS
+            },
             next_id: 1.into(),
         };
         if with_session {
@@ -70,9 +77,8 @@ impl Client {
             self.request(Method::POST),
             json!({"progressToken": format!("{mark}/{id}")}),
         );
-        if self.session.is_none() {
+        if self.revision == STATELESS {
             request = request
-                .header("mcp-protocol-version", STATELESS)
                 .header("mcp-method", "tools/call")
                 .header("mcp-name", tool);
             meta["io.modelcontextprotocol/protocolVersion"] = STATELESS.into();
@@ -117,11 +123,10 @@ impl Client {
         let request = self
             .http
             .request(method, &self.url)
-            .header("accept", "application/json, text/event-stream");
+            .header("accept", "application/json, text/event-stream")
+            .header("mcp-protocol-version", self.revision);
         match &self.session {
-            Some(session) => request
-                .header("mcp-session-id", session)
-                .header("mcp-protocol-version", WITH_SESSION),
+            Some(session) => request.header("mcp-session-id", session),
             None => request,
         }
     }

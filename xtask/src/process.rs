@@ -9,6 +9,11 @@ pub fn memory(pid: u32) -> Result<u64> {
     kibibytes(pid, "VmRSS:")
 }
 
+/// The part of its [`memory`] that no file backs, and that it shares with no other process.
+pub fn own_memory(pid: u32) -> Result<u64> {
+    kibibytes(pid, "RssAnon:")
+}
+
 /// The most that [`memory`] has been.
 pub fn peak_memory(pid: u32) -> Result<u64> {
     kibibytes(pid, "VmHWM:")

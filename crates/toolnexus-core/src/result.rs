@@ -250,6 +250,12 @@ impl ToolResult {
     pub fn is_error(&self) -> bool {
         self.is_error.unwrap_or(false)
     }
+
+    /// Returns `None` for a server's result that left `isError` out.
+    #[doc(hidden)]
+    pub fn error_flag(&self) -> Option<bool> {
+        self.is_error
+    }
 }
 
 /// Turns the error of a call that could not run into a failed result, so that a model can read it

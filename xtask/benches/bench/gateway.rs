@@ -1,17 +1,18 @@
 //! `serve` over HTTP, beside the Rust `mcp-proxy`, and with large results.
 
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fixture_servers::{Listening, wait_until};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use xtask::process::{cpu_time, memory, peak_memory};
+use xtask::process::{cpu_time, memory, own_memory, peak_memory};
 use xtask::{peer, target};
 
 use crate::bare::Bare;
-use crate::http_client::Client;
+use crate::http_client::{Client, WITH_SESSION};
 use crate::measure::interleaved;
 use crate::table::{KiB, report};
 
@@ -82,41 +83,35 @@ async fn echo(client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// The CPU time that each of two gateways takes for an echo, as they are called in turns.
+async fn cpu_of_echo([ours, theirs]: [&Client; 2], pids: [u32; 2]) -> Result<[Duration; 2]> {
+    let rounds = async |count| {
+        for _ in 0..count {
+            echo(ours).await?;
+            echo(theirs).await?;
+        }
+        anyhow::Ok([cpu_time(pids[0])?, cpu_time(pids[1])?])
+    };
+    let (before, after) = (rounds(CALLS / 10).await?, rounds(CALLS).await?);
+    Ok([0, 1].map(|side| after[side].saturating_sub(before[side]) / CALLS))
+}
+
 pub(crate) async fn beside_mcp_proxy() -> Result<()> {
     let folder = TempDir::new()?;
-    let mut ours = serve(&folder, json!(target("release/demo-server")))?;
-    let ours = Listening::start(ours.args(["--http", "0"]));
-    let theirs = Proxy::start(&folder).await?;
-    let (urls, pids) = (
-        [&ours.url("/mcp"), &theirs.url],
-        [ours.pid(), theirs.process.id()],
-    );
-    let open = async |with_session| {
-        let clients = urls.map(|url| Client::open(None, url, with_session));
-        let [ours, theirs] = clients;
-        anyhow::Ok([ours.await?, theirs.await?])
+    let start = |flags: &[&str]| {
+        let mut command = serve(&folder, json!(target("release/demo-server")))?;
+        anyhow::Ok(Listening::start(command.args(["--http", "0"]).args(flags)))
     };
+    let (ours, theirs) = (start(&[])?, Proxy::start(&folder).await?);
+    let (url, pids) = (ours.url("/mcp"), [ours.pid(), theirs.process.id()]);
+    let open = async |_| {
+        let ours = Client::open(None, &url, true).await?;
+        anyhow::Ok([ours, Client::open(None, &theirs.url, true).await?])
+    };
+    let cpu = cpu_of_echo(open(0).await?.each_ref(), pids).await?;
+    report("CPU of an echo, in a session", PEER, cpu, 0.8);
 
-    for (what, with_session) in [("CPU of an echo, in a session", true), ("Stateless", false)] {
-        let [ours, theirs] = open(with_session).await?;
-        let calls = async |rounds| {
-            interleaved(
-                rounds,
-                async || echo(&ours).await,
-                async || echo(&theirs).await,
-            )
-            .await
-        };
-        calls(1000).await?;
-        let before = [cpu_time(pids[0])?, cpu_time(pids[1])?];
-        calls(CALLS as usize).await?;
-        // `interleaved` adds a tenth to warm up.
-        let each =
-            |side: usize| anyhow::Ok((cpu_time(pids[side])? - before[side]) / (CALLS + CALLS / 10));
-        report(what, PEER, [each(0)?, each(1)?], 0.8);
-    }
-
-    let clients = try_join_all((0..SESSIONS).map(|_| open(true))).await?;
+    let clients = try_join_all((0..SESSIONS).map(open)).await?;
     let all_at_once = async |side: usize| {
         let calls = clients.iter().map(async |pair| {
             for _ in 0..CALLS_PER_SESSION {
@@ -136,6 +131,26 @@ pub(crate) async fn beside_mcp_proxy() -> Result<()> {
     report(&what, PEER, times.await?, 0.8);
     let held = [KiB(memory(pids[0])?), KiB(memory(pids[1])?)];
     report("Memory after those", PEER, held, 1.0);
+    let own = [KiB(own_memory(pids[0])?), KiB(own_memory(pids[1])?)];
+    report("Without the pages of the program's file", PEER, own, None);
+
+    // Each side gets a new process, so that what it keeps of requests is not in the memory above.
+    let (ours, theirs) = (start(&["--stateless"])?, Proxy::start(&folder).await?);
+    let pids = [ours.pid(), theirs.process.id()];
+    let mut ours = Client::open(None, &ours.url("/mcp"), false).await?;
+    let mut theirs = Client::open(None, &theirs.url, false).await?;
+    // As it installs, the peer has no later revision.
+    theirs.revision = WITH_SESSION;
+    let newest = cpu_of_echo([&ours, &theirs], pids).await?;
+    ours.revision = WITH_SESSION;
+    let same = cpu_of_echo([&ours, &theirs], pids).await?;
+    report("CPU of an echo without a session", PEER, same, 0.8);
+    report(
+        "The same, with ours in revision 2026-07-28",
+        PEER,
+        newest,
+        0.8,
+    );
     Ok(())
 }
 

@@ -32,6 +32,7 @@ pub(super) async fn until_revoked(identity: Option<&Identity>) {
 }
 
 /// Who makes one request.
+#[derive(Clone)]
 pub(super) struct Client {
     /// The name that the client's program gives itself.
     pub(super) name: String,

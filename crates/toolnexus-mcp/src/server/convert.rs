@@ -1,7 +1,7 @@
 //! Converts our types into rmcp's. Both serialize as MCP's JSON, so the conversion goes through
 //! that.
 
-use rmcp::model::{CallToolResult, ContentBlock, ErrorData, ProtocolVersion};
+use rmcp::model::{CallToolResult, ContentBlock, ErrorData, MetaObject, ProtocolVersion};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -61,11 +61,11 @@ pub(super) fn result(mut result: ToolResult, version: Option<&ProtocolVersion>) 
         .into_iter()
         .map(block)
         .collect();
-    // The other fields are converted through JSON, which keeps a missing `isError` distinct from
-    // `false`.
-    let structured = result.take_structured_content();
-    let mut converted: CallToolResult = via_json(&result).unwrap_or_default();
-    converted.structured_content = structured;
+    let mut converted = CallToolResult::default();
+    converted.structured_content = result.take_structured_content();
+    converted.is_error = result.error_flag();
+    let meta = Some(result.metadata()).filter(|meta| !meta.is_empty());
+    converted.meta = meta.cloned().map(MetaObject);
     converted.content = content;
     converted
 }

@@ -55,8 +55,8 @@ pub(super) struct Handler {
 /// What a session holds for as long as it lasts.
 struct Session {
     _permit: OwnedSemaphorePermit,
-    client: Peer<RoleServer>,
-    caller: Context,
+    peer: Peer<RoleServer>,
+    opener: Client,
 }
 
 /// The library of a source that has none.
@@ -89,7 +89,7 @@ impl Handler {
     ) -> Option<DirectCall> {
         let meta = &message.meta;
         let direct_calls = sessionless.is_none().then_some(&self.direct_calls);
-        let session = self.session.get().and_then(|it| it.client.peer_info());
+        let session = self.session.get().and_then(|it| it.peer.peer_info());
         let of_session = || Some(session.as_ref()?.capabilities.clone());
         let (version, capabilities) = match meta.protocol_version() {
             Some(own) if own == ProtocolVersion::V_2026_07_28 => {
@@ -132,15 +132,19 @@ impl Handler {
     }
 
     fn client_of(&self, meta: &RequestMetaObject, identity: Option<&Identity>) -> Client {
-        let session = self.session.get().map(|session| &session.client);
-        let of_session = || Some(session?.peer_info()?.client_info.name.clone());
-        let name = meta.client_info().map(|it| it.name).or_else(of_session);
-        let name = name.unwrap_or_else(|| "unknown".to_owned());
-        let client = Client::new(name, self.number, identity);
+        let (session, own_name) = (self.session.get(), meta.client_info().map(|it| it.name));
+        let client = match (session, own_name, identity) {
+            (Some(session), None, None) => session.opener.clone(),
+            (_, own_name, _) => {
+                let name = own_name.or_else(|| Some(session?.opener.name.clone()));
+                let name = name.unwrap_or_else(|| "unknown".to_owned());
+                Client::new(name, self.number, identity)
+            }
+        };
         // A caller may go on with its session after the identity that opened it has been replaced.
         let outdated = self.notifier.lock().take_if(|(of, _)| of.is_cancelled());
         if let Some((_, session)) = outdated.zip(session) {
-            self.announce_changes(client.context.clone(), session.clone());
+            self.announce_changes(client.context.clone(), session.peer.clone());
         }
         client
     }
@@ -211,8 +215,8 @@ impl ServerHandler for Handler {
         let name = params.client_info.name.clone();
         drop(self.session.set(Session {
             _permit: self.take_session()?,
-            client: request.peer.clone(),
-            caller: Client::new(name, self.number, identity).context,
+            peer: request.peer.clone(),
+            opener: Client::new(name, self.number, identity),
         }));
         if let Some(opened) = Envelope::of(&request).attached::<Opened>() {
             opened.set(&self.this);
@@ -392,8 +396,8 @@ impl ServerHandler for Handler {
     }
 
     async fn on_initialized(&self, session: NotificationContext<RoleServer>) {
-        if let Some(Session { caller, .. }) = self.session.get() {
-            self.announce_changes(caller.clone(), session.peer);
+        if let Some(Session { opener, .. }) = self.session.get() {
+            self.announce_changes(opener.context.clone(), session.peer);
         }
     }
 

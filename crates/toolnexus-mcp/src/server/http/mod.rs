@@ -6,6 +6,7 @@ mod json_only;
 mod large_reply;
 mod listener;
 mod monitoring;
+mod protocol;
 mod service;
 mod sessions;
 mod sign_in_page;
@@ -14,18 +15,16 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::Router;
+use axum::extract::Request;
 use tokio::net::TcpListener;
 use url::Url;
 
 pub(super) use self::json_only::JsonOnly;
 pub(super) use self::large_reply::LargeReply;
 use self::listener::Listener;
-use self::monitoring::{METRICS_PATH, READY_PATH, STATUS_PATH};
 pub use self::service::McpService;
 pub(super) use self::sessions::Opened;
 use super::gateway::CANCEL_WAIT;
-use crate::client::CALLBACK_PATH;
 
 /// Time for a connection that was accepted just before a shutdown to send its request.
 const ACCEPT_GRACE: Duration = Duration::from_millis(250);
@@ -40,24 +39,8 @@ pub(super) async fn bind(address: SocketAddr) -> io::Result<(TcpListener, Socket
 /// connect. Load balancers retry a failed connection elsewhere by default, since the request cannot
 /// have run.
 pub(super) async fn serve(listener: TcpListener, service: McpService) -> io::Result<()> {
-    let gateway = service.gateway();
-    let app = Router::new()
-        .route_service("/mcp", service.clone())
-        .route_service("/mcp/", service.clone());
-    let metadata_below = format!("{}/{{*path}}", auth::METADATA_PATH);
-    let app = app
-        .route_service("/healthz", service.clone())
-        .route_service(auth::METADATA_PATH, service.clone())
-        .route_service(&metadata_below, service.clone());
-    let monitoring = [READY_PATH, METRICS_PATH, STATUS_PATH].into_iter();
-    let app = monitoring
-        .filter(|_| gateway.metrics.is_some())
-        .fold(app, |app, path| app.route_service(path, service.clone()));
-    let callbacks = ["", "/mcp"].map(|base| format!("{base}{CALLBACK_PATH}"));
-    let app = callbacks
-        .iter()
-        .filter(|_| gateway.settings.sign_ins.is_some())
-        .fold(app, |app, path| app.route_service(path, service.clone()));
+    let (gateway, app) = (service.gateway(), service.clone().on_own_port());
+    let app = axum::ServiceExt::<Request>::into_make_service(app);
     let server = axum::serve(Listener::new(listener, gateway.draining.clone()), app);
     let server = server.with_graceful_shutdown(gateway.stopped.clone().cancelled_owned());
     let shutdown = async {

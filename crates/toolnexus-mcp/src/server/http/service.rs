@@ -5,28 +5,20 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::header::{CONNECTION, CONTENT_TYPE, HOST, ORIGIN};
+use axum::http::header::CONNECTION;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::BoxFuture;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use super::json_only::EVENT_STREAM;
 use super::monitoring::{self, METRICS_PATH, READY_PATH, STATUS_PATH};
-use super::sessions::{Opened, SESSION_ID, Session, Sessions};
-use super::{JsonOnly, LargeReply, auth, direct, sign_in_page};
-use crate::server::caller::Identity;
-use crate::server::direct::{CallMessage, Ending, MAX_SIZE};
+use super::protocol::Protocol;
+use super::sessions::SESSION_ID;
+use super::{JsonOnly, auth, direct, sign_in_page};
+use crate::client::CALLBACK_PATH;
 use crate::server::gateway::Gateway;
-use crate::server::handler::Handler;
 use crate::server::metrics::Reason;
-use crate::server::tool_list;
-
-const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// An [`McpServer`](crate::McpServer) as a tower service, which you can mount in an app of your
 /// own.
@@ -61,12 +53,10 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct McpService(Arc<Inner>);
-
-struct Inner {
-    gateway: Arc<Gateway>,
-    protocol: StreamableHttpService<Arc<Handler>, LocalSessionManager>,
-    sessions: Sessions,
+pub struct McpService {
+    protocol: Arc<Protocol>,
+    /// Whether it is alone on a port, where a path that is none of ours is not found.
+    has_own_port: bool,
 }
 
 impl McpService {
@@ -74,52 +64,29 @@ impl McpService {
         gateway: &Arc<Gateway>,
         address: Option<std::net::SocketAddr>,
     ) -> Self {
-        let settings = &gateway.settings;
-        let mut config = StreamableHttpServerConfig::default();
-        config.legacy_session_mode = !settings.is_stateless;
-        config.json_response = true;
-        config.max_request_body_bytes = settings.max_message_size;
-        config.cancellation_token = gateway.stopped.clone();
-        // Checking `Host` guards against DNS rebinding by web pages. A token does that too, so with
-        // a token and no listed hosts, any host is allowed.
-        let takes_tokens = settings.token.is_some() || settings.resource_metadata.is_some();
-        config.allowed_hosts = match takes_tokens && settings.hosts.is_empty() {
-            true => Vec::new(),
-            false => LOOPBACK
-                .map(str::to_owned)
-                .into_iter()
-                .chain(address.map(|it| it.to_string()))
-                .chain(settings.hosts.clone())
-                .collect(),
-        };
-        let local = LOOPBACK
-            .iter()
-            .flat_map(|host| ["http", "https"].map(|scheme| format!("{scheme}://{host}:*")));
-        config.allowed_origins = local
-            .chain(
-                settings
-                    .origins
-                    .iter()
-                    .filter_map(|origin| super::with_port(origin)),
-            )
-            .collect();
+        Self {
+            protocol: Arc::new(Protocol::new(gateway, address)),
+            has_own_port: false,
+        }
+    }
 
-        let sessions = Sessions::new(settings.idle_timeout);
-        let shared = Arc::clone(gateway);
-        let protocol = StreamableHttpService::new(
-            move || Ok(Handler::new(&shared)),
-            Arc::clone(&sessions.manager),
-            config,
-        );
-        Self(Arc::new(Inner {
-            gateway: Arc::clone(gateway),
-            protocol,
-            sessions,
-        }))
+    pub(super) fn on_own_port(mut self) -> Self {
+        self.has_own_port = true;
+        self
     }
 
     pub(super) fn gateway(&self) -> &Gateway {
-        &self.0.gateway
+        &self.protocol.gateway
+    }
+
+    fn is_known(&self, path: &str) -> bool {
+        let gateway = self.gateway();
+        let is_metadata = |rest: &str| rest.is_empty() || rest.starts_with('/');
+        ["/mcp", "/mcp/", "/healthz"].contains(&path)
+            || (path.strip_prefix(auth::METADATA_PATH)).is_some_and(is_metadata)
+            || gateway.metrics.is_some() && [READY_PATH, METRICS_PATH, STATUS_PATH].contains(&path)
+            || gateway.settings.sign_ins.is_some()
+                && path.strip_prefix("/mcp").unwrap_or(path) == CALLBACK_PATH
     }
 
     /// Waits for a shutdown to begin, drains the calls, and marks the server as stopped.
@@ -133,6 +100,9 @@ impl McpService {
     async fn handle(&self, request: Request<Body>) -> Response {
         let gateway = self.gateway();
         let path = request.uri().path();
+        if self.has_own_port && !self.is_known(path) {
+            return StatusCode::NOT_FOUND.into_response();
+        }
         let asks_if_ready = gateway.metrics.is_some() && path == READY_PATH;
         if asks_if_ready || path == "/healthz" {
             return if gateway.draining.is_cancelled() {
@@ -167,7 +137,7 @@ impl McpService {
         if let Some(metrics) = &gateway.metrics
             && [METRICS_PATH, STATUS_PATH].contains(&parts.uri.path())
         {
-            if let Some(refusal) = self.refuse_host_or_origin(&parts).await {
+            if let Some(refusal) = self.protocol.refuse_host_or_origin(&parts).await {
                 return refusal;
             }
             let route = (&parts.method, parts.uri.path());
@@ -180,7 +150,7 @@ impl McpService {
         if gateway.stopped.is_cancelled() || gateway.work.is_closed() && id.is_none() {
             return leaving();
         }
-        let session = id.and_then(|id| self.0.sessions.get(id, identity.as_ref()));
+        let session = id.and_then(|id| self.protocol.sessions.get(id, identity.as_ref()));
         if let Some(identity) = identity {
             if id.is_some() && session.is_none() && !gateway.settings.is_stateless {
                 // Another caller's session is answered as one that has ended, so that this caller
@@ -191,11 +161,12 @@ impl McpService {
         }
         let work = (parts.method == Method::POST).then(|| gateway.work.token());
         let json_only = JsonOnly::detect(&mut parts);
-        let response = match self.answer_directly(&mut parts, body, session).await {
+        let response = match direct::answer(&self.protocol, &mut parts, body, session).await {
             ControlFlow::Break(response) => response,
             ControlFlow::Continue(body) => {
                 let request = Request::from_parts(parts, body);
-                Box::pin(self.answer_by_rmcp(request, json_only)).await
+                let response = Box::pin(self.protocol.answer(request, json_only));
+                response.await.unwrap_or_else(leaving)
             }
         };
         response.map(|body| {
@@ -205,127 +176,6 @@ impl McpService {
                 error
             }))
         })
-    }
-
-    async fn refuse_host_or_origin(&self, request: &Parts) -> Option<Response> {
-        // rmcp checks `Host` and `Origin` before it looks at the method. So it answers a method that
-        // it does not serve with 405 exactly if those two pass.
-        let mut probe = Request::new(Body::empty());
-        (*probe.method_mut(), *probe.uri_mut()) = (Method::OPTIONS, request.uri.clone());
-        for name in [HOST, ORIGIN] {
-            for value in request.headers.get_all(&name) {
-                probe.headers_mut().append(&name, value.clone());
-            }
-        }
-        let verdict = Box::pin(self.0.protocol.handle(probe)).await;
-        (verdict.status() != StatusCode::METHOD_NOT_ALLOWED).then(|| verdict.map(Body::new))
-    }
-
-    /// Answers a call that needs nothing of rmcp. Otherwise it returns the body, for rmcp to read.
-    async fn answer_directly(
-        &self,
-        parts: &mut Parts,
-        body: Body,
-        session: Option<Arc<Session>>,
-    ) -> ControlFlow<Response, Body> {
-        let limit = MAX_SIZE.min(self.gateway().settings.max_message_size);
-        let is_small = (body.size_hint().exact()).is_some_and(|size| size <= limit as u64);
-        if !is_small || !direct::may_be_call(parts) {
-            return ControlFlow::Continue(body);
-        }
-        if let Some(refusal) = self.refuse_host_or_origin(parts).await {
-            return ControlFlow::Break(refusal);
-        }
-        let Ok(message) = axum::body::to_bytes(body, limit).await else {
-            let refusal = (StatusCode::BAD_REQUEST, "the body cannot be read\n");
-            return ControlFlow::Break(refusal.into_response());
-        };
-        let response = |kind, body: Vec<u8>| {
-            let kind = [(CONTENT_TYPE, HeaderValue::from_static(kind))];
-            ControlFlow::Break((kind, Body::from(body)).into_response())
-        };
-        // Release 0.1.0 answered with an event in a session, and a client may count on that.
-        let as_event = session.is_some() && parts.extensions.get::<JsonOnly>().is_none();
-        match self.call_directly(parts, &message, session).await {
-            Some(Ending::Reply(reply)) if as_event => {
-                return response(EVENT_STREAM, [b"data: ", &reply[..], b"\n\n"].concat());
-            }
-            Some(Ending::Reply(reply)) => return response("application/json", reply),
-            Some(Ending::Withdrawn) => return response(EVENT_STREAM, Vec::new()),
-            Some(Ending::HandOver(call)) => drop(parts.extensions.insert(call)),
-            None => {}
-        }
-        ControlFlow::Continue(message.into())
-    }
-
-    async fn call_directly(
-        &self,
-        parts: &Parts,
-        message: &[u8],
-        session: Option<Arc<Session>>,
-    ) -> Option<Ending> {
-        let message = CallMessage::parse(message)?;
-        let revision = direct::revision(&parts.headers, &message)?;
-        let (call, patience) = if revision.has_initialize() && !self.gateway().settings.is_stateless
-        {
-            let session = session?;
-            let patience = self.0.sessions.note_call(&session).await?;
-            let call = (session.handler.upgrade()?).direct_call(message, Some(parts), None);
-            (call, Some(patience))
-        } else {
-            let handler = Handler::new(&self.0.gateway);
-            (
-                handler.direct_call(message, Some(parts), Some(revision)),
-                None,
-            )
-        };
-        Some(call?.run(patience).await)
-    }
-
-    async fn answer_by_rmcp(
-        &self,
-        mut request: Request<Body>,
-        json_only: Option<JsonOnly>,
-    ) -> Response {
-        let (large_reply, this) = (LargeReply::watch(&mut request), self.clone());
-        let respond = async move {
-            let response = this.pass_to_rmcp(request).await;
-            match json_only {
-                Some(json_only) => json_only.reply(response).await,
-                None => response,
-            }
-        };
-        let Some(response) = large_reply.run(respond).await else {
-            return leaving();
-        };
-        let gateway = Arc::clone(&self.0.gateway);
-        response.map(|body| match body.is_end_stream() {
-            true => body,
-            false => {
-                let frames = large_reply.stream(body).into_data_stream();
-                let pieces = frames.map(move |frame| {
-                    let pieces = gateway.held.put_back(tool_list::unwrap_in_frame(frame?))?;
-                    Ok::<_, axum::BoxError>(stream::iter(pieces.map(Ok::<_, axum::BoxError>)))
-                });
-                Body::from_stream(pieces.try_flatten())
-            }
-        })
-    }
-
-    /// Notes a session that the request opens, and ends a caller's event stream if it is revoked.
-    async fn pass_to_rmcp(&self, mut request: Request<Body>) -> Response {
-        let (identity, opened) = (request.extensions().get().cloned(), Opened::default());
-        request.extensions_mut().insert(opened.clone());
-        let is_event_stream = request.method() == Method::GET;
-        let response = self.0.protocol.handle(request).await;
-        if let Some(id) = response.headers().get(SESSION_ID) {
-            self.0.sessions.insert(id, &opened, identity.as_ref());
-        }
-        let Some(Identity(caller)) = identity.filter(|_| is_event_stream) else {
-            return response.map(Body::new);
-        };
-        let revoked = async move { caller.cancelled().await };
-        response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use axum::http::HeaderValue;
+use axum::http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use rmcp::model::{ClientJsonRpcMessage, ClientNotification, CustomNotification};
 use rmcp::transport::streamable_http_server::session::SessionManager;
@@ -15,7 +15,7 @@ use crate::server::caller::Identity;
 use crate::server::handler::Handler;
 use crate::server::held::RESUME_WINDOW;
 
-pub(super) const SESSION_ID: &str = "mcp-session-id";
+pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// A call that takes longer than this gets an event stream, which keeps proxies from timing out and
 /// lets a client resume.
 const MAX_PATIENCE: Duration = Duration::from_secs(1);

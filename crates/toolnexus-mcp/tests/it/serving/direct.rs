@@ -149,6 +149,8 @@ async fn a_call_whose_headers_are_wrong_is_refused_and_does_not_run() {
         ("mcp-protocol-version", OLD, 400),
     ] {
         let mut client = Mounted::start(stage.source(), McpServerConfig::mounted()).await;
+        // What was allowed for one request must not let the next one pass.
+        client.post(request(1, "ping", json!({}))).await;
         client.headers.extend(stateless_headers("hold"));
         client.headers.retain(|(other, _)| *other != name);
         client.headers.push((name, value.into()));
