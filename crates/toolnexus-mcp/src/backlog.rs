@@ -32,6 +32,11 @@ impl Backlog {
         *self.count.borrow() >= self.limit
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) async fn until_empty(&self) {
+        drop(self.count.subscribe().wait_for(|count| *count == 0).await);
+    }
+
     pub(crate) async fn until_not_full(&self) {
         if self.is_full() {
             let mut count = self.count.subscribe();

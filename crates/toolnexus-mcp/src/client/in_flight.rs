@@ -67,6 +67,11 @@ impl InFlight {
         let has_one_caller = calls
             .windows(2)
             .all(|pair| pair[0].cx.caller() == pair[1].cx.caller());
+        if !has_one_caller {
+            tracing::warn!(
+                "a server's question is declined: it does not say which caller it is for"
+            );
+        }
         calls.retain(|call| has_one_caller && !call.finished.is_cancelled());
         calls
     }

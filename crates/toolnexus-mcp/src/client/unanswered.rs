@@ -21,7 +21,7 @@ pub(super) struct Unanswered(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Where each reply goes. That of a request which rmcp sent goes to rmcp.
+    /// Where each reply goes. `None` marks a request that rmcp has sent, and whose reply it gets.
     requests: BTreeMap<i64, Option<oneshot::Sender<Outcome>>>,
     count: i64,
     is_closed: bool,

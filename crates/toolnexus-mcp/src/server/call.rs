@@ -7,8 +7,8 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ClientResult, ElicitRequest,
-    ElicitRequestParams, ProgressNotificationParam, ServerRequest,
+    CallToolResponse, CallToolResult, ClientResult, ElicitRequest, ElicitRequestParams,
+    ProgressNotificationParam, ServerRequest,
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
@@ -46,7 +46,7 @@ impl ClientCall {
     pub(super) fn new(
         gateway: &Arc<Gateway>,
         client: Client,
-        params: CallToolRequestParams,
+        (name, arguments): (String, Arguments),
         request: &Envelope<'_>,
     ) -> Self {
         let (cancellation, outbox) = (gateway.cancelled.child_token(), Arc::<Outbox>::default());
@@ -71,12 +71,12 @@ impl ClientCall {
                 answer
             });
         }
-        let (name, caller) = (params.name.into_owned(), client.verified.clone());
+        let caller = client.verified.clone();
         let run = run(
             Arc::clone(gateway),
             (client, has_pages),
             name.clone(),
-            params.arguments.unwrap_or_default(),
+            arguments,
             cx,
             span::of("tools/call", request),
         );

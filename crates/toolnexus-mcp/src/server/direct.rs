@@ -13,13 +13,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestMethod, CallToolRequestParams, JsonRpcVersion2_0, ProtocolVersion, RequestId,
-    RequestMetaObject, ServerJsonRpcMessage, ServerResult,
+    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientRequest, GetMeta,
+    JsonRpcRequest, JsonRpcVersion2_0, ProtocolVersion, RequestId, RequestMetaObject,
+    ServerJsonRpcMessage, ServerResult,
 };
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use toolnexus_core::ToolResult;
+use toolnexus_core::{Arguments, ToolResult};
 
 use super::call::ClientCall;
 use super::caller::{self, Identity};
@@ -27,7 +29,7 @@ use super::convert;
 use super::envelope::Envelope;
 use super::gateway::Gateway;
 
-/// A request or a result of more bytes than this is left to rmcp.
+/// A result of more bytes than this is left to rmcp.
 pub(super) const MAX_SIZE: usize = 128 << 10;
 
 /// A `tools/call` request.
@@ -39,18 +41,27 @@ pub(super) struct CallMessage {
     #[serde(rename = "method")]
     _method: CallToolRequestMethod,
     pub(super) id: RequestId,
-    pub(super) params: CallToolRequestParams,
-    #[serde(skip)]
+    pub(super) params: CallParams,
+}
+
+#[derive(Deserialize)]
+pub(super) struct CallParams {
+    pub(super) name: String,
+    #[serde(default)]
+    pub(super) arguments: Arguments,
+    #[serde(default, rename = "_meta")]
     pub(super) meta: RequestMetaObject,
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
 impl CallMessage {
-    /// Returns `None` for any other message, and for a call that comes back with an answer.
+    /// Returns `None` for any other message, and for a call with further parameters, such as answers.
     pub(super) fn parse(message: &[u8]) -> Option<Self> {
-        (message.len() <= MAX_SIZE && message.starts_with(b"{")).then_some(())?;
-        let mut call: Self = serde_json::from_slice(message).ok()?;
-        call.meta = call.params.meta.take().unwrap_or_default();
-        call.params.request_state.is_none().then_some(call)
+        // serde would also take a list of the fields.
+        message.starts_with(b"{").then_some(())?;
+        let call: Self = serde_json::from_slice(message).ok()?;
+        call.params.others.is_empty().then_some(call)
     }
 }
 
@@ -63,15 +74,16 @@ impl DirectCalls {
         let call = self.0.lock().remove(id);
         call.inspect(|call| call.cancel());
     }
+
+    pub(super) fn cancel_all(&self) {
+        let calls = std::mem::take(&mut *self.0.lock());
+        calls.values().for_each(CancellationToken::cancel);
+    }
 }
 
-/// A session's calls end with it.
 impl Drop for DirectCalls {
     fn drop(&mut self) {
-        self.0
-            .get_mut()
-            .values()
-            .for_each(CancellationToken::cancel);
+        self.cancel_all();
     }
 }
 
@@ -111,6 +123,7 @@ pub(super) struct DirectCall {
     /// It is `None` once the call has ended, or rmcp has taken it.
     call: Option<ClientCall>,
     id: RequestId,
+    pub(super) meta: RequestMetaObject,
     version: Option<ProtocolVersion>,
     identity: Option<Identity>,
     /// It is there if the call is a session's, and so can be cancelled by a later message.
@@ -124,8 +137,8 @@ pub(super) enum Ending {
     Reply(Vec<u8>),
     /// The client has cancelled the call, and gets no reply.
     Withdrawn,
-    /// Attach this to the call's message, and give that to rmcp.
-    HandOver(HandOver),
+    /// Give rmcp this request, with the call attached to it.
+    HandOver(Box<JsonRpcRequest<ClientRequest>>, HandOver),
 }
 
 /// A running call, on its way to rmcp's handler.
@@ -133,7 +146,8 @@ pub(super) enum Ending {
 pub(super) struct HandOver(Arc<Mutex<Option<DirectCall>>>);
 
 impl HandOver {
-    /// Returns the call, and a guard to hold while it runs.
+    /// Returns the call, and what is left of its `DirectCall`. Hold that while the call runs: it lets
+    /// the end of the session cancel the call, and makes a shutdown wait for it.
     pub(super) fn take(&self) -> Option<(ClientCall, DirectCall)> {
         let mut direct = self.0.lock().take()?;
         Some((direct.call.take()?, direct))
@@ -166,6 +180,7 @@ impl DirectCall {
             },
             call: Some(call),
             id,
+            meta: RequestMetaObject::default(),
             identity: request.attached().cloned(),
             version: request.version,
             _work: gateway.work.token(),
@@ -197,10 +212,15 @@ impl DirectCall {
             }
             None => {}
         }
-        match self.is_withdrawn() {
-            true => Ending::Withdrawn,
-            false => Ending::HandOver(HandOver(Arc::new(Mutex::new(Some(self))))),
+        let params = CallToolRequestParams::new(call.name.clone());
+        if self.is_withdrawn() {
+            return Ending::Withdrawn;
         }
+        // The request is made anew and without arguments, so that rmcp cannot refuse what has begun.
+        let mut request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        *request.get_meta_mut() = std::mem::take(&mut self.meta);
+        let request = Box::new(JsonRpcRequest::new(self.id.clone(), request));
+        Ending::HandOver(request, HandOver(Arc::new(Mutex::new(Some(self)))))
     }
 
     fn is_withdrawn(&self) -> bool {
@@ -225,8 +245,8 @@ impl DirectCall {
     }
 }
 
-/// A call whose client has left is still run to its end, so that it is audited. In a session, MCP
-/// says that leaving does not cancel it.
+/// Lets a task finish a call whose client has hung up, so that it is audited. Without a session the
+/// call is cancelled first. In a session it goes on, as MCP asks, and can still be cancelled.
 impl Drop for DirectCall {
     fn drop(&mut self) {
         if let Some(call) = self.call.take()
@@ -235,7 +255,7 @@ impl Drop for DirectCall {
             let (registration, identity) = (self.registration.take(), self.identity.take());
             let cancellation = call.cancellation.clone();
             let given_up = async move {
-                if registration.is_some() {
+                if let Some(_stays_registered) = &registration {
                     caller::until_revoked(identity.as_ref()).await;
                 }
                 cancellation.cancel();

@@ -87,7 +87,8 @@ impl Handler {
         http: Option<&Parts>,
         sessionless: Option<ProtocolVersion>,
     ) -> Option<DirectCall> {
-        let meta = &message.meta;
+        let (id, params) = (message.id, message.params);
+        let meta = &params.meta;
         let direct_calls = sessionless.is_none().then_some(&self.direct_calls);
         let session = self.session.get().and_then(|it| it.peer.peer_info());
         let of_session = || Some(session.as_ref()?.capabilities.clone());
@@ -108,8 +109,16 @@ impl Handler {
             capabilities,
         };
         let client = self.client_of(meta, request.attached());
-        let call = ClientCall::new(&self.gateway, client, message.params, &request);
-        DirectCall::new(&self.gateway, (message.id, call), request, direct_calls)
+        let call = (params.name, params.arguments);
+        let call = ClientCall::new(&self.gateway, client, call, &request);
+        let mut call = DirectCall::new(&self.gateway, (id, call), request, direct_calls)?;
+        call.meta = params.meta;
+        Some(call)
+    }
+
+    /// rmcp would let the calls of a closed session run for five more seconds.
+    pub(super) fn cancel_direct_calls(&self) {
+        self.direct_calls.cancel_all();
     }
 
     fn take_session(&self) -> Reply<OwnedSemaphorePermit> {
@@ -286,7 +295,10 @@ impl ServerHandler for Handler {
         let client = self.client(&request);
         let call = match &params.request_state {
             Some(state) => self.gateway.suspended.resume(state, &client, &params),
-            None => Ok(ClientCall::new(&self.gateway, client, params, &envelope)),
+            None => {
+                let call = (params.name.into(), params.arguments.unwrap_or_default());
+                Ok(ClientCall::new(&self.gateway, client, call, &envelope))
+            }
         };
         Ok(match call {
             Ok(call) => call.drive(&self.gateway, &request).await,

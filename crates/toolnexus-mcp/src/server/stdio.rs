@@ -79,7 +79,13 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, (input, output): Streams) -> i
         gateway.drain().await;
         connection.direct_calls.close();
         gateway.stopped.cancel();
-        let _ = timeout(CANCEL_WAIT, connection.direct_calls.wait()).await;
+        let all_sent = async {
+            connection.direct_calls.wait().await;
+            connection.replies.until_empty().await;
+        };
+        if timeout(CANCEL_WAIT, all_sent).await.is_err() {
+            tracing::warn!("the client has not read its last replies, so they are lost");
+        }
         outcome.unwrap_or(Ok(()))
     };
     // rmcp's reader itself answers a line that is too long or is no request.
@@ -138,7 +144,7 @@ impl Connection {
                 && let Some(call) = handler.direct_call(message, None, None)
             {
                 // A task lets the calls of one client use several threads, as they do in rmcp.
-                (self.direct_calls).spawn(Arc::clone(self).answer(call, chunk));
+                (self.direct_calls).spawn(Arc::clone(self).answer(call));
             } else {
                 let repaired = json_repair::message(&chunk);
                 let repaired = repaired.map_or_else(placeholder_request, |(_, text)| text);
@@ -148,15 +154,13 @@ impl Connection {
         }
     }
 
-    async fn answer(self: Arc<Self>, call: DirectCall, line: Vec<u8>) {
+    async fn answer(self: Arc<Self>, call: DirectCall) {
         match call.run(None).await {
             Ending::Reply(reply) => drop(self.write(reply).await),
             Ending::Withdrawn => {}
-            Ending::HandOver(call) => {
-                if let Ok(ClientJsonRpcMessage::Request(mut it)) = serde_json::from_slice(&line) {
-                    it.request.extensions_mut().insert(call);
-                    drop(self.hand_over.send(ClientJsonRpcMessage::Request(it)));
-                }
+            Ending::HandOver(mut message, call) => {
+                message.request.extensions_mut().insert(call);
+                drop(self.hand_over.send(ClientJsonRpcMessage::Request(*message)));
             }
         }
     }

@@ -42,7 +42,8 @@ pub(super) fn reply(message: &[u8]) -> Option<Value> {
 /// Takes the text that [`reply`] has left in a result.
 pub(in crate::client) fn take(result: &mut Value) -> Option<String> {
     match result.as_object_mut()?.swap_remove(UNPARSED)? {
-        Value::String(json) => Some(json),
+        // A server could have set the key itself, so nothing is taken for granted.
+        Value::String(json) if json.starts_with('{') => Some(json),
         _ => None,
     }
 }

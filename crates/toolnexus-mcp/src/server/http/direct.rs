@@ -39,17 +39,19 @@ pub(super) async fn answer(
         let refusal = (StatusCode::BAD_REQUEST, "the body cannot be read\n");
         return ControlFlow::Break(refusal.into_response());
     };
-    // Release 0.1.0 answered with an event in a session, and a client may count on that.
-    let as_event = session.is_some() && request.extensions.get::<JsonOnly>().is_none();
+    // In a session every reply is an event, whether it is quick or not. A client may count on that.
+    let takes_events = request.extensions.get::<JsonOnly>().is_none();
+    let as_event = session.is_some() && takes_events;
     let (kind, reply) = match call(protocol, request, &message, session).await {
         Some(Ending::Reply(reply)) if as_event => {
             (EVENT_STREAM, [b"data: ", &reply[..], b"\n\n"].concat())
         }
         Some(Ending::Reply(reply)) => ("application/json", reply),
-        Some(Ending::Withdrawn) => (EVENT_STREAM, Vec::new()),
-        Some(Ending::HandOver(call)) => {
+        Some(Ending::Withdrawn) if takes_events => (EVENT_STREAM, Vec::new()),
+        Some(Ending::Withdrawn) => return ControlFlow::Break(JsonOnly::no_reply()),
+        Some(Ending::HandOver(message, call)) => {
             request.extensions.insert(call);
-            return ControlFlow::Continue(message.into());
+            return ControlFlow::Continue(serde_json::to_vec(&message).unwrap_or_default().into());
         }
         None => return ControlFlow::Continue(message.into()),
     };
@@ -101,7 +103,7 @@ fn revision(headers: &HeaderMap, call: &CallMessage) -> Option<ProtocolVersion> 
         // This header came after that revision.
         None => &ProtocolVersion::V_2025_03_26,
     };
-    let agrees = match call.meta.protocol_version() {
+    let agrees = match call.params.meta.protocol_version() {
         None => named.has_initialize(),
         Some(own) => {
             own == *named

@@ -77,10 +77,12 @@ impl JsonOnly {
                 return Response::from_parts(parts, event.slice_ref(data.trim_ascii()).into());
             }
         }
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the request ended without a reply\n",
-        )
-            .into_response()
+        Self::no_reply()
+    }
+
+    /// The response to a request that was cancelled, where another client gets an empty stream.
+    pub(super) fn no_reply() -> Response {
+        let cause = "the request ended without a reply\n";
+        (StatusCode::SERVICE_UNAVAILABLE, cause).into_response()
     }
 }

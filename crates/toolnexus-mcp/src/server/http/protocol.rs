@@ -122,12 +122,18 @@ impl Protocol {
         }))
     }
 
-    /// Notes a session that the request opens, and ends a caller's event stream if it is revoked.
+    /// Notes a session that the request opens or closes, and ends a caller's event stream if it is revoked.
     async fn handle(&self, mut request: Request<Body>) -> Response {
         let (identity, opened) = (request.extensions().get().cloned(), Opened::default());
         request.extensions_mut().insert(opened.clone());
         let is_event_stream = request.method() == Method::GET;
+        let closes = (request.headers().get(SESSION_ID))
+            .filter(|_| request.method() == Method::DELETE)
+            .and_then(|id| self.sessions.get(id, identity.as_ref())?.handler.upgrade());
         let response = self.service.handle(request).await;
+        if let Some(closed) = closes.filter(|_| response.status().is_success()) {
+            closed.cancel_direct_calls();
+        }
         if let Some(id) = response.headers().get(SESSION_ID) {
             self.sessions.insert(id, &opened, identity.as_ref());
         }

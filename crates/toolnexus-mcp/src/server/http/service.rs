@@ -101,7 +101,7 @@ impl McpService {
         let gateway = self.gateway();
         let path = request.uri().path();
         if self.has_own_port && !self.is_known(path) {
-            return StatusCode::NOT_FOUND.into_response();
+            return (StatusCode::NOT_FOUND, "the MCP endpoint is /mcp\n").into_response();
         }
         let asks_if_ready = gateway.metrics.is_some() && path == READY_PATH;
         if asks_if_ready || path == "/healthz" {

@@ -50,7 +50,8 @@ impl Opened {
 impl Sessions {
     pub(super) fn new(idle_timeout: Duration) -> Self {
         let (mut manager, reminder_pause) = (LocalSessionManager::default(), idle_timeout / 100);
-        // A call may begin one pause after a reminder, and run unseen for as long again.
+        // rmcp can be two pauses behind: a call may begin one pause after the last reminder, and it is
+        // handed over at most one pause later.
         manager.session_config.keep_alive = Some(idle_timeout.saturating_add(2 * reminder_pause));
         manager.session_config.completed_cache_ttl = RESUME_WINDOW;
         Self {

@@ -161,6 +161,37 @@ async fn a_call_whose_headers_are_wrong_is_refused_and_does_not_run() {
 }
 
 #[tokio::test]
+async fn a_call_that_rmcp_would_refuse_does_not_run() {
+    let stage = Stage::new();
+    let client = Mounted::in_session(stage.source(), McpServerConfig::mounted()).await;
+    let meta = r#"{"progressToken":"p"}"#;
+    for params in [
+        format!(r#"{{"name":"hold","_meta":{meta},"x":1e999}}"#),
+        format!(r#"{{"name":"hold","_meta":{meta},"arguments":null}}"#),
+        format!(r#"["hold",{{}},{meta}]"#),
+    ] {
+        let message =
+            format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);
+        let (.., replies) = read(client.send("POST", message).await).await;
+        assert!(replies[0]["error"].is_object(), "{params}");
+    }
+    stage.reaches((0, 0)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_a_session_cancels_its_calls_at_once_also_beside_one_that_rmcp_has() {
+    let stage = Stage::new();
+    let client = Mounted::in_session(stage.source(), McpServerConfig::mounted()).await;
+    let _streamed = client.post(call(1, "hold", json!({}))).await;
+    let quick = tokio::spawn(client.post(call(2, "hold", json!({}))));
+    stage.reaches((2, 0)).await;
+    client.send("DELETE", String::new()).await;
+    sleep(Duration::from_millis(100)).await;
+    assert_eq!(*stage.counts.borrow(), (2, 2));
+    assert_eq!(read(quick.await.unwrap()).await, (200, false, vec![]));
+}
+
+#[tokio::test]
 async fn a_cancelled_call_gets_no_reply() {
     let stage = Stage::new();
     let client = Mounted::in_session(stage.source(), McpServerConfig::mounted()).await;
