@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish};
@@ -31,6 +31,8 @@ pub(crate) enum Output {
 #[cfg_attr(not(unix), expect(dead_code, reason = "there is no gateway"))]
 pub(crate) enum Forwarded {
     Output(Output),
+    /// No further progress is passed on until the second field has been dropped.
+    Progress(Output, Arc<()>),
     Question(Request, oneshot::Sender<Answer>),
 }
 
@@ -48,6 +50,7 @@ struct State {
     spinner: Option<ProgressBar>,
     has_said_waiting: bool,
     last_progress: Option<Instant>,
+    unsent_progress: Weak<()>,
 }
 
 impl Default for Console {
@@ -113,10 +116,19 @@ impl Console {
         let cx = cx.with_progress(move |progress| {
             let is_due = |last: &mut Instant| last.elapsed() > PROGRESS_INTERVAL;
             let mut state = shown.state();
-            if state.last_progress.as_mut().is_none_or(is_due) {
+            let is_taken = state.unsent_progress.strong_count() == 0;
+            if is_taken && state.last_progress.as_mut().is_none_or(is_due) {
+                let (piece, unsent) = (
+                    Output::Waiting(output::progress(&progress), false),
+                    Arc::new(()),
+                );
                 state.last_progress = Some(Instant::now());
+                state.unsent_progress = Arc::downgrade(&unsent);
                 drop(state);
-                shown.waiting(output::progress(&progress), false);
+                match &shown.client {
+                    Some(client) => drop(client.send(Forwarded::Progress(piece, unsent))),
+                    None => drop(shown.show(piece)),
+                }
             }
         });
         match self.can_ask {

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const READ_OUTPUT: &str = "read_output";
+/// A larger result is cut on a thread, since its structured content may have to be parsed.
+const MAX_QUICK_SIZE: usize = 1 << 20;
 const MIN_BYTES: usize = 256;
 
 /// Wraps a source so that no result is too long for a model.
@@ -189,10 +191,14 @@ impl Tool for BoundedTool {
     async fn call(&self, args: Arguments, cx: &Context) -> Result<ToolResult, Error> {
         let result = self.tool.call(args, cx).await?;
         // A copy of our list has these tools, and a result that goes to a tool stays whole.
-        Ok(match cx.is_call_from_snapshot() {
-            true => result,
-            false => cut::bound(result, &self.store, cx.caller()),
-        })
+        if cx.is_call_from_snapshot() {
+            return Ok(result);
+        } else if !result.is_larger_than(MAX_QUICK_SIZE) {
+            return Ok(cut::bound(result, &self.store, cx.caller()));
+        }
+        let (store, cx) = (Arc::clone(&self.store), cx.clone());
+        let cut = tokio::task::spawn_blocking(move || cut::bound(result, &store, cx.caller()));
+        cut.await.map_err(|_| Error::cancelled())
     }
 
     fn guards(&self) -> Option<&Guards> {
