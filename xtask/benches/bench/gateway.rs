@@ -13,6 +13,7 @@ use xtask::{peer, target};
 
 use crate::bare::Bare;
 use crate::http_client::{Client, WITH_SESSION};
+use crate::light_client::LightClient;
 use crate::measure::interleaved;
 use crate::table::{KiB, report};
 
@@ -96,6 +97,16 @@ async fn cpu_of_echo([ours, theirs]: [&Client; 2], pids: [u32; 2]) -> Result<[Du
     Ok([0, 1].map(|side| after[side].saturating_sub(before[side]) / CALLS))
 }
 
+async fn all_at_once(clients: &mut [LightClient]) -> Result<()> {
+    let calls = clients.iter_mut().map(async |client| {
+        for _ in 0..CALLS_PER_SESSION {
+            client.echo("s_echo").await?;
+        }
+        anyhow::Ok(())
+    });
+    try_join_all(calls).await.map(drop)
+}
+
 pub(crate) async fn beside_mcp_proxy() -> Result<()> {
     let folder = TempDir::new()?;
     let start = |flags: &[&str]| {
@@ -104,27 +115,23 @@ pub(crate) async fn beside_mcp_proxy() -> Result<()> {
     };
     let (ours, theirs) = (start(&[])?, Proxy::start(&folder).await?);
     let (url, pids) = (ours.url("/mcp"), [ours.pid(), theirs.process.id()]);
-    let open = async |_| {
+    let open = async || {
         let ours = Client::open(None, &url, true).await?;
         anyhow::Ok([ours, Client::open(None, &theirs.url, true).await?])
     };
-    let cpu = cpu_of_echo(open(0).await?.each_ref(), pids).await?;
+    let cpu = cpu_of_echo(open().await?.each_ref(), pids).await?;
     report("CPU of an echo, in a session", PEER, cpu, 0.8);
 
-    let clients = try_join_all((0..SESSIONS).map(open)).await?;
-    let all_at_once = async |side: usize| {
-        let calls = clients.iter().map(async |pair| {
-            for _ in 0..CALLS_PER_SESSION {
-                echo(&pair[side]).await?;
-            }
-            anyhow::Ok(())
-        });
-        try_join_all(calls).await.map(drop)
-    };
+    let [mut of_ours, mut of_theirs] = [Vec::new(), Vec::new()];
+    for _ in 0..SESSIONS {
+        let [ours, theirs] = open().await?;
+        of_ours.push(LightClient::take_over(ours).await?);
+        of_theirs.push(LightClient::take_over(theirs).await?);
+    }
     let times = interleaved(
         21,
-        async || all_at_once(0).await,
-        async || all_at_once(1).await,
+        async || all_at_once(&mut of_ours).await,
+        async || all_at_once(&mut of_theirs).await,
     );
     let what =
         format!("Time for {CALLS_PER_SESSION} echoes from each of {SESSIONS} sessions at once");

@@ -14,6 +14,7 @@ mod gateway;
 #[path = "../http_client.rs"]
 mod http_client;
 mod isolation;
+mod light_client;
 mod llm;
 mod mcp;
 mod measure;

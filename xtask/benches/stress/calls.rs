@@ -12,16 +12,12 @@ use crate::callers::Caller;
 use crate::http_client::Client;
 
 /// What the disturbances can make a call say, and the count that it goes to.
-const EXCUSES: [(&str, &str); 7] = [
+const EXCUSES: [(&str, &str); 6] = [
     ("is off", "refused as off"),
     ("was lost", "lost with a server"),
     ("did not start", "lost with a server"),
     ("unknown tool `c_", "refused while their server was removed"),
     ("`b_progress` timed out", "timed out"),
-    (
-        "`late_echo`",
-        "refused while their server was down at first",
-    ),
     ("scripts at once", "refused among too many scripts"),
 ];
 
@@ -89,6 +85,10 @@ pub(crate) async fn make(client: &Client, caller: &Caller, tally: &Tally) -> Res
         tally.count("scripts with own credentials");
     }
     let text = result["content"][0]["text"].as_str().unwrap_or_default();
+    // The server that is down at first exits with this code.
+    if tool == "late_echo" && text.contains("exited with code 7") {
+        tally.count("refused while their server was down at first");
+    }
     let excuse = EXCUSES
         .iter()
         .find(|(words, _)| result["isError"] == true && text.contains(words));
@@ -114,10 +114,11 @@ impl Tally {
     pub(crate) fn check_that_all_happened(&self) -> Result<()> {
         let counts = self.counts();
         // Whether scripts pile up to their limit depends on the machine.
-        let certain = EXCUSES.iter().take(6).map(|(_, outcome)| *outcome);
+        let certain = EXCUSES.iter().take(5).map(|(_, outcome)| *outcome);
         for what in certain.chain([
             "cached starts",
             "gateways killed",
+            "refused while their server was down at first",
             "scripts with own credentials",
             "kills",
             "own results",
