@@ -91,15 +91,6 @@ impl ToolResult {
         self
     }
 
-    /// Returns the structured content's text, if it was set as text.
-    #[doc(hidden)]
-    pub fn unparsed_content(&self) -> Option<&str> {
-        match &self.structured_content {
-            Some(Structured::Unparsed(both)) => Some(&both.0),
-            _ => None,
-        }
-    }
-
     /// Removes the structured content and returns its text, if it was set as text.
     #[doc(hidden)]
     pub fn take_unparsed_content(&mut self) -> Option<String> {

@@ -7,6 +7,8 @@ use std::ops::Range;
 use jsonc_parser::{ParseOptions, ast};
 use serde_json::Value;
 
+use crate::text::is_odd_space;
+
 /// Where and why a text does not parse. It never quotes the text, which may hold secrets.
 #[derive(Debug)]
 pub struct SyntaxError {
@@ -60,13 +62,16 @@ pub fn parse_toml(text: &str) -> Result<Value, SyntaxError> {
     })
 }
 
-/// Names a no-break, wide or invisible space at the `place` of a syntax error. Such spaces come with
-/// text that is copied from a page, and a parser's own message is then about something that looks right.
+/// Names an [odd space](is_odd_space) at the `place` of a syntax error. A parser's own message would
+/// be about something that looks right.
 pub fn odd_space(text: &str, place: Option<Range<usize>>) -> Option<String> {
-    let is_odd = |c: &char| !c.is_ascii() && c.is_whitespace() || *c == '\u{200B}';
     let Range { start, end } = place?;
     let after = text.get(end..)?.chars().take(1);
-    let odd = text.get(start..end)?.chars().chain(after).find(is_odd)?;
+    let odd = text
+        .get(start..end)?
+        .chars()
+        .chain(after)
+        .find(|&c| is_odd_space(c))?;
     let code = u32::from(odd);
     Some(format!(
         "there is the unusual space U+{code:04X} here; replace it with a plain one"

@@ -46,6 +46,13 @@ pub fn read_exact(path: &Path, limit: u64) -> io::Result<String> {
     }
 }
 
+/// Whether this is a no-break, wide or invisible space. They come with text that is pasted from a web
+/// page or a word processor.
+pub fn is_odd_space(c: char) -> bool {
+    let is_invisible = matches!(c, '\u{180E}' | '\u{200B}' | '\u{2060}' | '\u{FEFF}');
+    is_invisible || !c.is_ascii() && c.is_whitespace()
+}
+
 /// Writes out each character that would steer a terminal, or reorder or hide the text around it, as
 /// JSON would: `\u001b`. JSON therefore stays valid.
 pub fn visible(text: &str) -> String {

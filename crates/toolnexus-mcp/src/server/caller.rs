@@ -4,7 +4,6 @@ use std::sync::{Arc, LazyLock};
 
 use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
-use rmcp::model::Extensions;
 use toolnexus_core::Context;
 use uuid::Uuid;
 
@@ -17,11 +16,6 @@ pub(super) type Identify =
 /// What [`Identify`] said of one HTTP request. It travels in that request's extensions.
 #[derive(Clone)]
 pub(super) struct Identity(pub(super) Arc<Context>);
-
-/// Returns the identity that the host's `identify` gave to the HTTP request that carried a message.
-pub(super) fn identity(extensions: &Extensions) -> Option<&Identity> {
-    extensions.get::<Parts>()?.extensions.get()
-}
 
 /// Waits until the host revokes the client's identity. Without one, it never returns.
 pub(super) async fn until_revoked(identity: Option<&Identity>) {

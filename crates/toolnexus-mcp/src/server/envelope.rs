@@ -5,6 +5,13 @@ use rmcp::RoleServer;
 use rmcp::model::{ClientCapabilities, ProtocolVersion, RequestMetaObject};
 use rmcp::service::RequestContext;
 
+/// Returns a value that our HTTP service has attached to a request that rmcp has read.
+pub(super) fn attached<T: Send + Sync + 'static>(
+    request: &RequestContext<RoleServer>,
+) -> Option<&T> {
+    request.extensions.get::<Parts>()?.extensions.get()
+}
+
 pub(super) struct Envelope<'a> {
     pub(super) meta: &'a RequestMetaObject,
     /// The head of the HTTP request that carried it.

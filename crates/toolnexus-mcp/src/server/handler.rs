@@ -24,9 +24,9 @@ use toolnexus_core::{Context, ErrorKind, Library, ToolSource};
 
 use super::apps::{self, PageTools};
 use super::call::ClientCall;
-use super::caller::{Client, Identity, identity};
+use super::caller::{Client, Identity};
 use super::direct::{CallMessage, DirectCall, DirectCalls, HandOver};
-use super::envelope::Envelope;
+use super::envelope::{Envelope, attached};
 use super::gateway::Gateway;
 use super::http::{LargeReply, Opened};
 use super::metrics::Reason;
@@ -137,7 +137,7 @@ impl Handler {
     }
 
     fn client(&self, request: &Request) -> Client {
-        self.client_of(&request.meta, identity(&request.extensions))
+        self.client_of(&request.meta, attached(request))
     }
 
     fn client_of(&self, meta: &RequestMetaObject, identity: Option<&Identity>) -> Client {
@@ -220,14 +220,14 @@ impl ServerHandler for Handler {
         params: InitializeRequestParams,
         request: Request,
     ) -> Reply<InitializeResult> {
-        let identity = identity(&request.extensions);
+        let identity = attached(&request);
         let name = params.client_info.name.clone();
         drop(self.session.set(Session {
             _permit: self.take_session()?,
             peer: request.peer.clone(),
             opener: Client::new(name, self.number, identity),
         }));
-        if let Some(opened) = Envelope::of(&request).attached::<Opened>() {
+        if let Some(opened) = attached::<Opened>(&request) {
             opened.set(&self.this);
         }
         request.peer.set_peer_info(params.clone());
@@ -287,8 +287,7 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: Request,
     ) -> Reply<CallToolResponse> {
-        let envelope = Envelope::of(&request);
-        let hand_over = request.extensions.get().or(envelope.attached());
+        let hand_over = request.extensions.get().or(attached(&request));
         if let Some((call, _direct)) = hand_over.and_then(HandOver::take) {
             return Ok(call.drive(&self.gateway, &request).await);
         }
@@ -297,7 +296,12 @@ impl ServerHandler for Handler {
             Some(state) => self.gateway.suspended.resume(state, &client, &params),
             None => {
                 let call = (params.name.into(), params.arguments.unwrap_or_default());
-                Ok(ClientCall::new(&self.gateway, client, call, &envelope))
+                Ok(ClientCall::new(
+                    &self.gateway,
+                    client,
+                    call,
+                    &Envelope::of(&request),
+                ))
             }
         };
         Ok(match call {
@@ -372,7 +376,7 @@ impl ServerHandler for Handler {
         match span::record("resources/read", &request, read).await {
             Ok(contents) => {
                 let read: ReadResourceResult = convert::via_json(json!({"contents": contents}))?;
-                let http = Envelope::of(&request).attached::<LargeReply>();
+                let http = attached::<LargeReply>(&request);
                 http.inspect(|reply| reply.check_resource(&read.contents));
                 Ok(read.into())
             }

@@ -90,14 +90,9 @@ impl<'a> Syntax<'a> {
     }
 }
 
-/// Replaces each no-break, wide or invisible space with a plain one. They come with text that is
-/// pasted from a web page or a word processor.
+/// Replaces each no-break, wide or invisible space with a plain one.
 pub(super) fn plain_spaces(text: &str) -> String {
-    let is_invisible = |c| matches!(c, '\u{180E}' | '\u{200B}' | '\u{2060}' | '\u{FEFF}');
-    text.replace(
-        |c: char| !c.is_ascii() && c.is_whitespace() || is_invisible(c),
-        " ",
-    )
+    text.replace(toolnexus_io::text::is_odd_space, " ")
 }
 
 /// Splits `text` at each `separator` that is outside brackets and quotes. The pieces are trimmed,

@@ -35,7 +35,7 @@ async fn it_arrives_whole_on_each_transport() {
     let expected = source.execute("rows", arguments.clone()).await.unwrap();
     let data = expected.structured_content().unwrap();
     assert_eq!(data["rows"][1000]["name"], "a \"row\"");
-    assert_eq!(expected.unparsed_content(), None);
+    assert_eq!(expected.clone().take_unparsed_content(), None);
 
     let (_server, mut wire) = Wire::open(source.clone(), |it| it).await;
     assert_eq!(
