@@ -137,12 +137,15 @@ impl Access {
     /// [`Denied`](ErrorKind::Denied) if there is none, and past a limit with
     /// [`RateLimited`](ErrorKind::RateLimited) and the time after which to try again. A running
     /// call is dropped, and fails with `Denied`, once no role allows its tool any more.
-    pub fn guard(&self, call: Call) -> impl Future<Output = Result<ToolResult, Error>> + use<> {
+    pub fn guard(&self, mut call: Call) -> impl Future<Output = Result<ToolResult, Error>> + use<> {
         let (access, changes) = (self.clone(), self.changes());
         async move {
             let quota = access.quota(call.context(), call.spec())?;
-            let (cx, tool) = (call.context().clone(), call.spec().clone());
-            let revoked = access.until_revoked(changes, &cx, &tool);
+            // A call is cheap to clone, but for its arguments.
+            let arguments = std::mem::take(call.arguments_mut());
+            let watched = call.clone();
+            *call.arguments_mut() = arguments;
+            let revoked = access.until_revoked(changes, watched.context(), watched.spec());
             tokio::select! {
                 biased;
                 outcome = access.run_within(quota, call) => outcome,

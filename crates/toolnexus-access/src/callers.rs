@@ -1,6 +1,6 @@
 //! The callers and roles of one version of the access file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -27,9 +27,9 @@ pub(crate) struct Grant {
 }
 
 pub(crate) struct Callers {
-    pub(crate) roles: HashMap<String, Role>,
+    pub(crate) roles: BTreeMap<String, Role>,
     pub(crate) jwt: Option<Jwt>,
-    entries: HashMap<String, Entry>,
+    entries: BTreeMap<String, Entry>,
     by_token: HashMap<TokenHash, Context>,
     verified: Mutex<Verified>,
     unrestricted: Role,

@@ -41,7 +41,7 @@ pub(crate) struct Permit(Arc<Mutex<Count>>);
 impl Quota {
     pub(crate) fn new(caller: &str, role: &str, limits: Limits) -> Self {
         // No role's name has a control character.
-        let key = format!("{role}\n{caller}");
+        let key = [role, "\n", caller].concat();
         Self { key, limits }
     }
 
@@ -69,7 +69,9 @@ impl Quota {
 impl Counts {
     /// Counts a call, unless it would pass a limit. One that is refused does not count.
     pub(crate) fn admit(&self, quota: &Quota) -> Result<Permit, Exceeded> {
-        let shared = Arc::clone(self.0.lock().entry(quota.key.clone()).or_default());
+        let known = self.0.lock().get(&quota.key).cloned();
+        let make = || Arc::clone(self.0.lock().entry(quota.key.clone()).or_default());
+        let shared = known.unwrap_or_else(make);
         let (mut count, now) = (shared.lock(), Instant::now());
         count.forget_old(now);
         let Limits {

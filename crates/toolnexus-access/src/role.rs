@@ -179,8 +179,10 @@ impl Pattern {
         let Matcher::Prefix(start) = &self.matcher else {
             return false;
         };
-        let prefix = usual_prefix(source.id());
-        start.eq_ignore_ascii_case(&prefix) && source.claims_tool(&format!("{prefix}x"))
+        start.ends_with('_') && {
+            let prefix = usual_prefix(source.id());
+            start.eq_ignore_ascii_case(&prefix) && source.claims_tool(&format!("{prefix}x"))
+        }
     }
 
     fn is_for_names(&self) -> bool {

@@ -34,7 +34,8 @@ pub struct Context {
     caller: Option<Arc<str>>,
     /// How many callers this process had named before this one.
     serial: u64,
-    extensions: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Clones share the list, since a context is cloned several times in each call.
+    extensions: Option<Arc<Vec<Extension>>>,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) wait_for: Option<WaitFor>,
@@ -44,6 +45,8 @@ pub struct Context {
     pub(crate) depth: usize,
     earlier: Option<Arc<EarlierAnswers>>,
 }
+
+type Extension = Arc<dyn Any + Send + Sync>;
 
 /// It is kept among the extensions, so it goes wherever the caller's identity does.
 struct Variable {
@@ -70,7 +73,7 @@ impl Context {
 
     /// Adds a value that tools and hooks find by its type. The model never sees it.
     pub fn with_extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.extensions.push(Arc::new(value));
+        Arc::make_mut(self.extensions.get_or_insert_default()).push(Arc::new(value));
         self
     }
 
@@ -127,14 +130,17 @@ impl Context {
     /// Otherwise `other`'s do. The same goes for variables. `Context::new().with_identity(&cx)` keeps who is calling, and
     /// nothing that belongs to one call, such as its cancellation.
     pub fn with_identity(mut self, other: &Self) -> Self {
-        let others = other.extensions.iter().cloned();
-        if self.caller == other.caller {
-            self.extensions.splice(..0, others);
-        } else {
-            self.extensions.extend(others);
-            if other.caller.is_some() {
-                (self.caller, self.serial) = (other.caller.clone(), other.serial);
+        let is_same_caller = self.caller == other.caller;
+        match (&mut self.extensions, &other.extensions) {
+            (None, others) => self.extensions.clone_from(others),
+            (Some(own), Some(others)) if !Arc::ptr_eq(own, others) => {
+                let at = if is_same_caller { 0 } else { own.len() };
+                Arc::make_mut(own).splice(at..at, others.iter().cloned());
             }
+            _ => {}
+        }
+        if !is_same_caller && other.caller.is_some() {
+            (self.caller, self.serial) = (other.caller.clone(), other.serial);
         }
         self
     }
@@ -172,16 +178,19 @@ impl Context {
 
     /// Returns the extension of type `T`. If several were added, it returns the last.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        let mut newest_first = self.extensions.iter().rev();
-        newest_first.find_map(|value| value.downcast_ref())
+        self.newest_first().next()
     }
 
     /// Returns the value of one of the caller's [variables](Self::with_variable). If it was given
     /// several, it returns the last.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        let newest_first = self.extensions.iter().rev();
-        let mut variables = newest_first.filter_map(|value| value.downcast_ref::<Variable>());
-        Some(&variables.find(|it| it.name == name)?.value)
+        let variable = self.newest_first::<Variable>().find(|it| it.name == name);
+        Some(&variable?.value)
+    }
+
+    fn newest_first<T: 'static>(&self) -> impl Iterator<Item = &T> {
+        let all = self.extensions.as_deref().map_or(&[][..], Vec::as_slice);
+        all.iter().rev().filter_map(|value| value.downcast_ref())
     }
 
     /// Returns the name of the tool that made this call, if a tool made it.

@@ -4,7 +4,7 @@ mod edit;
 mod parse;
 mod table;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use toolnexus_core::{Notice, NoticeKind};
@@ -25,8 +25,8 @@ pub(crate) const JWT_PREFIX: &str = "jwt:";
 #[derive(Default)]
 pub(crate) struct AccessFile {
     pub(crate) jwt: Option<JwtSettings>,
-    pub(crate) callers: HashMap<String, CallerEntry>,
-    pub(crate) roles: HashMap<String, Role>,
+    pub(crate) callers: BTreeMap<String, CallerEntry>,
+    pub(crate) roles: BTreeMap<String, Role>,
     /// Mistakes that only take rights away: a role that is not defined, or a variable with no value.
     /// They must not keep a running server from the rest of the file, or deleting a role would not
     /// revoke it.

@@ -11,7 +11,7 @@ use crate::client::Unverified;
 
 /// The host's way to tell who sends an HTTP request.
 pub(super) type Identify =
-    Arc<dyn Fn(Parts) -> BoxFuture<'static, anyhow::Result<Context>> + Send + Sync>;
+    Arc<dyn Fn(&Parts) -> BoxFuture<'_, anyhow::Result<Context>> + Send + Sync>;
 
 /// What [`Identify`] said of one HTTP request. It travels in that request's extensions.
 #[derive(Clone)]

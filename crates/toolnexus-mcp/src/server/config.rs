@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::request::Parts;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use toolnexus_core::Context;
@@ -168,11 +169,20 @@ impl McpServerConfig {
     ///     Ok(Context::new().with_caller(user_of_key(key.to_str()?).await?))
     /// });
     /// ```
-    pub fn identify<F>(mut self, identify: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    pub fn identify<F>(self, identify: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = anyhow::Result<Context>> + Send + 'static,
     {
-        self.settings.identify = Some(Arc::new(move |request| Box::pin(identify(request))));
+        self.identify_borrowed(move |request| Box::pin(identify(request.clone())))
+    }
+
+    /// Like [`identify`](Self::identify), without a copy of each request's head.
+    #[doc(hidden)]
+    pub fn identify_borrowed(
+        mut self,
+        identify: impl Fn(&Parts) -> BoxFuture<'_, anyhow::Result<Context>> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.identify = Some(Arc::new(identify));
         self
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use toolnexus_core::{Context, ToolSource};
 use toolnexus_io::per_caller::PerCaller;
 
@@ -92,19 +93,23 @@ impl Callers {
 
     /// The caller's sources. Of the last ones, it keeps each that its source has given again, so a
     /// kept list never reaches a context for which the source would give another.
-    pub(super) fn sources(
-        &self,
-        caller: &Context,
-        answers: Answers,
-        (shared, mut start): (&SourceSet, Start),
-    ) -> Arc<CallerSources> {
-        self.sweeper.call_once(|| self.spawn_sweeper(&start));
+    fn sources(&self, caller: &Context, answers: Answers, of: &Arc<Shared>) -> Arc<CallerSources> {
+        self.sweeper.call_once(|| self.spawn_sweeper(&of.runtime));
         let latest = self
             .latest
             .get_or_insert_with(caller.caller(), Arc::default);
-        start.version = Arc::clone(&latest.version);
-
         let mut last = latest.sources.lock();
+        // Most callers have nothing of their own, call after call.
+        if let Some(last) = last.as_ref().filter(|it| !it.has_own && answers.is_empty())
+            && last.is_made_from(&answers.shared)
+        {
+            return Arc::clone(last);
+        }
+
+        let start = Start {
+            version: Arc::clone(&latest.version),
+            ..of.start()
+        };
         let known = last.as_ref().map(|it| it.own()).unwrap_or_default();
         let (mut sources, has_own) = (answers.shared.to_vec(), !answers.is_empty());
         for (at, own) in answers.own {
@@ -127,7 +132,7 @@ impl Callers {
             return Arc::clone(last);
         }
         Arc::clone(last.insert(Arc::new(CallerSources {
-            set: Arc::new(shared.for_caller(sources.into(), start.version)),
+            set: Arc::new(of.set.for_caller(sources.into(), start.version)),
             shared: answers.shared,
             has_own,
         })))
@@ -139,9 +144,9 @@ impl Callers {
 
     /// A caller's source that has failed is tried again for as long as it is kept, so callers who
     /// have left are forgotten even when no new one comes.
-    fn spawn_sweeper(&self, start: &Start) {
+    fn spawn_sweeper(&self, runtime: &Handle) {
         let latest = Arc::downgrade(&self.latest);
-        start.runtime.spawn(async move {
+        runtime.spawn(async move {
             while latest.upgrade().map(|all| all.forget_idle()).is_some() {
                 tokio::time::sleep(SWEEP_INTERVAL).await;
             }
@@ -207,6 +212,10 @@ impl Toolkit {
         Some(Arc::clone(known.get_or_insert_with(make)))
     }
 
+    pub(super) fn has_own_sources(&self) -> bool {
+        self.caller_sources().is_some_and(|it| it.has_own)
+    }
+
     /// Waits until the caller's own sources have their current lists. For a call to the tool `name`,
     /// it leaves out the servers that this name does not belong to, since they may be slow.
     pub(super) async fn own_sources_loaded(&self, name: Option<&str>) {
@@ -231,7 +240,6 @@ impl Toolkit {
 
 impl Shared {
     fn sources_of(self: &Arc<Self>, caller: &Context, answers: Answers) -> Arc<CallerSources> {
-        self.callers
-            .sources(caller, answers, (&self.set, self.start()))
+        self.callers.sources(caller, answers, self)
     }
 }

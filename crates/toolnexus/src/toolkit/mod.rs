@@ -374,7 +374,7 @@ impl Toolkit {
 
     /// Waits for the caller's own sources, and briefly for each change that has been announced.
     async fn caught_up(&self) {
-        if self.view.caller.is_some() {
+        if self.has_own_sources() {
             Box::pin(self.own_sources_loaded(None)).await;
         }
         for source in &*self.sources() {

@@ -23,7 +23,7 @@ pub(super) enum Purpose {
 
 impl Toolkit {
     pub(super) async fn resolve_for(&self, purpose: Purpose, name: &str) -> Resolved {
-        if self.view.caller.is_some() {
+        if self.has_own_sources() {
             Box::pin(self.own_sources_loaded(Some(name))).await;
         }
         if self.shared.closed.is_cancelled() {

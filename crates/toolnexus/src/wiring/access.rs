@@ -76,9 +76,9 @@ impl ServeAccess for toolnexus_mcp::McpServerConfig {
     fn access(self, access: &Access) -> Self {
         let (callers, provider) = (access.clone(), access.clone());
         self.resource_metadata(move || provider.resource_metadata())
-            .identify(move |request| {
+            .identify_borrowed(move |request| {
                 let callers = callers.clone();
-                async move { Ok(callers.identify(&request.headers).await?) }
+                Box::pin(async move { Ok(callers.identify(&request.headers).await?) })
             })
     }
 }

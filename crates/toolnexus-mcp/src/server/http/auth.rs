@@ -48,7 +48,7 @@ pub(super) async fn authenticate(
     let Some(identify) = &settings.identify else {
         return Ok(None);
     };
-    let context = identify(request.clone()).await.map_err(|error| {
+    let context = identify(request).await.map_err(|error| {
         tracing::info!("a request was refused: {error:#}");
         match error.downcast_ref().map(Error::kind) {
             Some(ErrorKind::Denied) => Refusal::Denied,
