@@ -4,6 +4,7 @@
 mod approval;
 mod arguments;
 mod bounded;
+mod context;
 mod contract;
 mod functions;
 mod guards;
