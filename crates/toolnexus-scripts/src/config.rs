@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crate::Language;
 
+pub(crate) const DEFAULT_PATTERN: &str = r"(?i)tool[-_].*\.(r|py)$";
+
 /// Where a [`ScriptRegistry`](crate::ScriptRegistry) looks for tagged R and Python functions, and
 /// how it runs them.
 ///
@@ -44,7 +46,7 @@ impl ScriptsConfig {
     pub fn new() -> Self {
         Self {
             dirs: Vec::new(),
-            pattern: r"(?i)tool[-_].*\.(r|py)$".to_owned(),
+            pattern: DEFAULT_PATTERN.to_owned(),
             is_recursive: false,
             timeout: Duration::from_secs(60),
             interpreters: HashMap::new(),

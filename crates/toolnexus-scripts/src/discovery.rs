@@ -10,6 +10,7 @@ use toolnexus_core::{Error, Notice, NoticeKind, name};
 use toolnexus_io::home;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::config::DEFAULT_PATTERN;
 use crate::language::{self, Function};
 use crate::{Language, ScriptTool, ScriptsConfig};
 
@@ -43,8 +44,12 @@ pub(crate) fn scan(config: Arc<ScriptsConfig>) -> Result<Catalog, Error> {
         scan.folder(folder, &pattern, config.is_recursive);
     }
     if scan.found.is_empty() && scan.notices.is_empty() {
+        let name = match pattern.as_str() {
+            DEFAULT_PATTERN => "be like `tool_weather.py` or `tool-stats.R`".to_owned(),
+            own => format!("match `{own}`"),
+        };
         let message = format!(
-            "no tool was found: a file's name must match `{pattern}`, and a function needs `@keywords mcpr_tool` in R, or `@tool` in its Python docstring"
+            "no tool was found: a file's name must {name}, and a function needs `@keywords mcpr_tool` in R, or `@tool` in its Python docstring"
         );
         scan.notices.push(Notice::new(NoticeKind::Warning, message));
     }

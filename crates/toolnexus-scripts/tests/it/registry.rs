@@ -9,6 +9,21 @@ use tracing::instrument::WithSubscriber;
 use crate::{folder, names, r_tools, registry};
 
 #[tokio::test]
+async fn a_folder_without_tools_says_how_a_file_must_be_named() {
+    let folder = folder(&[("stats.R", r_tools(&["mean"]))]);
+    let config = ScriptsConfig::new().dir(folder.path());
+    for (config, advice) in [
+        (config.clone(), "must be like `tool_weather.py`"),
+        (config.pattern("^own"), "must match `^own`"),
+    ] {
+        let registry = ScriptRegistry::new(config);
+        assert!(names(&registry).await.is_empty());
+        let report = registry.report();
+        assert!(report.notices()[0].message().contains(advice), "{report:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_pattern_and_recursion_choose_the_files() {
     let files = [
         "tool-b.R",

@@ -171,8 +171,9 @@ impl Toolkit {
             let advice = by_name
                 .or_else(|| name::did_you_mean(id, known).filter(|_| mentioned.len() <= 100))
                 .unwrap_or_default();
-            let message =
-                format!("`{id}` is switched, and is no tool, group, source or kind here. {advice}");
+            let message = format!(
+                "a switch names `{id}`, which is no tool, group, source or kind here. {advice}"
+            );
             if self.shared.rules.warned.lock().insert(id.to_owned()) {
                 tracing::warn!("{message}");
             }

@@ -194,7 +194,9 @@ async fn an_unknown_id_is_reported_once_however_many_scopes_have_it() {
     let notices = Vec::from_iter(toolkit.report().notices().iter().map(ToString::to_string));
     assert_eq!(
         notices,
-        ["`b` is switched, and is no tool, group, source or kind here. Did you mean `fake:b`?"]
+        [
+            "a switch names `b`, which is no tool, group, source or kind here. Did you mean `fake:b`?"
+        ]
     );
 }
 
