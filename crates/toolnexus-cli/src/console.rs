@@ -179,3 +179,25 @@ impl Console {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use toolnexus::Progress;
+
+    use super::*;
+
+    #[test]
+    fn progress_does_not_pile_up_for_a_client_that_does_not_read() {
+        let (sender, mut forwarded) = mpsc::unbounded_channel();
+        let cx = Console::new(Some(sender), false).context();
+        let report = || {
+            std::thread::sleep(PROGRESS_INTERVAL * 2);
+            cx.progress(Progress::new(1.0));
+        };
+        (0..3).for_each(|_| report());
+        assert_eq!(forwarded.len(), 1);
+        drop(forwarded.try_recv());
+        report();
+        assert_eq!(forwarded.len(), 1);
+    }
+}

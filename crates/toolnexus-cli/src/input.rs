@@ -132,3 +132,22 @@ pub(crate) fn restore_terminal() {
         drop(writeln!(io::stderr(), "\x1b[?2004l"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_over_the_limit_is_neither_read_nor_written() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let size_after_a_line = || {
+            let mut editor = Editor::with_history(Some(file.path().into())).unwrap();
+            editor.remember("hello");
+            file.path().metadata().unwrap().len()
+        };
+        assert!(size_after_a_line() > 0);
+        let too_long = std::fs::OpenOptions::new().write(true).open(&file);
+        too_long.unwrap().set_len(MAX_HISTORY_SIZE + 1).unwrap();
+        assert_eq!(size_after_a_line(), MAX_HISTORY_SIZE + 1);
+    }
+}

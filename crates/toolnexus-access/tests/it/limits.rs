@@ -121,3 +121,17 @@ async fn a_change_of_the_file_keeps_the_count() {
     file.change(&access, "= 2", "= 5").await;
     assert_eq!(passed(&tool, &ada, 9).await, 2);
 }
+
+#[cfg(feature = "redis")]
+#[tokio::test]
+async fn a_value_over_the_limit_is_refused_before_the_store_is_asked() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("redis://{}", server.local_addr().unwrap());
+    let store = toolnexus_access::RedisStore::new(&url, &"k".repeat(32)).unwrap();
+    let refusal = store.set("big", &vec![0; (1 << 20) + 1], None).await;
+    let refusal = refusal.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
+    assert_eq!(refusal.to_string(), "a value for the store is over 1 MiB");
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
+}
