@@ -1,4 +1,5 @@
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap};
@@ -68,9 +69,10 @@ impl Access {
     pub async fn identify(&self, headers: &HeaderMap) -> Result<Context, Error> {
         let mut values = headers.get_all(AUTHORIZATION).iter();
         let only = values.next().filter(|_| values.next().is_none());
-        match only.and_then(|value| value.to_str().ok()?.trim().split_once(' ')) {
+        let only = only.and_then(|value| str::from_utf8(value.as_bytes()).ok());
+        match only.and_then(|value| value.trim_ascii().split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                self.identify_token(token.trim()).await
+                self.identify_token(token.trim_ascii()).await
             }
             _ => Err(Error::new(
                 ErrorKind::Unauthorized,
@@ -145,10 +147,12 @@ impl Access {
             let arguments = std::mem::take(call.arguments_mut());
             let watched = call.clone();
             *call.arguments_mut() = arguments;
-            let revoked = access.until_revoked(changes, watched.context(), watched.spec());
+            // The futures are large. Pinning them here keeps `select!` from copying them.
+            let revoked = pin!(access.until_revoked(changes, watched.context(), watched.spec()));
+            let run = pin!(access.run_within(quota, call));
             tokio::select! {
                 biased;
-                outcome = access.run_within(quota, call) => outcome,
+                outcome = run => outcome,
                 refusal = revoked => Err(refusal),
             }
         }

@@ -29,6 +29,8 @@ pub(crate) struct Pattern {
     pub(crate) text: String,
     pub(crate) line: usize,
     is_exclusion: bool,
+    /// Whether it is for tools and kinds. A pattern with a colon is for sources.
+    is_for_names: bool,
     matcher: Matcher,
 }
 
@@ -52,8 +54,7 @@ impl Role {
     pub(crate) fn allows(&self, tool: &ToolSpec) -> bool {
         // Only a caller who may reach a server is offered its sign-in, and needs it for any tool.
         if tool.is_sign_in() {
-            return self
-                .decide(|it| it.matches_tool(tool) || !it.is_exclusion && it.is_for_names());
+            return self.decide(|it| it.matches_tool(tool) || !it.is_exclusion && it.is_for_names);
         }
         (!self.is_read_only || tool.hints().is_read_only()) && self.includes(tool)
     }
@@ -131,6 +132,7 @@ impl Pattern {
             text: text.to_owned(),
             line,
             is_exclusion: written.starts_with('-'),
+            is_for_names: !text.contains(':'),
             matcher,
         })
     }
@@ -142,22 +144,22 @@ impl Pattern {
     pub(crate) fn matches_tool(&self, tool: &ToolSpec) -> bool {
         let source = tool.origin().map(|origin| origin.source());
         source.is_some_and(|source| self.matches_source(source))
-            || self.is_for_names()
+            || self.is_for_names
                 && (self.matches(tool.name())
                     || full_name(tool).is_some_and(|it| self.matches(&it)))
     }
 
     /// A glob is never matched against a kind, or `m*` would allow every MCP server.
     pub(crate) fn matches_source(&self, source: &SourceId) -> bool {
-        match self.text.contains(':') {
-            true => self.matches(source.as_str()),
-            false => self.text == "*" || self.text.eq_ignore_ascii_case(source.kind()),
+        match self.is_for_names {
+            true => self.text == "*" || self.text.eq_ignore_ascii_case(source.kind()),
+            false => self.matches(source.as_str()),
         }
     }
 
     /// Whether it may match the name of one of the source's tools, going by their prefix.
     pub(crate) fn may_name(&self, source: &dyn ToolSource) -> bool {
-        if !self.is_for_names() {
+        if !self.is_for_names {
             return false;
         }
         let start = self.text.split(WILDCARDS).next().unwrap_or_default();
@@ -169,9 +171,8 @@ impl Pattern {
         if !source.claims_tool(&format!("{prefix}x")) {
             return true;
         }
-        let (start, prefix) = (start.to_lowercase(), prefix.to_lowercase());
         let is_glob = !matches!(self.matcher, Matcher::Exact);
-        start.starts_with(&prefix) || is_glob && prefix.starts_with(&start)
+        starts_with(start, &prefix) || is_glob && starts_with(&prefix, start)
     }
 
     /// Whether it is the source's prefix and a star, as in `github_*`.
@@ -185,16 +186,10 @@ impl Pattern {
         }
     }
 
-    fn is_for_names(&self) -> bool {
-        !self.text.contains(':')
-    }
-
     fn matches(&self, name: &str) -> bool {
         match &self.matcher {
             Matcher::Exact => self.text.eq_ignore_ascii_case(name),
-            Matcher::Prefix(start) => {
-                (name.get(..start.len())).is_some_and(|it| it.eq_ignore_ascii_case(start))
-            }
+            Matcher::Prefix(start) => starts_with(name, start),
             Matcher::Glob(glob) => glob.is_match(name),
         }
     }
@@ -210,6 +205,11 @@ fn full_name(tool: &ToolSpec) -> Option<String> {
     let (origin, (_, ending)) = (tool.origin()?, tool.name().rsplit_once('_')?);
     let is_hash = ending.len() == 8 && ending.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then(|| name::sanitize(&(usual_prefix(origin.source()) + origin.name())))
+}
+
+/// In any letter case.
+fn starts_with(text: &str, start: &str) -> bool {
+    (text.get(..start.len())).is_some_and(|it| it.eq_ignore_ascii_case(start))
 }
 
 #[cfg(test)]

@@ -40,6 +40,10 @@ pub struct Changes(Vec<watch::Receiver<u64>>);
 impl Changes {
     /// Waits for the next change. Returns `false` once the source is gone.
     pub async fn changed(&mut self) -> bool {
+        // Each guarded call waits on a single notifier, which needs no allocation.
+        if let [only] = &mut self.0[..] {
+            return only.changed().await.is_ok();
+        }
         let mut open = Vec::from_iter(self.0.iter_mut().map(|one| Box::pin(one.changed())));
         while !open.is_empty() {
             match select_all(open).await {
