@@ -29,13 +29,13 @@ struct Proxy {
 }
 
 impl Proxy {
-    async fn start(folder: &TempDir) -> Result<Self> {
+    async fn start(folder: &TempDir, server_flags: &[&str]) -> Result<Self> {
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let (port, server) = (address.port(), json!(target("release/demo-server")));
         let config = format!(
             "[proxy]\nname = 'bench'\nseparator = '_'\nlisten = {{ host = '127.0.0.1', port = {port} }}\n\
              [observability]\nlog_level = 'error'\n\
-             [[backends]]\nname = 's'\ntransport = 'stdio'\ncommand = {server}"
+             [[backends]]\nname = 's'\ntransport = 'stdio'\ncommand = {server}\nargs = {server_flags:?}"
         );
         std::fs::write(folder.path().join("proxy.toml"), config)?;
         let process = Command::new(peer("mcp-proxy/bin/mcp-proxy"))
@@ -60,7 +60,7 @@ impl Drop for Proxy {
 
 /// `toolnexus serve` before one server. Over HTTP it says its port on stderr, which is moved to stdout.
 fn serve(folder: &TempDir, server: Value) -> Result<Command> {
-    let config = json!({"s": {"command": server}});
+    let config = json!({"s": server});
     std::fs::write(folder.path().join("mcp.json"), config.to_string())?;
     let mut command = Command::new("sh");
     command
@@ -97,52 +97,57 @@ async fn cpu_of_echo([ours, theirs]: [&Client; 2], pids: [u32; 2]) -> Result<[Du
     Ok([0, 1].map(|side| after[side].saturating_sub(before[side]) / CALLS))
 }
 
-async fn all_at_once(clients: &mut [LightClient]) -> Result<()> {
-    let calls = clients.iter_mut().map(async |client| {
-        for _ in 0..CALLS_PER_SESSION {
-            client.echo("s_echo").await?;
+/// The time that each of two gateways takes for the calls of many sessions. The sessions stay open
+/// for as long as their clients are kept.
+async fn all_at_once(urls: [&str; 2]) -> Result<([Duration; 2], [Vec<LightClient>; 2])> {
+    let mut clients = [Vec::new(), Vec::new()];
+    for _ in 0..SESSIONS {
+        for (url, clients) in urls.iter().zip(&mut clients) {
+            clients.push(LightClient::take_over(Client::open(None, url, true).await?).await?);
         }
-        anyhow::Ok(())
-    });
-    try_join_all(calls).await.map(drop)
+    }
+    let round = async |clients: &mut [LightClient]| {
+        let calls = clients.iter_mut().map(async |client| {
+            for _ in 0..CALLS_PER_SESSION {
+                client.echo("s_echo").await?;
+            }
+            anyhow::Ok(())
+        });
+        try_join_all(calls).await.map(drop)
+    };
+    let [ours, theirs] = &mut clients;
+    let times = interleaved(61, async || round(ours).await, async || round(theirs).await);
+    Ok((times.await?, clients))
 }
 
 pub(crate) async fn beside_mcp_proxy() -> Result<()> {
     let folder = TempDir::new()?;
-    let start = |flags: &[&str]| {
-        let mut command = serve(&folder, json!(target("release/demo-server")))?;
-        anyhow::Ok(Listening::start(command.args(["--http", "0"]).args(flags)))
+    let start = async |flags: &[&str], server_flags: &[&str]| {
+        let server = json!({"command": target("release/demo-server"), "args": server_flags});
+        let ours = Listening::start(serve(&folder, server)?.args(["--http", "0"]).args(flags));
+        anyhow::Ok((ours, Proxy::start(&folder, server_flags).await?))
     };
-    let (ours, theirs) = (start(&[])?, Proxy::start(&folder).await?);
+    let (ours, theirs) = start(&[], &[]).await?;
     let (url, pids) = (ours.url("/mcp"), [ours.pid(), theirs.process.id()]);
-    let open = async || {
-        let ours = Client::open(None, &url, true).await?;
-        anyhow::Ok([ours, Client::open(None, &theirs.url, true).await?])
-    };
-    let cpu = cpu_of_echo(open().await?.each_ref(), pids).await?;
+    let open = async |url| Client::open(None, url, true).await;
+    let cpu = cpu_of_echo([&open(&url).await?, &open(&theirs.url).await?], pids).await?;
     report("CPU of an echo, in a session", PEER, cpu, 0.8);
 
-    let [mut of_ours, mut of_theirs] = [Vec::new(), Vec::new()];
-    for _ in 0..SESSIONS {
-        let [ours, theirs] = open().await?;
-        of_ours.push(LightClient::take_over(ours).await?);
-        of_theirs.push(LightClient::take_over(theirs).await?);
-    }
-    let times = interleaved(
-        21,
-        async || all_at_once(&mut of_ours).await,
-        async || all_at_once(&mut of_theirs).await,
-    );
+    let (times, _sessions) = all_at_once([&url, &theirs.url]).await?;
     let what =
         format!("Time for {CALLS_PER_SESSION} echoes from each of {SESSIONS} sessions at once");
-    report(&what, PEER, times.await?, 0.8);
+    report(&what, PEER, times, 0.8);
     let held = [KiB(memory(pids[0])?), KiB(memory(pids[1])?)];
     report("Memory after those", PEER, held, 1.0);
     let own = [KiB(own_memory(pids[0])?), KiB(own_memory(pids[1])?)];
     report("Without the pages of the program's file", PEER, own, None);
 
+    let (ours, theirs) = start(&[], &["--poll"]).await?;
+    let (times, _) = all_at_once([&ours.url("/mcp"), &theirs.url]).await?;
+    report("The time, if the server polls its pipes", PEER, times, 0.8);
+
     // Each side gets a new process, so that what it keeps of requests is not in the memory above.
-    let (ours, theirs) = (start(&["--stateless"])?, Proxy::start(&folder).await?);
+    let (ours, theirs) = start(&["--stateless"], &[]).await?;
     let pids = [ours.pid(), theirs.process.id()];
     let mut ours = Client::open(None, &ours.url("/mcp"), false).await?;
     let mut theirs = Client::open(None, &theirs.url, false).await?;
@@ -182,7 +187,7 @@ fn serve_rows(folder: &TempDir) -> Result<Command> {
     let script = json!({"tools": [{"name": "rows", "inputSchema": {"type": "object"}}]});
     serve(
         folder,
-        json!([target("release/fault-server"), script.to_string()]),
+        json!({"command": [target("release/fault-server"), script.to_string()]}),
     )
 }
 
