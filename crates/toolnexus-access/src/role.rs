@@ -166,11 +166,10 @@ impl Pattern {
         if source.claims_tool(start) {
             return true;
         }
-        let prefix = usual_prefix(source.id());
         // A source that does not claim the usual names may have any.
-        if !source.claims_tool(&format!("{prefix}x")) {
+        let Some(prefix) = claimed_prefix(source) else {
             return true;
-        }
+        };
         let is_glob = !matches!(self.matcher, Matcher::Exact);
         starts_with(start, &prefix) || is_glob && starts_with(&prefix, start)
     }
@@ -180,10 +179,8 @@ impl Pattern {
         let Matcher::Prefix(start) = &self.matcher else {
             return false;
         };
-        start.ends_with('_') && {
-            let prefix = usual_prefix(source.id());
-            start.eq_ignore_ascii_case(&prefix) && source.claims_tool(&format!("{prefix}x"))
-        }
+        start.ends_with('_')
+            && claimed_prefix(source).is_some_and(|it| it.eq_ignore_ascii_case(start))
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -205,6 +202,15 @@ fn full_name(tool: &ToolSpec) -> Option<String> {
     let (origin, (_, ending)) = (tool.origin()?, tool.name().rsplit_once('_')?);
     let is_hash = ending.len() == 8 && ending.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then(|| name::sanitize(&(usual_prefix(origin.source()) + origin.name())))
+}
+
+/// The usual prefix, if the source says that its tools have it.
+fn claimed_prefix(source: &dyn ToolSource) -> Option<String> {
+    let mut name = usual_prefix(source.id());
+    name.push('x');
+    let is_claimed = source.claims_tool(&name);
+    name.pop();
+    is_claimed.then_some(name)
 }
 
 /// In any letter case.

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use toolnexus_io::private_file;
 
 use super::catalog::{Catalog, Lists};
@@ -32,9 +32,8 @@ const STARTED: &str = "started";
 const UNCACHED: &str = "uncached";
 
 /// What a file holds besides the catalog.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Rest {
-    #[serde(default)]
     lists: Lists,
 }
 
@@ -60,9 +59,9 @@ pub(super) fn load(launch: &Launch) -> Option<(Catalog, Lists)> {
     exact.into_iter().chain(last).find_map(|fingerprint| {
         let path = list_path(&folder, &fingerprint);
         let text = (is_warm || age(&path)? < MAX_LAZY_AGE).then(|| read(&path))??;
-        let text = launch.secrets.restore(text);
-        let Rest { lists } = serde_json::from_str(&text).ok()?;
-        Some((serde_json::from_str(&text).ok()?, lists))
+        let mut catalog: Catalog = serde_json::from_str(&launch.secrets.restore(text)).ok()?;
+        let lists = std::mem::take(&mut catalog.lists);
+        Some((catalog, lists))
     })
 }
 

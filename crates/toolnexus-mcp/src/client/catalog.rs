@@ -29,6 +29,9 @@ pub(super) struct Catalog {
     /// How long the list of tools is good for, if the server says so and announces no changes.
     #[serde(skip)]
     pub(super) lifetime: Option<Duration>,
+    /// The other lists that a cached file has. Whoever reads the file takes them out.
+    #[serde(default, skip_serializing)]
+    pub(super) lists: Lists,
 }
 
 /// One of the lists that a server offers besides its tools.
@@ -75,6 +78,7 @@ impl Catalog {
             has_resources: offers.resources.is_some(),
             has_completions: offers.completions.is_some(),
             lifetime: pages.lifetime.filter(|_| !announces),
+            lists: Lists::new(),
         })
     }
 

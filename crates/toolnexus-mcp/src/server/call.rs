@@ -135,7 +135,7 @@ impl ClientCall {
         let envelope = Envelope::of(request);
         let mut asking = Fuse::<BoxFuture<'_, ()>>::terminated();
         let mut is_asking = false;
-        let revoked = caller::until_revoked(envelope.attached());
+        let revoked = caller::until_revoked(envelope.identity);
         let mut given_up = pin!(request.ct.run_until_cancelled(revoked));
         let result = loop {
             let outgoing = tokio::select! {

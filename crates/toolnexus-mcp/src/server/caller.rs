@@ -13,7 +13,7 @@ use crate::client::Unverified;
 pub(super) type Identify =
     Arc<dyn Fn(&Parts) -> BoxFuture<'_, anyhow::Result<Context>> + Send + Sync>;
 
-/// What [`Identify`] said of one HTTP request. It travels in that request's extensions.
+/// What [`Identify`] said of one HTTP request. It reaches rmcp's handler in that request's extensions.
 #[derive(Clone)]
 pub(super) struct Identity(pub(super) Arc<Context>);
 

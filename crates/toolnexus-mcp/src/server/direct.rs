@@ -181,7 +181,7 @@ impl DirectCall {
             call: Some(call),
             id,
             meta: RequestMetaObject::default(),
-            identity: request.attached().cloned(),
+            identity: request.identity.cloned(),
             version: request.version,
             _work: gateway.work.token(),
         })

@@ -5,6 +5,8 @@ use rmcp::RoleServer;
 use rmcp::model::{ClientCapabilities, ProtocolVersion, RequestMetaObject};
 use rmcp::service::RequestContext;
 
+use super::caller::Identity;
+
 /// Returns a value that our HTTP service has attached to a request that rmcp has read.
 pub(super) fn attached<T: Send + Sync + 'static>(
     request: &RequestContext<RoleServer>,
@@ -16,6 +18,7 @@ pub(super) struct Envelope<'a> {
     pub(super) meta: &'a RequestMetaObject,
     /// The head of the HTTP request that carried it.
     pub(super) http: Option<&'a Parts>,
+    pub(super) identity: Option<&'a Identity>,
     pub(super) version: Option<ProtocolVersion>,
     pub(super) capabilities: Option<ClientCapabilities>,
 }
@@ -25,6 +28,7 @@ impl<'a> Envelope<'a> {
         Self {
             meta: &request.meta,
             http: request.extensions.get(),
+            identity: attached(request),
             version: request.protocol_version(),
             capabilities: request.client_capabilities(),
         }

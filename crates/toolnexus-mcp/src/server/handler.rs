@@ -85,6 +85,7 @@ impl Handler {
         &self,
         message: CallMessage,
         http: Option<&Parts>,
+        identity: Option<&Identity>,
         sessionless: Option<ProtocolVersion>,
     ) -> Option<DirectCall> {
         let (id, params) = (message.id, message.params);
@@ -105,10 +106,11 @@ impl Handler {
         let request = Envelope {
             meta,
             http,
+            identity,
             version: Some(version),
             capabilities,
         };
-        let client = self.client_of(meta, request.attached());
+        let client = self.client_of(meta, identity);
         let call = (params.name, params.arguments);
         let call = ClientCall::new(&self.gateway, client, call, &request);
         let mut call = DirectCall::new(&self.gateway, (id, call), request, direct_calls)?;

@@ -141,7 +141,7 @@ impl Connection {
                 to.write_all(&chunk).await?;
             } else if self.has_begun.load(Ordering::Acquire)
                 && let Some(message) = CallMessage::parse(&chunk)
-                && let Some(call) = handler.direct_call(message, None, None)
+                && let Some(call) = handler.direct_call(message, None, None, None)
             {
                 // A task lets the calls of one client use several threads, as they do in rmcp.
                 (self.direct_calls).spawn(Arc::clone(self).answer(call));

@@ -15,6 +15,7 @@ use rmcp::model::ProtocolVersion;
 use super::json_only::{BOTH, EVENT_STREAM, JsonOnly};
 use super::protocol::Protocol;
 use super::sessions::{SESSION_ID, Session};
+use crate::server::caller::Identity;
 use crate::server::direct::{CallMessage, Ending, MAX_SIZE};
 use crate::server::handler::Handler;
 
@@ -25,7 +26,7 @@ pub(super) async fn answer(
     protocol: &Protocol,
     request: &mut Parts,
     body: Body,
-    session: Option<Arc<Session>>,
+    (session, identity): (Option<Arc<Session>>, Option<&Identity>),
 ) -> ControlFlow<Response, Body> {
     let limit = MAX_SIZE.min(protocol.gateway.settings.max_message_size);
     let is_small = (body.size_hint().exact()).is_some_and(|size| size <= limit as u64);
@@ -42,7 +43,7 @@ pub(super) async fn answer(
     // In a session every reply is an event, whether it is quick or not. A client may count on that.
     let takes_events = request.extensions.get::<JsonOnly>().is_none();
     let as_event = session.is_some() && takes_events;
-    let (kind, reply) = match call(protocol, request, &message, session).await {
+    let (kind, reply) = match call(protocol, request, &message, (session, identity)).await {
         Some(Ending::Reply(reply)) if as_event => {
             (EVENT_STREAM, [b"data: ", &reply[..], b"\n\n"].concat())
         }
@@ -65,7 +66,7 @@ async fn call(
     protocol: &Protocol,
     request: &Parts,
     message: &[u8],
-    session: Option<Arc<Session>>,
+    (session, identity): (Option<Arc<Session>>, Option<&Identity>),
 ) -> Option<Ending> {
     let message = CallMessage::parse(message)?;
     let revision = revision(&request.headers, &message)?;
@@ -77,7 +78,7 @@ async fn call(
         } else {
             (Handler::new(&protocol.gateway), Some(revision), None)
         };
-    let call = handler.direct_call(message, Some(request), sessionless)?;
+    let call = handler.direct_call(message, Some(request), identity, sessionless)?;
     // A session ends its calls when its handler is dropped, so a call must not keep that.
     drop(handler);
     Some(call.run(patience).await)

@@ -151,19 +151,21 @@ impl McpService {
             return leaving();
         }
         let session = id.and_then(|id| self.protocol.sessions.get(id, identity.as_ref()));
-        if let Some(identity) = identity {
-            if id.is_some() && session.is_none() && !gateway.settings.is_stateless {
-                // Another caller's session is answered as one that has ended, so that this caller
-                // cannot learn that it exists.
-                return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
-            }
-            parts.extensions.insert(identity);
+        let is_unknown = id.is_some() && session.is_none() && !gateway.settings.is_stateless;
+        if is_unknown && identity.is_some() {
+            // Another caller's session is answered as one that has ended, so that this caller
+            // cannot learn that it exists.
+            return (StatusCode::NOT_FOUND, "there is no such session\n").into_response();
         }
         let work = (parts.method == Method::POST).then(|| gateway.work.token());
         let json_only = JsonOnly::detect(&mut parts);
-        let response = match direct::answer(&self.protocol, &mut parts, body, session).await {
+        let sender = (session, identity.as_ref());
+        let response = match direct::answer(&self.protocol, &mut parts, body, sender).await {
             ControlFlow::Break(response) => response,
             ControlFlow::Continue(body) => {
+                if let Some(identity) = identity {
+                    parts.extensions.insert(identity);
+                }
                 let request = Request::from_parts(parts, body);
                 let response = Box::pin(self.protocol.answer(request, json_only));
                 response.await.unwrap_or_else(leaving)
