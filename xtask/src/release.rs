@@ -16,7 +16,11 @@ const TARGETS: [&str; 2] = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin"];
 
 /// Installs the last commit both ways, with no lock, and runs the README's job with each.
 pub(crate) fn packages(sh: &Shell) -> anyhow::Result<()> {
-    cmd!(sh, "cargo package --quiet --workspace").run()?;
+    cmd!(
+        sh,
+        "cargo package --quiet --workspace --exclude xtask --exclude fixture-*"
+    )
+    .run()?;
     cmd!(
         sh,
         "cargo build --quiet --package fixture-servers --features servers"
