@@ -1,5 +1,6 @@
 //! `serve` over HTTP, beside the Rust `mcp-proxy`, and with large results.
 
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use fixture_servers::{Listening, wait_until};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use xshell::{Shell, cmd};
 use xtask::process::{cpu_time, memory, own_memory, peak_memory};
 use xtask::{peer, target};
 
@@ -18,6 +20,7 @@ use crate::measure::interleaved;
 use crate::table::{KiB, report};
 
 const PEER: &str = "mcp-proxy";
+const PEER_PROGRAM: &str = "mcp-proxy/bin/mcp-proxy";
 const CALLS: u32 = 10_000;
 const SESSIONS: usize = 32;
 const CALLS_PER_SESSION: usize = 50;
@@ -38,7 +41,7 @@ impl Proxy {
              [[backends]]\nname = 's'\ntransport = 'stdio'\ncommand = {server}\nargs = {server_flags:?}"
         );
         std::fs::write(folder.path().join("proxy.toml"), config)?;
-        let process = Command::new(peer("mcp-proxy/bin/mcp-proxy"))
+        let process = Command::new(peer(PEER_PROGRAM))
             .args(["--config", "proxy.toml"])
             .current_dir(folder)
             .env_remove("RUST_LOG")
@@ -120,7 +123,18 @@ async fn all_at_once(urls: [&str; 2]) -> Result<([Duration; 2], [Vec<LightClient
     Ok((times.await?, clients))
 }
 
+/// Takes a program out of the page cache, as a restart of the machine does. Linux maps a few MB
+/// more of a file that has just been written, which would count against the program built last.
+fn uncache(program: &Path) -> Result<()> {
+    std::fs::File::open(program)?.sync_all()?;
+    let sh = Shell::new()?;
+    let uncache = cmd!(sh, "dd if={program} iflag=nocache count=0 status=none");
+    Ok(uncache.quiet().run()?)
+}
+
 pub(crate) async fn beside_mcp_proxy() -> Result<()> {
+    uncache(&target("release/toolnexus"))?;
+    uncache(&peer(PEER_PROGRAM))?;
     let folder = TempDir::new()?;
     let start = async |flags: &[&str], server_flags: &[&str]| {
         let server = json!({"command": target("release/demo-server"), "args": server_flags});
